@@ -1,0 +1,15 @@
+"""Runs the benchmarks, or those that are named: python benchmarks/run.py [SECTION ...]"""
+
+import sys
+
+import trees
+
+SECTIONS = {section.__name__: section for module in (trees,) for section in module.SECTIONS}
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(SECTIONS)
+    if not set(names) <= set(SECTIONS):
+        sys.exit(f"The sections are: {', '.join(SECTIONS)}.")
+    for name in names:
+        print(f"\n### {name}\n\n{SECTIONS[name].__doc__}\n", flush=True)
+        SECTIONS[name]()

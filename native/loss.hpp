@@ -1,0 +1,57 @@
+// What the search asks of a loss. `stump.hpp` and `sweep/` implement it from templates.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "node.hpp"
+#include "sweep/job.hpp"
+
+namespace leastloss {
+
+struct StumpRules {
+  double budget;      // Only a lower cost is wanted.
+  double penalty;     // For each leaf.
+  double tie;         // A later test must be better by this much.
+  double min_weight;  // Of each leaf.
+  int leaves;
+};
+
+struct Stump {
+  double cost;  // The budget, when no test beats it.
+  Cut cut;
+  bool found() const { return cut.feature >= 0; }
+};
+
+// Exact costs, one set of rows at a time.
+class Scorer {
+ public:
+  virtual ~Scorer() = default;
+  virtual double leaf(std::span<const Row> rows) = 0;
+  virtual Stump stump(std::span<const Order> orders, std::uint32_t size, StumpRules, Pulse&) = 0;
+};
+
+// The best leaf and stump on both sides of many tests at once.
+class Sweeper {
+ public:
+  virtual ~Sweeper() = default;
+  // Returns how many tests one sweep of this node takes.
+  virtual int prepare(const Node& node) = 0;
+  // By row. The caller sets bit i of `mask` where the row passes test i.
+  virtual sweep::Cell* cells() = 0;
+  virtual void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) = 0;
+
+  bool exact = true;         // Otherwise scores are lower bounds.
+  bool counts_sizes = true;  // Otherwise `min_weight` must be 0.
+};
+
+class Loss {
+ public:
+  virtual ~Loss() = default;
+  virtual std::unique_ptr<Scorer> scorer() const = 0;
+  virtual std::unique_ptr<Sweeper> sweeper(const sweep::Kernels&) const { return nullptr; }
+  // False where each cost takes so long that bounds beat a scan of every cut.
+  virtual bool scans() const { return true; }
+};
+
+}  // namespace leastloss

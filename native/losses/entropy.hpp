@@ -1,0 +1,92 @@
+// Log loss, with `smoothing` pseudo-rows of each class in every leaf.
+#pragma once
+
+#include <cmath>
+
+#include "../sweep/class_sweeper.hpp"
+
+namespace leastloss {
+
+// With f(x) = x log x, a leaf costs f(total) less the sum of f(count). The terms are held as
+// integers, so that replacing one in the sum leaves no rounding error behind.
+class Entropy {
+ public:
+  Entropy(const Table& table, Labels labels, double smoothing)
+      : labels_(std::move(labels)), weights_(table.weights.data()), smoothing_(smoothing) {
+    const double weight = std::accumulate(table.weights.begin(), table.weights.end(), 0.0);
+    const double total = weight + smoothing * labels_.classes;
+    unit_ = std::ldexp(1.0, std::ilogb(total * (std::abs(std::log(total)) + 8)) - 59);
+    empty_ = total_term(0) - labels_.classes * class_term(0);
+    if (!all_whole(table.weights) || weight > 4.0 * table.size() + 1024) return;
+    std::vector<std::int64_t> by_class(std::size_t(weight) + 1), by_total(by_class.size());
+    for (std::size_t count = 0; count < by_class.size(); ++count) {
+      by_class[count] = class_term(count);
+      by_total[count] = smoothing > 0 ? total_term(count) : by_class[count];
+    }
+    class_terms_ = std::move(by_class);
+    total_terms_ = std::move(by_total);
+  }
+
+  class Tally {
+   public:
+    explicit Tally(const Entropy& target) : target_(&target), classes_(target.labels_.classes) {}
+
+    void clear() {
+      const std::int64_t term = target_->class_term(0);
+      std::fill(classes_.begin(), classes_.end(), Class{0, term});
+      sum_ = term * std::int64_t(classes_.size());
+      total_ = 0;
+    }
+    void add(Row row) { add(target_->labels_.of_row[row], target_->weights_[row]); }
+    void merge(const Tally& other) {
+      for (std::size_t label = 0; label < classes_.size(); ++label) {
+        if (other.classes_[label].count > 0) add(label, other.classes_[label].count);
+      }
+    }
+    double cost() const {
+      return double(target_->total_term(total_) - sum_ - target_->empty_) * target_->unit_;
+    }
+
+   private:
+    struct Class {
+      double count;
+      std::int64_t term;
+    };
+
+    void add(std::size_t label, double weight) {
+      Class& one = classes_[label];
+      const std::int64_t term = target_->class_term(one.count += weight);
+      sum_ += term - one.term;
+      one.term = term;
+      total_ += weight;
+    }
+
+    const Entropy* target_;
+    std::vector<Class> classes_;
+    std::int64_t sum_ = 0;
+    double total_ = 0;
+  };
+
+  std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
+    if (labels_.classes > sweep::kMaxEntropyClasses || smoothing_ > 1e6) return nullptr;
+    return std::make_unique<RunSweeper>(table, labels_, kernels.entropy, smoothing_);
+  }
+
+ private:
+  std::int64_t term(double x) const { return x > 0 ? std::int64_t(x * std::log(x) / unit_) : 0; }
+  std::int64_t class_term(double count) const {
+    return class_terms_.empty() ? term(count + smoothing_) : class_terms_[std::int64_t(count)];
+  }
+  std::int64_t total_term(double count) const {
+    if (total_terms_.empty()) return term(count + smoothing_ * labels_.classes);
+    return total_terms_[std::int64_t(count)];
+  }
+
+  Labels labels_;
+  const double* weights_;
+  double smoothing_, unit_;
+  std::int64_t empty_;  // What the pseudo-rows cost alone, which is not charged.
+  std::vector<std::int64_t> class_terms_, total_terms_;
+};
+
+}  // namespace leastloss

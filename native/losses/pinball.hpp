@@ -1,0 +1,96 @@
+// Quantile loss; absolute loss is the case with equal slopes.
+#pragma once
+
+#include <bit>
+
+#include "../table.hpp"
+
+namespace leastloss {
+
+class Pinball {
+ public:
+  // `under` is the cost of predicting one unit too little, and `over` of one unit too much.
+  Pinball(const Table& table, const std::vector<double>& values, double under, double over)
+      : under_(under), over_(over), places_(values.size()) {
+    std::vector<Row> rows(values.size());
+    std::iota(rows.begin(), rows.end(), Row{0});
+    std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return values[a] < values[b]; });
+    for (Row row : rows) {
+      places_[row] = static_cast<std::uint32_t>(points_.size());
+      points_.push_back({values[row], table.weights[row]});
+    }
+  }
+
+  // Keeps the rows as bits in order of value, and walks the prediction along them.
+  class Tally {
+   public:
+    explicit Tally(const Pinball& target)
+        : target_(&target), present_(target.points_.size() / 64 + 1) {}
+
+    void clear() {
+      std::fill(present_.begin(), present_.end(), 0);
+      empty_ = true;
+      cost_ = pull_ = 0;
+    }
+
+    void add(Row row) {
+      const Point* points = target_->points_.data();
+      const double under = target_->under_, over = target_->over_, both = under + over;
+      const std::uint32_t place = target_->places_[row];
+      present_[place / 64] |= std::uint64_t{1} << place % 64;
+      if (empty_) at_ = lowest_ = highest_ = place;
+      empty_ = false;
+      lowest_ = std::min(lowest_, place);
+      highest_ = std::max(highest_, place);
+      const double slopes[2] = {-over, under};
+      const double pull = slopes[place > at_] * points[place].weight;
+      cost_ += pull * (points[place].value - points[at_].value);
+      pull_ += pull;
+      while (pull_ > 0 && at_ < highest_) {
+        const std::uint32_t next = next_above();
+        cost_ -= pull_ * (points[next].value - points[at_].value);
+        pull_ -= both * points[at_ = next].weight;
+      }
+      for (double pull_below; (pull_below = pull_ + both * points[at_].weight) < 0 && at_ > lowest_;) {
+        const std::uint32_t next = next_below();
+        cost_ += pull_below * (points[at_].value - points[next].value);
+        pull_ = pull_below;
+        at_ = next;
+      }
+    }
+
+    double cost() const { return cost_; }
+
+   private:
+    std::uint32_t next_above() const {
+      std::uint32_t word = at_ / 64;
+      std::uint64_t bits = present_[word] & (~std::uint64_t{1} << at_ % 64);
+      while (!bits) bits = present_[++word];
+      return word * 64 + std::countr_zero(bits);
+    }
+    std::uint32_t next_below() const {
+      std::uint32_t word = at_ / 64;
+      std::uint64_t bits = present_[word] & ((std::uint64_t{1} << at_ % 64) - 1);
+      while (!bits) bits = present_[--word];
+      return word * 64 + 63 - std::countl_zero(bits);
+    }
+
+    const Pinball* target_;
+    std::vector<std::uint64_t> present_;
+    bool empty_ = true;
+    std::uint32_t at_ = 0, lowest_ = 0, highest_ = 0;
+    double cost_ = 0;
+    double pull_ = 0;  // How fast the cost falls as the prediction rises from `at_`.
+  };
+
+ private:
+  struct Point {
+    double value, weight;
+  };
+
+  double under_, over_;
+  std::vector<std::uint32_t> places_;
+  std::vector<Point> points_;
+};
+
+}  // namespace leastloss

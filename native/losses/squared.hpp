@@ -1,0 +1,78 @@
+// Squared loss, with `smoothing` pseudo-rows of value 0 in every leaf.
+#pragma once
+
+#include "../sweep/square_sweeper.hpp"
+
+namespace leastloss {
+
+// Fast, and accurate in proportion to the sum of squares: values should be centred.
+struct Squared {
+  std::vector<double> values;
+  const double* weights;
+  double smoothing;
+
+  class Tally {
+   public:
+    explicit Tally(const Squared& target)
+        : values_(target.values.data()), weights_(target.weights), smoothing_(target.smoothing) {}
+
+    void clear() { weight_ = sum_ = squares_ = 0; }
+    void add(Row row) {
+      const double share = weights_[row] * values_[row];
+      weight_ += weights_[row];
+      sum_ += share;
+      squares_ += share * values_[row];
+    }
+    void merge(const Tally& other) {
+      weight_ += other.weight_;
+      sum_ += other.sum_;
+      squares_ += other.squares_;
+    }
+    double cost() const { return std::max(0.0, squares_ - sum_ * sum_ / (weight_ + smoothing_)); }
+
+   private:
+    const double *values_, *weights_;
+    double smoothing_, weight_ = 0, sum_ = 0, squares_ = 0;
+  };
+
+  std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
+    // A sweep finds a leaf's weight by subtraction, which would lose very light rows.
+    const auto [least, most] = std::minmax_element(table.weights.begin(), table.weights.end());
+    if (*most > 1e4 * *least && !all_whole(table.weights)) return nullptr;
+    return std::make_unique<SquareSweeper>(table, values, smoothing, kernels.squares);
+  }
+};
+
+// Slower, and accurate in proportion to each leaf's own loss, however far apart the leaves are.
+struct CarefulSquared {
+  std::vector<double> values;
+  const double* weights;
+  double smoothing;
+
+  class Tally {
+   public:
+    explicit Tally(const CarefulSquared& target) : target_(&target) {}
+
+    void clear() { weight_ = mean_ = cost_ = 0; }
+    void add(Row row) {
+      const double weight = target_->weights[row];
+      if (weight_ == 0) origin_ = target_->values[row];
+      const double distance = (target_->values[row] - origin_) - mean_;
+      const double share = weight / (weight_ + weight);
+      cost_ += weight_ * share * distance * distance;
+      mean_ += share * distance;
+      weight_ += weight;
+    }
+    double cost() const {
+      const double smoothing = target_->smoothing, mean = origin_ + mean_;
+      return smoothing > 0 ? cost_ + weight_ * smoothing / (weight_ + smoothing) * mean * mean
+                           : cost_;
+    }
+
+   private:
+    const CarefulSquared* target_;
+    double weight_ = 0, origin_ = 0, mean_ = 0, cost_ = 0;
+  };
+};
+
+}  // namespace leastloss

@@ -1,0 +1,39 @@
+// Worst-case loss as a question: a leaf is free if its values span at most `width`, else costs 1.
+// A maximum over leaves thus becomes a sum, to which all of the search's bounds apply.
+#pragma once
+
+#include <limits>
+
+#include "../table.hpp"
+
+namespace leastloss {
+
+struct Within {
+  std::vector<double> values;
+  double width;
+
+  class Tally {
+   public:
+    explicit Tally(const Within& target) : values_(target.values.data()), width_(target.width) {}
+
+    void clear() {
+      low_ = std::numeric_limits<double>::infinity();
+      high_ = -low_;
+    }
+    void add(Row row) {
+      low_ = std::min(low_, values_[row]);
+      high_ = std::max(high_, values_[row]);
+    }
+    void merge(const Tally& other) {
+      low_ = std::min(low_, other.low_);
+      high_ = std::max(high_, other.high_);
+    }
+    double cost() const { return high_ - low_ > width_; }
+
+   private:
+    const double* values_;
+    double width_, low_ = 0, high_ = 0;
+  };
+};
+
+}  // namespace leastloss

@@ -1,0 +1,180 @@
+// A set of rows, with each feature's sorted order over them.
+#pragma once
+
+#include <span>
+
+#include "control.hpp"
+#include "plan.hpp"
+#include "pool.hpp"
+#include "table.hpp"
+
+namespace leastloss {
+
+struct Order {
+  int feature;
+  Kind kind;
+  const Entry* entries;
+};
+
+struct Node {
+  std::vector<Row> rows;  // Ascending.
+  double weight = 0;
+  double floor = 0;  // The loss that no tree avoids, from rows that no test tells apart.
+
+  // Most nodes are settled from their rows alone, so these wait for `Splitter::sort`.
+  std::vector<Order> orders;  // Only features that can split the node.
+  bool sorted = false;
+  Node* parent = nullptr;
+  Buffer<Entry> entries;
+
+  std::uint32_t size() const { return static_cast<std::uint32_t>(rows.size()); }
+};
+
+// Calls `visit(begin, end)` for each stretch of equal ranks.
+template <class Visit>
+void for_each_level(const Entry* entries, std::uint32_t size, Visit visit) {
+  for (std::uint32_t begin = 0, end = 0; begin < size; begin = end) {
+    while (end < size && entries[end].rank == entries[begin].rank) ++end;
+    visit(begin, end);
+  }
+}
+
+// Makes nodes from nodes. Each thread has its own.
+class Splitter {
+ public:
+  using Lease = Pool<Node>::Lease;
+
+  Splitter(const Table& table, std::span<const double> floors)
+      : table_(table), floors_(floors), marks_(table.size()) {}
+
+  Lease root() {
+    Lease node = fresh(nullptr);
+    node->rows.resize(table_.size());
+    std::iota(node->rows.begin(), node->rows.end(), Row{0});
+    add_up(*node);
+    for (std::size_t index = 0; index < table_.features.size(); ++index) {
+      keep_if_useful(*node, {int(index), table_.features[index].kind, table_.sorted(index)});
+    }
+    node->sorted = true;
+    return node;
+  }
+
+  // One side of a binary cut.
+  Lease side(Node& parent, Cut cut, bool first) {
+    const Feature& feature = table_.features[cut.feature];
+    Lease node = fresh(&parent);
+    node->rows.resize(parent.size());
+    Row* out = node->rows.data();
+    const bool subsets = feature.kind == Kind::subsets;
+    for (Row row : parent.rows) {
+      const std::uint32_t rank = feature.ranks[row];
+      *out = row;
+      out += (subsets ? bool(cut.key >> rank & 1) : rank <= cut.key) == first;
+    }
+    node->rows.resize(out - node->rows.data());
+    add_up(*node);
+    return node;
+  }
+
+  // Calls `visit(branch, child)` for each branch that has rows.
+  template <class Visit>
+  void for_each_branch(Node& parent, Cut cut, Visit visit) {
+    const Feature& feature = table_.features[cut.feature];
+    if (feature.kind != Kind::multiway) {
+      for (std::uint32_t branch : {0u, 1u}) {
+        const Lease child = side(parent, cut, branch == 0);
+        if (child->size()) visit(branch, *child);
+      }
+      return;
+    }
+    std::vector<Entry> entries(parent.size());
+    sort_rows(parent, feature, entries.data());
+    for_each_level(entries.data(), parent.size(), [&](std::uint32_t begin, std::uint32_t end) {
+      const Lease child = fresh(&parent);
+      for (std::uint32_t at = begin; at < end; ++at) child->rows.push_back(entries[at].row);
+      add_up(*child);
+      visit(entries[begin].rank, *child);
+    });
+  }
+
+  std::size_t branch_count(Cut cut) const {
+    const Feature& feature = table_.features[cut.feature];
+    return feature.kind == Kind::multiway ? feature.levels : 2;
+  }
+
+  void sort(Node& node, Pulse& pulse) {
+    if (node.sorted) return;
+    const Node& parent = *node.parent;
+    sort(*node.parent, pulse);
+    node.orders.clear();
+    // The filter writes one entry past the last that it keeps.
+    Entry* out = node.entries.reserve(parent.orders.size() * node.size() + 1);
+    const bool tiny = std::size_t{node.size()} * 32 < parent.size();
+    if (!tiny) {
+      for (Row row : parent.rows) marks_[row] = 0;
+      for (Row row : node.rows) marks_[row] = 1;
+    }
+    for (const Order& order : parent.orders) {
+      pulse.tick(tiny ? node.size() : parent.size());
+      if (tiny) {
+        sort_rows(node, table_.features[order.feature], out);
+      } else {
+        keep_marked({order.entries, parent.size()}, out);
+      }
+      if (keep_if_useful(node, {order.feature, order.kind, out})) out += node.size();
+    }
+    node.sorted = true;
+  }
+
+ private:
+  Lease fresh(Node* parent) {
+    Lease node = pool_.lease();
+    node->rows.clear();
+    node->orders.clear();
+    node->sorted = false;
+    node->parent = parent;
+    return node;
+  }
+
+  void add_up(Node& node) const {
+    double weight = 0, floor = 0;
+    for (Row row : node.rows) weight += table_.weights[row];
+    if (!floors_.empty()) {
+      for (Row row : node.rows) floor += floors_[row];
+    }
+    node.weight = weight;
+    node.floor = floor;
+  }
+
+  void keep_marked(std::span<const Entry> entries, Entry* out) const {
+    const std::uint8_t* marks = marks_.data();
+#pragma GCC unroll 4
+    for (const Entry entry : entries) {
+      *out = entry;
+      out += marks[entry.row];
+    }
+  }
+
+  static void sort_rows(const Node& node, const Feature& feature, Entry* out) {
+    for (std::uint32_t at = 0; at < node.size(); ++at) {
+      out[at] = {node.rows[at], feature.ranks[node.rows[at]]};
+    }
+    std::sort(out, out + node.size(),
+              [](Entry a, Entry b) { return a.rank != b.rank ? a.rank < b.rank : a.row < b.row; });
+  }
+
+  static bool keep_if_useful(Node& node, Order order) {
+    const std::uint32_t lowest = order.entries[0].rank;
+    if (lowest == order.entries[node.size() - 1].rank) return false;
+    if (order.kind == Kind::missing_first && lowest != 0) return false;
+    node.orders.push_back(order);
+    return true;
+  }
+
+  const Table& table_;
+  std::span<const double> floors_;
+  std::vector<std::uint8_t> marks_;
+  Pool<Node> pool_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,59 @@
+// The shape of a tree: its tests, without predictions.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <vector>
+
+namespace leastloss {
+
+// Finite, so that bounds can be added to it and taken from it.
+inline constexpr double kInfeasible = 1e300;
+inline constexpr int kAnyLeaves = std::numeric_limits<int>::max();
+
+// The first branch takes ranks up to `key` or, for a feature of subsets, the ranks in that bit set.
+struct Cut {
+  int feature = -1;
+  std::uint32_t key = 0;
+};
+
+struct Plan;
+using PlanPtr = std::shared_ptr<const Plan>;  // Null is a leaf.
+
+struct Plan {
+  Cut cut;
+  std::vector<PlanPtr> branches;  // Two, or one per rank of a multiway feature.
+};
+
+inline PlanPtr make_plan(Cut cut, std::vector<PlanPtr> branches) {
+  return std::make_shared<const Plan>(Plan{cut, std::move(branches)});
+}
+
+// Stands for "the best stump here". Sweeps find its cost alone, and few are ever needed in full.
+inline const PlanPtr& pending_stump() {
+  static const Plan plan;
+  static const PlanPtr unowned(PlanPtr(), &plan);  // No count for threads to contend over.
+  return unowned;
+}
+
+// The trees that a search may choose from.
+struct Size {
+  int depth;
+  int leaves;
+  bool sized;  // Whether the minimum leaf weight applies.
+
+  Size below(int leaves_below) const { return {depth - 1, leaves_below, sized}; }
+  Size with_depth(int most) const { return {std::min(depth, most), leaves, sized}; }
+  Size relaxed() const { return {depth, leaves, false}; }
+};
+
+// Either the best tree and its cost, or a lower bound that is at least the budget given.
+struct Outcome {
+  double cost;
+  bool found = false;
+  PlanPtr plan = nullptr;
+};
+
+}  // namespace leastloss

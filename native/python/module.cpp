@@ -1,0 +1,147 @@
+// The module `leastloss._native`. Its types are described in `_native.pyi`.
+#include "../search/anytime.hpp"
+#include "../search/greedy.hpp"
+#include "../sweep/dispatch.hpp"
+#include "arrays.hpp"
+
+namespace leastloss {
+namespace {
+
+using namespace nb::literals;
+using Poll = std::optional<Control::Poll>;
+
+void make_table(Table* table, const std::vector<Array<std::uint32_t>>& ranks,
+                const std::vector<Kind>& kinds, const std::vector<std::uint32_t>& levels,
+                const Array<double>& weights) {
+  std::vector<Feature> features;
+  for (std::size_t at = 0; at < ranks.size(); ++at) {
+    if (ranks[at].size() != weights.size()) throw std::invalid_argument("one rank per row is needed");
+    features.push_back({kinds.at(at), levels.at(at), ranks[at].data()});
+  }
+  const nb::gil_scoped_release released;
+  new (table) Table(std::move(features), {weights.data(), weights.data() + weights.size()});
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const sweep::Kernels* kernels : sweep::available_kernels()) names.push_back(kernels->name);
+  return names;
+}
+
+const sweep::Kernels& kernels_named(const std::string& name) {
+  for (const sweep::Kernels* kernels : sweep::available_kernels()) {
+    if (name == kernels->name) return *kernels;
+  }
+  throw std::invalid_argument("this processor lacks the instruction set " + name);
+}
+
+// Rows of one group always share a leaf, so each group costs at least what it would alone.
+std::vector<double> floors_of(const Table& table, const Loss& loss, const Array<Row>& rows,
+                              const Array<std::uint32_t>& ends) {
+  if (ends.size() == 0) return {};
+  std::vector<double> floors(table.size());
+  const auto scorer = loss.scorer();
+  for (std::uint32_t group = 0, begin = 0; group < ends.size(); begin = ends(group++)) {
+    if (ends(group) <= begin || ends(group) > rows.size()) throw std::invalid_argument("bad group");
+    const std::span<const Row> members(rows.data() + begin, ends(group) - begin);
+    if (*std::max_element(members.begin(), members.end()) >= table.size()) throw std::invalid_argument("bad row");
+    floors[members[0]] = scorer->leaf(members);
+  }
+  return floors;
+}
+
+class Search {
+ public:
+  Search(const Table& table, const Loss& loss, double penalty, double tie, double min_weight,
+         const std::optional<Array<double>>& caps, const Array<Row>& group_rows,
+         const Array<std::uint32_t>& group_ends, const std::string& instruction_set,
+         const std::vector<std::string>& without, std::size_t cache_bytes)
+      : cache_(cache_bytes),
+        problem_{table, loss, kernels_named(instruction_set), penalty, tie, min_weight,
+                 caps ? by_row(*caps, table) : std::vector<double>{},
+                 floors_of(table, loss, group_rows, group_ends), shortcuts(without), cache_} {
+    if (!(penalty > 0 && tie > 0 && penalty < 1e200)) throw std::invalid_argument("bad penalty");
+  }
+
+  nb::tuple run(const nb::list& starts, int depth, int leaves, int reach, bool prove,
+                std::optional<double> ceiling, int threads, double seconds, const Poll& poll) {
+    if (depth < 0 || leaves < 1 || threads < 1) throw std::invalid_argument("bad limit");
+    std::vector<PlanPtr> plans;
+    for (nb::handle start : starts) plans.push_back(from_python(start, problem_.table));
+    Result result;
+    double floor = 0;
+    Control control(seconds, !poll ? nullptr : Control::Poll([&](double best, double bound) {
+      return (*poll)(best + floor, bound + floor);
+    }));
+    {
+      const nb::gil_scoped_release released;
+      Anytime search(problem_, threads, control);
+      floor = search.floor();
+      const Size size{depth, leaves, problem_.min_weight > 0};
+      result = search.start(plans, size);
+      for (int step = std::min(2, reach); step > 0 && step <= reach; ++step) {
+        search.improve(result, size, step);
+      }
+      if (prove) search.prove(result, size, ceiling ? *ceiling - floor : kInfeasible);
+    }
+    return nb::make_tuple(to_python(result.tree.plan), result.tree.cost + floor, result.tree.leaves,
+                          result.bound + floor, result.proved_depth, result.finished);
+  }
+
+ private:
+  static Shortcuts shortcuts(const std::vector<std::string>& without) {
+    const auto on = [&](const char* name) { return !std::count(without.begin(), without.end(), name); };
+    return {on("monotone"), on("similarity"), on("sweeps"), on("cache")};
+  }
+
+  Cache cache_;
+  Problem problem_;
+};
+
+nb::tuple grow(const Table& table, const Loss& impurity, int depth, int leaves, double tie,
+               double min_weight, double seconds, const Poll& poll) {
+  PlanPtr plan;
+  Control control(seconds, poll.value_or(nullptr));
+  {
+    const nb::gil_scoped_release released;
+    plan = Grower(table, impurity, tie, min_weight, control).grow(depth, leaves);
+  }
+  return nb::make_tuple(to_python(plan), !control.stopped());
+}
+
+std::vector<double> gains(const Table& table, const Loss& impurity, double min_weight) {
+  Control control(kInfeasible, nullptr);
+  return Grower(table, impurity, 0, min_weight, control).gains(table.features.size());
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  module.attr("MAX_SUBSET_LEVELS") = kMaxSubsetLevels;
+  module.attr("ANY_LEAVES") = kAnyLeaves;
+  nb::enum_<Kind>(module, "Kind")
+      .value("ORDERED", Kind::ordered)
+      .value("MISSING_FIRST", Kind::missing_first)
+      .value("SUBSETS", Kind::subsets)
+      .value("MULTIWAY", Kind::multiway);
+  nb::class_<Table>(module, "Table")
+      .def("__init__", make_table, "ranks"_a.noconvert(), "kinds"_a, "levels"_a, "weights"_a,
+           nb::keep_alive<1, 2>());
+  bind_losses(module);
+  nb::class_<Search>(module, "Search")
+      .def(nb::init<const Table&, const Loss&, double, double, double,
+                    const std::optional<Array<double>>&, const Array<Row>&,
+                    const Array<std::uint32_t>&, const std::string&,
+                    const std::vector<std::string>&, std::size_t>(),
+           "table"_a, "loss"_a, "penalty"_a, "tie"_a, "min_weight"_a, "caps"_a.none(),
+           "group_rows"_a, "group_ends"_a, "instruction_set"_a, "without"_a, "cache_bytes"_a,
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("run", &Search::run, "starts"_a, "depth"_a, "leaves"_a, "reach"_a, "prove"_a,
+           "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none());
+  module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_weight"_a,
+             "seconds"_a, "poll"_a.none());
+  module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());
+  module.def("instruction_sets", instruction_sets);
+}
+
+}  // namespace leastloss

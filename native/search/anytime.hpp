@@ -1,0 +1,90 @@
+// The exact search from start to finish: ever deeper, with a good tree in hand all the way.
+#pragma once
+
+#include "local.hpp"
+
+namespace leastloss {
+
+struct Result {
+  Priced tree;
+  double bound;      // On the cost of every tree of the size asked for.
+  int proved_depth;  // No tree of this depth or less is better.
+  bool finished;
+};
+
+class Anytime {
+ public:
+  Anytime(const Problem& problem, int threads, Control& control)
+      : problem_(problem),
+        control_(control),
+        team_(problem, threads, control),
+        lead_(team_.lead()),
+        root_(lead_.splitter.root()) {}
+
+  // The best pruning of any of the starting trees.
+  Result start(const std::vector<PlanPtr>& plans, Size size) {
+    Result result{lead_.pruned(*root_, nullptr, size), problem_.penalty, 0, false};
+    for (const PlanPtr& plan : plans) {
+      const Priced tree = lead_.pruned(*root_, plan, size);
+      if (tree.cost < result.tree.cost - problem_.tie) result.tree = tree;
+    }
+    result.bound = std::min(result.tree.cost, 2 * problem_.penalty);
+    control_.best = result.tree.cost;
+    return result;
+  }
+
+  void improve(Result& result, Size size, int reach) {
+    result.tree = LocalSearch(problem_, team_, reach).improved(*root_, result.tree, size);
+    control_.best = result.tree.cost;
+  }
+
+  // Trees that cost `ceiling` or more are of no interest.
+  void prove(Result& result, Size size, double ceiling) {
+    const int last = problem_.normalized(size, root_->size()).depth;
+    for (int depth = std::min(last, 2); !result.finished && !team_.stopped(); ++depth) {
+      if (depth > 2 && ceiling == kInfeasible) improve(result, size, depth - 1);
+      // Deeper trees have at least this many leaves to pay for.
+      const double deeper = depth == last ? kInfeasible : (depth + 2) * problem_.penalty;
+      const Verdict verdict = team_.solve(
+          *root_, size.with_depth(depth), std::min(ceiling, result.tree.cost + problem_.tie), true, 0,
+          [&](double best, double bound) {
+            control_.best = std::min(best, result.tree.cost);
+            control_.bound = std::max(result.bound, std::min(bound, deeper));
+          });
+      if (verdict.best.found) result.tree = lead_.pruned(*root_, verdict.best.plan, size);
+      control_.best = result.tree.cost;
+      control_.bound = result.bound = std::max(result.bound, std::min(verdict.bound, deeper));
+      if (!verdict.finished) return;
+      result.proved_depth = depth;
+      result.finished = deeper > std::min(ceiling, result.tree.cost + problem_.tie);
+    }
+    if (result.finished && result.tree.cost < ceiling) {
+      result.tree.plan = settled(*root_, result.tree.plan, size.with_depth(result.proved_depth));
+    }
+  }
+
+  double floor() const { return root_->floor; }
+
+ private:
+  // Replaces each subtree by the first of those as good, so that no thread's luck decides.
+  PlanPtr settled(Node& node, const PlanPtr& plan, Size size) {
+    if (!plan) return plan;
+    std::vector<PlanPtr> branches = plan->branches;
+    lead_.splitter.for_each_branch(node, plan->cut, [&](std::uint32_t branch, Node& child) {
+      if (!branches[branch] || team_.stopped()) return;
+      const Priced tree = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
+      const Size own = size.below(size.leaves == kAnyLeaves ? kAnyLeaves : tree.leaves);
+      const Outcome first = team_.solve(child, own, tree.cost + problem_.tie, true).best;
+      branches[branch] = settled(child, first.found ? lead_.pruned(child, first.plan, own).plan : tree.plan, own);
+    });
+    return make_plan(plan->cut, std::move(branches));
+  }
+
+  const Problem& problem_;
+  Control& control_;
+  Team team_;
+  Solver& lead_;
+  Splitter::Lease root_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,62 @@
+// What solved cuts of a column say about the unsolved cuts between them.
+//
+// Monotone: a tree for some rows serves any subset of them at no more cost, so the first side
+// never gets cheaper as the cut moves up, nor the second side dearer. A minimum leaf weight breaks
+// this, so the bound uses costs found without that limit (`any`).
+//
+// Similarity: a tree for some rows serves any superset, at an extra cost of at most each new row's
+// cap. New rows only make leaves heavier, so this holds under a minimum leaf weight too (`sized`).
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace leastloss {
+
+// Lower bounds on the cost of one side of a cut.
+struct Side {
+  double any, sized;
+
+  void raise_any(double bound) {
+    any = std::max(any, bound);
+    sized = std::max(sized, any);
+  }
+  void raise_sized(double bound) { sized = std::max(sized, bound); }
+
+  // From a set that holds these rows and others, whose caps sum to `extra`.
+  void learn_from_superset(Side superset, double extra) {
+    raise_any(superset.any - extra);
+    raise_sized(superset.sized - extra);
+  }
+};
+
+// A cut of an ordered feature.
+struct Point {
+  std::uint32_t position;  // How many rows lie before it.
+  double moved;            // The sum of their caps.
+  Side first, second;
+};
+
+inline double least_between(const Point& low, const Point& high, bool similarity) {
+  const double monotone = low.first.any + high.second.any;
+  if (!similarity) return monotone;
+  return std::max(monotone, high.first.sized + low.second.sized - (high.moved - low.moved));
+}
+
+// A cut can cost less than `limit` only where `moved` lies strictly between these two.
+inline double open_above(const Point& low, double limit) {
+  return low.moved + (low.first.any + low.second.sized - limit);
+}
+inline double open_below(const Point& high, double limit) {
+  return high.moved - (high.first.sized + high.second.any - limit);
+}
+
+inline void inherit(Point& point, const Point& low, const Point& high, bool similarity) {
+  point.first = {low.first.any, low.first.any};
+  point.second = {high.second.any, high.second.any};
+  if (!similarity) return;
+  point.first.learn_from_superset(high.first, high.moved - point.moved);
+  point.second.learn_from_superset(low.second, point.moved - low.moved);
+}
+
+}  // namespace leastloss

@@ -1,0 +1,73 @@
+// Results by set of rows: different paths of tests often reach the same rows.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "../node.hpp"
+
+namespace leastloss {
+
+class Cache {
+ public:
+  // A set is known by a 128-bit hash. Among 10^9 sets, two share one with a chance near 10^-21.
+  struct Key {
+    std::uint64_t low, high;
+    bool operator==(const Key&) const = default;
+  };
+
+  explicit Cache(std::size_t bytes) : entries_per_shard_(bytes / kBytesPerEntry / kShards) {}
+
+  static Key key_of(const Node& node, Size size) {
+    const std::uint64_t limits =
+        std::uint64_t(size.leaves) << 32 | std::uint64_t(size.depth) << 1 | size.sized;
+    Key key{mixed(~limits), mixed(mixed(~limits))};
+    for (Row row : node.rows) {
+      key.low += mixed(2 * std::uint64_t{row} + 1);
+      key.high += mixed(2 * std::uint64_t{row} + 2);
+    }
+    return key;
+  }
+
+  std::optional<Outcome> find(Key key) {
+    Shard& shard = shards_[key.high % kShards];
+    const std::lock_guard lock(shard.mutex);
+    const auto at = shard.outcomes.find(key);
+    return at == shard.outcomes.end() ? std::nullopt : std::optional(at->second);
+  }
+
+  void store(Key key, const Outcome& outcome) {
+    Shard& shard = shards_[key.high % kShards];
+    const std::lock_guard lock(shard.mutex);
+    // Forgetting costs time and nothing else.
+    if (shard.outcomes.size() >= entries_per_shard_) shard.outcomes.clear();
+    shard.outcomes.insert_or_assign(key, outcome);
+  }
+
+ private:
+  static constexpr std::size_t kShards = 16;
+  static constexpr std::size_t kBytesPerEntry = 320;  // With its share of a tree.
+
+  struct Hash {
+    std::size_t operator()(const Key& key) const noexcept { return key.low; }
+  };
+  struct Shard {
+    std::mutex mutex;
+    std::unordered_map<Key, Outcome, Hash> outcomes;
+  };
+
+  // The output function of SplitMix64 (Steele, Lea and Flood, 2014).
+  static std::uint64_t mixed(std::uint64_t x) {
+    x *= 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+  }
+
+  const std::size_t entries_per_shard_;
+  std::array<Shard, kShards> shards_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,261 @@
+#include "frontier.hpp"
+
+#include <cmath>
+
+namespace leastloss {
+namespace {
+
+constexpr auto later = [](const Span& a, const Span& b) { return a.priority > b.priority; };
+
+// The first position from `at` to `last` that separates two ranks, or `last + 1`.
+std::uint32_t cut_from(const Entry* entries, std::uint32_t at, std::uint32_t last) {
+  const std::uint32_t rank = entries[at - 1].rank;
+  if (entries[at].rank != rank) return at;
+  return std::partition_point(entries + at, entries + last + 1,
+                              [=](Entry entry) { return entry.rank == rank; }) -
+         entries;
+}
+
+// The last such position up to `at`, given that `first` is one.
+std::uint32_t cut_up_to(const Entry* entries, std::uint32_t first, std::uint32_t at) {
+  const std::uint32_t rank = entries[at].rank;
+  if (entries[at - 1].rank != rank) return at;
+  return std::partition_point(entries + first, entries + at,
+                              [=](Entry entry) { return entry.rank != rank; }) -
+         entries;
+}
+
+}  // namespace
+
+void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal, Pulse& pulse) {
+  problem_ = &problem;
+  size_ = node.size();
+  goal_ = goal;
+  best_ = goal.start;
+  best_.cost += goal.offset;
+  best_test_ = {0, 0};
+  monotone_ = problem.shortcuts.monotone;
+  // Under multiway tests a new row may need a new leaf, which no cap covers.
+  similarity_ = problem.shortcuts.similarity && !problem.caps.empty() && !problem.table.has_multiway;
+  cap_ = similarity_ ? problem.caps[0] : 0;
+  chains_.clear();
+  subsets_.clear();
+  points_.clear();
+  heap_.clear();
+
+  const bool summed = similarity_ && !problem.equal_caps;
+  double* moved = summed ? moved_.reserve(node.orders.size() * (size_ + 1)) : nullptr;
+  const int leaves = goal.size.leaves, most = problem.capacity(goal.size.depth - 1);
+  for (const Order& order : node.orders) {
+    if (summed) {
+      pulse.tick(size_);
+      double sum = moved[0] = 0;
+      for (std::uint32_t at = 0; at < size_; ++at) {
+        moved[at + 1] = sum += problem.caps[order.entries[at].row];
+      }
+    }
+    if (leaves == kAnyLeaves || order.kind == Kind::multiway) {
+      add_chain({&order, leaves, leaves, moved});
+    } else {
+      for (int first = std::max(1, leaves - most); first <= std::min(leaves - 1, most); ++first) {
+        add_chain({&order, first, leaves - first, moved});
+      }
+    }
+    if (summed) moved += size_ + 1;
+  }
+}
+
+void Frontier::add_chain(Chain chain) {
+  const auto index = static_cast<std::uint32_t>(chains_.size());
+  chains_.push_back(chain);
+  if (chain.order->kind == Kind::multiway) return push({0, index, 0, 1});
+  if (chain.order->kind == Kind::subsets) {
+    chains_.back().subsets = static_cast<int>(subsets_.size());
+    subsets_.emplace_back(*problem_, *chain.order, size_, similarity_);
+    return push({0, index, 0, subsets_.back().count()});
+  }
+  const Side leaf{problem_->penalty, problem_->penalty};
+  const auto low = static_cast<std::uint32_t>(points_.size());
+  points_.push_back({0, 0, leaf, leaf});
+  points_.push_back({size_, moved_at(chain, size_), leaf, leaf});
+  push_between(index, low, low + 1);
+}
+
+void Frontier::push(Span span) {
+  heap_.push_back(span);
+  std::push_heap(heap_.begin(), heap_.end(), later);
+}
+
+void Frontier::push_between(std::uint32_t chain, std::uint32_t low, std::uint32_t high) {
+  const Point &from = points_[low], &to = points_[high];
+  const Entry* entries = chains_[chain].order->entries;
+  if (entries[from.position].rank == entries[to.position - 1].rank) return;
+  Span span{0, chain, low, high};
+  span.priority = bound_of(span);
+  if (span.priority < limit_for(chain, entries[from.position].rank)) push(span);
+}
+
+double Frontier::limit_for(std::uint32_t chain, std::uint32_t key) const {
+  if (!best_.found) return best_.cost;
+  const bool wins_ties = goal_.canonical && std::pair(chain, key) < best_test_;
+  return best_.cost + (wins_ties ? problem_->tie : -problem_->tie);
+}
+
+double Frontier::bound_of(const Span& span) const {
+  if (!monotone_ || !is_ordered(span)) return 2 * problem_->penalty;
+  return least_between(points_[span.low], points_[span.high], similarity_);
+}
+
+// Trims the cuts that the bounds rule out, and says whether any is left.
+bool Frontier::open(Batch::Part& part) const {
+  const Chain& chain = chains_[part.span.chain];
+  const Entry* entries = chain.order->entries;
+  const Point &low = points_[part.span.low], &high = points_[part.span.high];
+  const double limit = limit_for(part.span.chain, entries[low.position].rank) - goal_.slack;
+  if (part.bound >= limit) return false;
+  std::uint32_t first = low.position + 1, last = high.position - 1;
+  if (similarity_ && monotone_) {
+    const double above = open_above(low, limit), below = open_below(high, limit);
+    if (above >= high.moved || below <= low.moved) return false;
+    if (chain.moved) {
+      const double* moved = chain.moved;
+      if (moved[first] <= above) first = std::upper_bound(moved + first, moved + last + 1, above) - moved;
+      if (first > last) return false;
+      if (moved[last] >= below) last = std::lower_bound(moved + first, moved + last, below) - moved - 1;
+    } else if (cap_ > 0) {
+      if (above > low.moved) first = std::max(first, std::uint32_t(above / cap_) + 1);
+      if (below < high.moved) last = std::min(last, std::uint32_t(std::ceil(below / cap_)) - 1);
+    }
+  }
+  if (first > last || (first = cut_from(entries, first, last)) > last) return false;
+  part.first = first;
+  part.last = cut_up_to(entries, first, last);
+  return true;
+}
+
+bool Frontier::take(int width, Batch& batch) {
+  batch.parts.clear();
+  batch.trials.clear();
+  unordered_.clear();
+  if (!goal_.canonical && best_.cost - (best_.found ? problem_->tie : 0) <= goal_.known + goal_.offset) {
+    heap_.clear();
+  }
+  const auto cuts_in = [&](const Batch::Part& part) {
+    const Entry* entries = chains_[part.span.chain].order->entries;
+    return std::min(part.last - part.first, entries[part.last].rank - entries[part.first].rank);
+  };
+  int free = width;
+  std::uint64_t spare_cuts = 0;
+  while (free > 0 && !heap_.empty()) {
+    std::pop_heap(heap_.begin(), heap_.end(), later);
+    Batch::Part part{heap_.back(), heap_.back().priority, 0, 0, 0};
+    heap_.pop_back();
+    if (!is_ordered(part.span)) {
+      const std::size_t before = unordered_.size();
+      take_unordered(part.span, width);
+      free -= int(unordered_.size() - before);
+    } else if (open(part)) {
+      batch.parts.push_back(part);
+      spare_cuts += cuts_in(part);
+      --free;
+    }
+  }
+  // Lanes left over cost nothing, and go to the spans in proportion to their cuts.
+  const std::uint64_t spare = std::min<std::uint64_t>(free, spare_cuts);
+  std::uint64_t cuts_so_far = 0, given = 0;
+  for (Batch::Part& part : batch.parts) {
+    const std::uint64_t due = spare ? spare * (cuts_so_far += cuts_in(part)) / spare_cuts : 0;
+    place_trials(part, std::uint32_t(1 + due - given), batch);
+    given = due;
+  }
+  batch.trials.insert(batch.trials.end(), unordered_.begin(), unordered_.end());
+  return !batch.trials.empty();
+}
+
+// Takes the next test of a chain without order, unless the bounds rule it out.
+void Frontier::take_unordered(Span span, int width) {
+  const Chain& chain = chains_[span.chain];
+  const Side leaf{problem_->penalty, problem_->penalty};
+  Trial trial{&chain, {chain.order->feature, 0}, {0, 0, leaf, leaf}, 0};
+  if (chain.subsets >= 0) {
+    const Subsets& subsets = subsets_[chain.subsets];
+    trial.subset = subsets.nth(span.low);
+    trial.cut.key = subsets.key_of(trial.subset);
+    if (width == 1 && monotone_) subsets.inherit(trial);  // In a sweep, a lane is cheaper.
+  }
+  trial.limit = limit_for(span.chain, trial.cut.key);
+  if (trial.bound() < trial.limit - goal_.slack) unordered_.push_back(trial);
+  if (++span.low == span.high) return;
+  // These have no bound to rank them by, so they take turns with the ordered features.
+  span.priority = std::min(trial.limit, 1e200) * span.low / span.high;
+  push(span);
+}
+
+void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) const {
+  const Chain& chain = chains_[part.span.chain];
+  const Entry* entries = chain.order->entries;
+  const Point &low = points_[part.span.low], &high = points_[part.span.high];
+  const Side leaf{problem_->penalty, problem_->penalty};
+  const double step = double(part.last - part.first + 2) / (count + 1);
+  std::uint32_t next = part.first;
+  for (std::uint32_t index = 1; index <= count && next <= part.last; ++index) {
+    const std::uint32_t aim = std::clamp(std::uint32_t(part.first - 0.5 + step * index), next, part.last);
+    std::uint32_t position = cut_from(entries, aim, part.last);
+    if (position != aim) {
+      const std::uint32_t lower = cut_up_to(entries, part.first, aim);
+      if (lower >= next && aim - lower < position - aim) position = lower;
+    }
+    next = position + 1;
+    const Cut cut{chain.order->feature, entries[position - 1].rank};
+    Trial trial{&chain, cut, {position, moved_at(chain, position), leaf, leaf},
+                limit_for(part.span.chain, cut.key)};
+    if (monotone_) {
+      inherit(trial.point, low, high, similarity_);
+      if (position > part.first) trial.first_before = low.first.any;
+      if (position < part.last) trial.second_after = high.second.any;
+    }
+    batch.trials.push_back(std::move(trial));
+    ++part.trial_count;
+  }
+}
+
+void Frontier::consider(const Trial& trial) {
+  const auto chain = static_cast<std::uint32_t>(trial.chain - chains_.data());
+  if (!trial.outcome.found || trial.outcome.cost >= limit_for(chain, trial.cut.key)) return;
+  best_ = trial.outcome;
+  best_test_ = {chain, trial.cut.key};
+}
+
+void Frontier::give_back(const Batch& batch) {
+  for (const Trial& trial : batch.trials) {
+    consider(trial);
+    if (trial.chain->subsets >= 0 && batch.trials.size() == 1) {
+      subsets_[trial.chain->subsets].remember(trial);
+    }
+  }
+  const Trial* trial = batch.trials.data();
+  for (const Batch::Part& part : batch.parts) {
+    std::uint32_t low = part.span.low;
+    for (std::uint32_t index = 0; index < part.trial_count; ++index) {
+      const auto middle = static_cast<std::uint32_t>(points_.size());
+      points_.push_back(trial++->point);
+      push_between(part.span.chain, low, middle);
+      low = middle;
+    }
+    push_between(part.span.chain, low, part.span.high);
+  }
+}
+
+double Frontier::lower_bound(std::span<const Batch> taken) const {
+  double bound = best_.cost;
+  for (const Span& span : heap_) bound = std::min(bound, bound_of(span));
+  for (const Batch& batch : taken) {
+    for (const Batch::Part& part : batch.parts) bound = std::min(bound, part.bound);
+    if (!batch.trials.empty() && batch.trials.back().point.position == 0) {
+      bound = std::min(bound, 2 * problem_->penalty);  // It holds a test without order.
+    }
+  }
+  return std::max(goal_.known, bound - goal_.offset);
+}
+
+}  // namespace leastloss

@@ -1,0 +1,64 @@
+// The root tests of one node that may still beat the best tree found, lowest bound first.
+#pragma once
+
+#include "subsets.hpp"
+
+namespace leastloss {
+
+struct Goal {
+  Size size;
+  Outcome start;           // The best tree so far, or just the budget.
+  double known = 0;        // A lower bound: reaching it ends the search.
+  double offset = 0;       // How much the trials' costs lie above true costs.
+  bool canonical = false;  // Whether to find the first of the equally good tests.
+  double slack = 0;        // Give up on gains below this. The result then proves nothing.
+};
+
+class Frontier {
+ public:
+  void reset(const Problem& problem, const Node& node, const Goal& goal, Pulse& pulse);
+  // Fills the batch with at most `width` trials. False when none is left.
+  bool take(int width, Batch& batch);
+  void give_back(const Batch& batch);
+
+  Outcome outcome() const { return {best_.cost - goal_.offset, best_.found, best_.plan}; }
+  // On every tree, given the batches that were taken and not given back.
+  double lower_bound(std::span<const Batch> taken) const;
+
+ private:
+  void add_chain(Chain chain);
+  void push(Span span);
+  void push_between(std::uint32_t chain, std::uint32_t low, std::uint32_t high);
+  double limit_for(std::uint32_t chain, std::uint32_t key) const;
+  double bound_of(const Span& span) const;
+  bool open(Batch::Part& part) const;
+  void take_unordered(Span span, int width);
+  void place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) const;
+  void consider(const Trial& trial);
+
+  double moved_at(const Chain& chain, std::uint32_t position) const {
+    return chain.moved ? chain.moved[position] : cap_ * position;
+  }
+  bool is_ordered(const Span& span) const {
+    const Kind kind = chains_[span.chain].order->kind;
+    return kind == Kind::ordered || kind == Kind::missing_first;
+  }
+
+  const Problem* problem_ = nullptr;
+  std::uint32_t size_ = 0;
+  Goal goal_{};
+  bool similarity_ = false, monotone_ = false;
+  double cap_ = 0;
+
+  Outcome best_{};
+  std::pair<std::uint32_t, std::uint32_t> best_test_;  // Chain and key: the order of ties.
+
+  std::vector<Chain> chains_;
+  std::vector<Subsets> subsets_;
+  std::vector<Point> points_;
+  std::vector<Span> heap_;
+  std::vector<Trial> unordered_;
+  Buffer<double> moved_;
+};
+
+}  // namespace leastloss

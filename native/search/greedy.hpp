@@ -1,0 +1,64 @@
+// Top-down growth: at each node, the test that leaves the purest branches.
+#pragma once
+
+#include "../loss.hpp"
+
+namespace leastloss {
+
+class Grower {
+ public:
+  Grower(const Table& table, const Loss& impurity, double tie, double min_weight, Control& control)
+      : splitter_(table, {}),
+        scorer_(impurity.scorer()),
+        pulse_(&control),
+        control_(control),
+        tie_(tie),
+        min_weight_(min_weight) {}
+
+  // When stopped, nodes not yet reached stay leaves.
+  PlanPtr grow(int depth, int leaves) { return grow(*splitter_.root(), depth, leaves); }
+
+  // By feature: how much its best test lowers the impurity of all the rows.
+  std::vector<double> gains(std::size_t features) {
+    const auto root = splitter_.root();
+    const double impurity = scorer_->leaf(root->rows);
+    std::vector<double> gains(features);
+    for (const Order& order : root->orders) {
+      const StumpRules rules{impurity, 0, 0, min_weight_, kAnyLeaves};
+      gains[order.feature] = impurity - scorer_->stump({&order, 1}, root->size(), rules, pulse_).cost;
+    }
+    return gains;
+  }
+
+ private:
+  PlanPtr grow(Node& node, int depth, int leaves) {
+    if (depth == 0 || control_.stopped()) return nullptr;
+    const double impurity = scorer_->leaf(node.rows);
+    if (impurity <= 0) return nullptr;
+    Stump stump;
+    try {
+      splitter_.sort(node, pulse_);
+      // A test that gains nothing is still taken: it may open the way, as with exclusive or.
+      const StumpRules rules{impurity + tie_, 0, tie_, min_weight_, leaves};
+      stump = scorer_->stump(node.orders, node.size(), rules, pulse_);
+    } catch (const Stopped&) {
+      return nullptr;
+    }
+    if (!stump.found()) return nullptr;
+    std::vector<PlanPtr> branches(splitter_.branch_count(stump.cut));
+    if (depth > 1) {
+      splitter_.for_each_branch(node, stump.cut, [&](std::uint32_t branch, Node& child) {
+        branches[branch] = grow(child, depth - 1, leaves - 1);
+      });
+    }
+    return make_plan(stump.cut, std::move(branches));
+  }
+
+  Splitter splitter_;
+  std::unique_ptr<Scorer> scorer_;
+  Pulse pulse_;
+  Control& control_;
+  const double tie_, min_weight_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,114 @@
+// Solves a batch of trials at depth two in one sweep, without splitting any data.
+#pragma once
+
+#include "problem.hpp"
+#include "trial.hpp"
+
+namespace leastloss {
+
+class LaneTrials {
+ public:
+  LaneTrials(const Problem& problem, std::unique_ptr<Sweeper> sweeper)
+      : problem_(problem), sweeper_(std::move(sweeper)) {}
+
+  int prepare(const Node& node) { return sweeper_->prepare(node); }
+
+  // Raises each trial's bounds, floors included. Returns whether they are its exact costs.
+  bool solve(const Node& node, bool sized, std::vector<Trial>& trials, Pulse& pulse) {
+    set_masks(node, trials);
+    sweeper_->sweep(0, scores_, pulse);
+    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
+      trials[lane].point.first.raise_any(cost_of(trials[lane], 0, lane));
+      trials[lane].point.second.raise_any(cost_of(trials[lane], 1, lane));
+    }
+    if (!sized) return sweeper_->exact;
+    const auto promising = [](const Trial& trial) { return trial.bound() < trial.limit; };
+    if (!sweeper_->counts_sizes || std::none_of(trials.begin(), trials.end(), promising)) {
+      return false;
+    }
+    sweeper_->sweep(problem_.min_weight, scores_, pulse);
+    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
+      for (int side : {0, 1}) {
+        const bool light = scores_.weight[side][lane] < problem_.min_weight;
+        Point& point = trials[lane].point;
+        (side ? point.second : point.first)
+            .raise_sized(light ? kInfeasible : cost_of(trials[lane], side, lane));
+      }
+    }
+    return sweeper_->exact;
+  }
+
+  PlanPtr plan_of(const Trial& trial, std::size_t lane) const {
+    const auto below = [&](int side) { return splits(trial, side, lane) ? pending_stump() : nullptr; };
+    return make_plan(trial.cut, {below(0), below(1)});
+  }
+
+ private:
+  bool splits(const Trial& trial, int side, std::size_t lane) const {
+    return (side ? trial.chain->second_leaves : trial.chain->first_leaves) > 1 &&
+           scores_.stump[side][lane] + problem_.penalty < scores_.leaf[side][lane];
+  }
+
+  double cost_of(const Trial& trial, int side, std::size_t lane) const {
+    const double leaf = scores_.leaf[side][lane] + problem_.penalty;
+    if ((side ? trial.chain->second_leaves : trial.chain->first_leaves) == 1) return leaf;
+    return std::min(leaf, scores_.stump[side][lane] + 2 * problem_.penalty);
+  }
+
+  // Each test flips its bit on the shorter side of its cut, and tests of one feature share a pass.
+  void set_masks(const Node& node, const std::vector<Trial>& trials) {
+    sweep::Cell* cells = sweeper_->cells();
+    const std::uint32_t size = node.size();
+    std::uint64_t keys[sweep::kMaxLanes];
+    std::uint32_t mostly_passing = 0;
+    for (std::uint32_t lane = 0; lane < trials.size(); ++lane) {
+      const Trial& trial = trials[lane];
+      keys[lane] = std::uint64_t(trial.cut.feature) << 37 | std::uint64_t{trial.point.position} << 5 | lane;
+      mostly_passing |= std::uint32_t(trial.point.position > size / 2) << lane;
+    }
+    for (Row row : node.rows) cells[row].mask = mostly_passing;
+    std::sort(keys, keys + trials.size());
+    for (std::size_t begin = 0, end = 0; begin < trials.size(); begin = end) {
+      const Order& order = *trials[keys[begin] & 31].chain->order;
+      std::uint32_t lanes = 0;
+      for (; end < trials.size() && keys[end] >> 37 == keys[begin] >> 37; ++end) {
+        lanes |= 1u << (keys[end] & 31);
+      }
+      if (order.kind == Kind::subsets) {
+        set_subset_masks(order, size, lanes, trials);
+        continue;
+      }
+      std::uint32_t flips = lanes & ~mostly_passing, at = 0;
+      const auto flip_up_to = [&](std::uint32_t position) {
+        if (flips) {
+          for (; at < position; ++at) cells[order.entries[at].row].mask ^= flips;
+        }
+        at = position;
+      };
+      for (std::size_t index = begin; index < end; ++index) {
+        flip_up_to(std::uint32_t(keys[index] >> 5));
+        flips ^= 1u << (keys[index] & 31);
+      }
+      flip_up_to(size);
+    }
+  }
+
+  void set_subset_masks(const Order& order, std::uint32_t size, std::uint32_t lanes,
+                        const std::vector<Trial>& trials) {
+    std::uint32_t by_rank[kMaxSubsetLevels] = {};
+    for (; lanes; lanes &= lanes - 1) {
+      const int lane = __builtin_ctz(lanes);
+      for (std::uint32_t rank = 0; rank < kMaxSubsetLevels; ++rank) {
+        by_rank[rank] |= (trials[lane].cut.key >> rank & 1) << lane;
+      }
+    }
+    sweep::Cell* cells = sweeper_->cells();
+    for (const Entry entry : std::span(order.entries, size)) cells[entry.row].mask |= by_rank[entry.rank];
+  }
+
+  const Problem& problem_;
+  const std::unique_ptr<Sweeper> sweeper_;
+  sweep::Scores scores_{};
+};
+
+}  // namespace leastloss

@@ -1,0 +1,66 @@
+// Improves a deep tree with exact searches of depth `reach`.
+#pragma once
+
+#include "team.hpp"
+
+namespace leastloss {
+
+class LocalSearch {
+ public:
+  LocalSearch(const Problem& problem, Team& team, int reach)
+      : problem_(problem), team_(team), lead_(team.lead()), reach_(reach) {}
+
+  Priced improved(Node& node, Priced tree, Size size) {
+    for (double before = kInfeasible; tree.cost < before - problem_.tie && !team_.stopped();) {
+      before = tree.cost;
+      tree = revised(node, tree, size, true);
+    }
+    return tree;
+  }
+
+ private:
+  // The better of the tree with its subtrees revised, and of a new top from an exact search.
+  Priced revised(Node& node, Priced tree, Size size, bool new_tops) {
+    if (team_.stopped() || size.depth == 0 || tree.cost <= 2 * problem_.penalty) return tree;
+    const bool whole = problem_.normalized(size, node.size()).depth <= reach_;
+    if (!whole && new_tops) keep_better(tree, with_revised_branches(node, tree, size, true));
+    const Outcome top = team_.solve(node, size.with_depth(reach_), whole ? tree.cost : kInfeasible).best;
+    if (!top.found) return tree;
+    Priced other = lead_.pruned(node, top.plan, size);
+    if (!whole) {
+      // The leaves are better shared out by pruning afterwards than in advance.
+      const Size generous{std::min(size.depth, size.leaves - 1), kAnyLeaves, size.sized};
+      keep_better(other, lead_.pruned(node, with_revised_branches(node, other, generous, false).plan, size));
+    }
+    keep_better(tree, other);
+    return tree;
+  }
+
+  Priced with_revised_branches(Node& node, const Priced& tree, Size size, bool new_tops) {
+    if (!tree.plan || team_.stopped()) return tree;
+    Priced result = tree;
+    std::vector<PlanPtr> branches = tree.plan->branches;
+    lead_.splitter.for_each_branch(node, tree.plan->cut, [&](std::uint32_t branch, Node& child) {
+      if (team_.stopped()) return;
+      const Priced before = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
+      const int leaves = size.leaves == kAnyLeaves ? kAnyLeaves : size.leaves - result.leaves + before.leaves;
+      const Priced after = revised(child, before, size.below(leaves), new_tops);
+      branches[branch] = after.plan;
+      result.cost += after.cost - before.cost;
+      result.leaves += after.leaves - before.leaves;
+    });
+    result.plan = make_plan(tree.plan->cut, std::move(branches));
+    return result;
+  }
+
+  void keep_better(Priced& tree, const Priced& other) const {
+    if (other.cost < tree.cost - problem_.tie) tree = other;
+  }
+
+  const Problem& problem_;
+  Team& team_;
+  Solver& lead_;
+  const int reach_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,43 @@
+// Everything that stays fixed during a search.
+//
+// A tree's cost here is its loss, less the floor of its rows, plus `penalty` for each leaf. The
+// penalty is never 0: a tiny one makes fewer leaves win among equal losses.
+#pragma once
+
+#include "../loss.hpp"
+#include "cache.hpp"
+
+namespace leastloss {
+
+// Each shortcut can be switched off, so that tests can show that it changes no result.
+struct Shortcuts {
+  bool monotone = true, similarity = true, sweeps = true, cache = true;
+};
+
+struct Problem {
+  const Table& table;
+  const Loss& loss;
+  const sweep::Kernels& kernels;
+  double penalty;
+  double tie;         // Costs this close are equal. Far below the penalty, and above rounding.
+  double min_weight;  // Of a leaf; 0 for no limit.
+  std::vector<double> caps;    // By row: the most that it can add to a cost. Empty if unknown.
+  std::vector<double> floors;  // By row. Empty if all are 0.
+  Shortcuts shortcuts;
+  Cache& cache;
+  bool equal_caps = std::equal(caps.begin() + !caps.empty(), caps.end(), caps.begin());
+
+  // The same set of trees, in one spelling.
+  Size normalized(Size size, std::uint32_t rows) const {
+    if (size.leaves >= std::int64_t{rows}) size.leaves = kAnyLeaves;
+    size.depth = std::min({size.depth, size.leaves - 1, int(rows) - 1});
+    if (size.leaves >= capacity(size.depth)) size.leaves = kAnyLeaves;
+    return size;
+  }
+
+  int capacity(int depth) const {
+    return depth > 0 && (table.has_multiway || depth > 30) ? kAnyLeaves : 1 << depth;
+  }
+};
+
+}  // namespace leastloss

@@ -1,0 +1,218 @@
+#include "solver.hpp"
+
+#include <cmath>
+#include <utility>
+
+namespace leastloss {
+
+Solver::Solver(const Problem& problem)
+    : splitter(problem.table, problem.floors), problem_(problem), scorer_(problem.loss.scorer()) {
+  if (!problem.shortcuts.sweeps || problem.table.has_multiway) return;
+  if (auto sweeper = problem.loss.sweeper(problem.kernels)) {
+    lanes_ = std::make_unique<LaneTrials>(problem, std::move(sweeper));
+  }
+}
+
+// Depth d takes d + 1 leaves, so the budget limits the depth.
+Size Solver::affordable(const Node& node, Size size, double budget) const {
+  const double depth = std::clamp(std::ceil(budget / problem_.penalty) - 2, 0.0, double(size.depth));
+  const double leaves = size.sized ? node.weight / problem_.min_weight : node.size();
+  const auto most_leaves = std::uint32_t(std::clamp(leaves, 1.0, double(node.size())));
+  return problem_.normalized(size.with_depth(int(depth)), most_leaves);
+}
+
+Outcome Solver::leaf_within(const Node& node, Size size, double budget) {
+  if (size.sized && node.parent && node.weight < problem_.min_weight) return {kInfeasible};
+  pulse.tick(problem_.loss.scans() ? node.size() + 64 : Pulse::kWorkPerCheck);
+  const double cost = std::max(0.0, scorer_->leaf(node.rows) - node.floor) + problem_.penalty;
+  return {cost, cost < budget};
+}
+
+Outcome Solver::solve(Node& node, Size size, double budget, double known) {
+  if (known >= budget) return {known};
+  Outcome leaf = leaf_within(node, size, budget);
+  if (size.depth == 0 || leaf.cost <= 2 * problem_.penalty || leaf.cost == kInfeasible) return leaf;
+  size = problem_.normalized(size, node.size());
+  const Size reduced = affordable(node, size, std::min(budget, leaf.cost));
+  Outcome outcome = leaf;
+  if (reduced.depth > 0) {
+    const bool cached = reduced.depth > 1 && problem_.shortcuts.cache;
+    const Cache::Key key = cached ? Cache::key_of(node, reduced) : Cache::Key{};
+    const auto stored = cached ? problem_.cache.find(key) : std::nullopt;
+    if (stored && (stored->found || stored->cost >= budget)) {
+      outcome = *stored;
+      outcome.found &= outcome.cost < budget;
+    } else {
+      if (stored) known = std::max(known, stored->cost);
+      outcome = search(node, reduced, leaf.found ? leaf : Outcome{budget}, known);
+      if (cached && slack_per_weight == 0) problem_.cache.store(key, outcome);
+    }
+  }
+  if (!outcome.found && reduced.depth < size.depth) {
+    outcome.cost = std::max(budget, std::min(outcome.cost, (reduced.depth + 2) * problem_.penalty));
+  }
+  return outcome;
+}
+
+Stump Solver::best_stump(Node& node, Size size, double budget) {
+  splitter.sort(node, pulse);
+  const StumpRules rules{budget + node.floor, problem_.penalty, problem_.tie,
+                         size.sized ? problem_.min_weight : 0, size.leaves};
+  Stump stump = scorer_->stump(node.orders, node.size(), rules, pulse);
+  stump.cost = std::max(stump.cost - node.floor, 2 * problem_.penalty);
+  return stump;
+}
+
+Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
+  if (!branches(size)) {
+    const Stump stump = best_stump(node, size, start.cost - (start.found ? problem_.tie : 0));
+    if (!stump.found()) return start;
+    return {stump.cost, true, make_plan(stump.cut, std::vector<PlanPtr>(splitter.branch_count(stump.cut)))};
+  }
+  if (size.depth > 2) {
+    // The optimum one level shallower is cheap, and a good tree prunes from the first trial on.
+    const Outcome shallower = solve(node, size.with_depth(size.depth - 1), start.cost, known);
+    if (shallower.found) start = shallower;
+    if (affordable(node, size, start.cost).depth < size.depth) return start;
+  }
+  splitter.sort(node, pulse);
+  const auto frontier = frontiers_.lease();
+  const auto batch = batches_.lease();
+  frontier->reset(problem_, node, goal_for(node, size, std::move(start), known), pulse);
+  const int width = prepare(node, size);
+  while (frontier->take(width, *batch)) {
+    try_batch(node, size, *batch);
+    frontier->give_back(*batch);
+  }
+  return frontier->outcome();
+}
+
+Goal Solver::goal_for(const Node& node, Size size, Outcome start, double known) const {
+  // A sweep does not know how the floor divides between the sides, and leaves it in.
+  return {size, std::move(start), known, sweeps(size) ? node.floor : 0, false,
+          slack_per_weight * node.weight};
+}
+
+int Solver::prepare(const Node& node, Size size) { return sweeps(size) ? lanes_->prepare(node) : 1; }
+
+void Solver::try_batch(Node& node, Size size, Batch& batch) {
+  if (sweeps(size)) return try_lanes(node, size, batch.trials);
+  Trial& trial = batch.trials[0];
+  if (trial.chain->order->kind == Kind::multiway) return try_multiway(node, size, trial);
+  try_sides(node, size, trial, false);
+}
+
+void Solver::try_lanes(Node& node, Size size, std::vector<Trial>& trials) {
+  const bool exact = lanes_->solve(node, size.sized, trials, pulse);
+  // Cheapest first, so that few trials need a plan or a recount.
+  std::uint32_t unseen = 0;
+  for (std::size_t lane = 0; lane < trials.size(); ++lane) {
+    unseen |= std::uint32_t(trials[lane].bound() < trials[lane].limit) << lane;
+  }
+  for (double best = kInfeasible; unseen;) {
+    int lane = __builtin_ctz(unseen);
+    for (std::uint32_t rest = unseen; rest; rest &= rest - 1) {
+      if (trials[__builtin_ctz(rest)].bound() < trials[lane].bound()) lane = __builtin_ctz(rest);
+    }
+    unseen ^= 1u << lane;
+    Trial& trial = trials[lane];
+    if (trial.bound() > best + problem_.tie) return;
+    if (exact) {
+      trial.outcome = {trial.bound(), true, lanes_->plan_of(trial, lane)};
+    } else {
+      trial.first_before = trial.second_after = kInfeasible;
+      try_sides(node, size, trial, true);
+    }
+    if (trial.outcome.found) best = std::min(best, trial.outcome.cost);
+  }
+}
+
+void Solver::try_sides(Node& node, Size size, Trial& trial, bool with_floors) {
+  const auto first_node = splitter.side(node, trial.cut, true);
+  const auto second_node = splitter.side(node, trial.cut, false);
+  Side &first = trial.point.first, &second = trial.point.second;
+  const Size first_size = size.below(trial.chain->first_leaves);
+  const Size second_size = size.below(trial.chain->second_leaves);
+  // A little over, so that a side that fails rules its cut out despite rounding.
+  const double limit = trial.limit + problem_.tie / 4;
+  const auto solve_side = [&](Node& side, Size side_size, double budget, double known) {
+    const double floor = with_floors ? side.floor : 0;
+    Outcome outcome = solve(side, side_size, budget - floor, known - floor);
+    outcome.cost += floor;
+    return outcome;
+  };
+
+  Outcome one{0}, two{0};
+  if (!size.sized || std::min(trial.first_before, trial.second_after) < kInfeasible) {
+    one = solve_side(*first_node, first_size.relaxed(),
+                     limit - std::min(trial.second_after, second.any), first.any);
+    first.raise_any(one.cost);
+    two = solve_side(*second_node, second_size.relaxed(),
+                     limit - std::min(trial.first_before, first.any), second.any);
+    second.raise_any(two.cost);
+  }
+  if (size.sized) {
+    if (first_node->weight < problem_.min_weight) first.sized = kInfeasible;
+    if (second_node->weight < problem_.min_weight) second.sized = kInfeasible;
+    if (trial.bound() >= trial.limit) return;
+    one = solve_side(*first_node, first_size, limit - second.sized, first.sized);
+    first.raise_sized(one.cost);
+    two = solve_side(*second_node, second_size, limit - first.sized, second.sized);
+    second.raise_sized(two.cost);
+  }
+  if (one.found && two.found && one.cost + two.cost < trial.limit) {
+    trial.outcome = {one.cost + two.cost, true, make_plan(trial.cut, {one.plan, two.plan})};
+  }
+}
+
+void Solver::try_multiway(Node& node, Size size, Trial& trial) {
+  int branches = 0;
+  for_each_level(trial.chain->order->entries, node.size(), [&](auto, auto) { ++branches; });
+  if (branches > size.leaves || branches * problem_.penalty >= trial.limit) return;
+  const bool limited = size.leaves != kAnyLeaves;
+  const int most_leaves = limited ? size.leaves - branches + 1 : 1;
+  Options options(size.leaves, problem_.tie);
+  double spent = 0;
+  splitter.for_each_branch(node, trial.cut, [&](std::uint32_t branch, Node& child) {
+    const double budget = trial.limit - spent - --branches * problem_.penalty;
+    std::vector<Priced> subtrees;
+    for (int leaves = 1; leaves <= std::min<std::int64_t>(most_leaves, child.size()); ++leaves) {
+      const Outcome outcome = solve(child, size.below(limited ? leaves : kAnyLeaves), budget);
+      if (outcome.found) subtrees.push_back({outcome.cost, leaves, outcome.plan});
+    }
+    options.add(branch, subtrees);
+    spent = options.least_cost();
+  });
+  if (spent >= trial.limit) return;
+  trial.outcome = {spent, true, options.trees(trial.cut, splitter.branch_count(trial.cut)).back().plan};
+}
+
+Priced Solver::pruned(Node& node, const PlanPtr& plan, Size size) {
+  const Pulse running = std::exchange(pulse, Pulse());  // The best tree is due even after a stop.
+  Priced best = prunings(node, plan, size).back();
+  pulse = running;
+  return best;
+}
+
+std::vector<Priced> Solver::prunings(Node& node, PlanPtr plan, Size size) {
+  const Outcome leaf = leaf_within(node, size, kInfeasible);
+  if (!leaf.found) return {};
+  std::vector<Priced> choices{{leaf.cost, 1, nullptr}};
+  if (!plan || size.depth == 0) return choices;
+  if (plan == pending_stump()) {
+    plan = search(node, size.with_depth(1), leaf, 0).plan;
+    if (!plan) return choices;
+  }
+  Options options(size.leaves, problem_.tie);
+  int branches = 0;
+  splitter.for_each_branch(node, plan->cut, [&](std::uint32_t branch, Node& child) {
+    ++branches;
+    options.add(branch, prunings(child, plan->branches[branch], size.below(size.leaves)));
+  });
+  if (branches < 2) return choices;
+  for (Priced& tree : options.trees(plan->cut, plan->branches.size())) choices.push_back(tree);
+  keep_useful(choices, size.leaves, problem_.tie);
+  return choices;
+}
+
+}  // namespace leastloss

@@ -1,0 +1,48 @@
+// The exact search below one node, on one thread.
+#pragma once
+
+#include "frontier.hpp"
+#include "lane_trials.hpp"
+#include "options.hpp"
+
+namespace leastloss {
+
+class Solver {
+ public:
+  explicit Solver(const Problem& problem);
+
+  // The best tree if it costs less than `budget`. `known` is a lower bound. Throws `Stopped`.
+  Outcome solve(Node& node, Size size, double budget, double known = 0);
+
+  // The steps of `solve`, for callers that share one frontier between threads.
+  Size affordable(const Node& node, Size size, double budget) const;
+  bool branches(Size size) const { return size.depth > (problem_.loss.scans() ? 1 : 0); }
+  Outcome leaf_within(const Node& node, Size size, double budget);
+  Goal goal_for(const Node& node, Size size, Outcome start, double known) const;
+  int prepare(const Node& node, Size size);
+  void try_batch(Node& node, Size size, Batch& batch);
+
+  // The best tree that cutting branches off `plan` can give.
+  Priced pruned(Node& node, const PlanPtr& plan, Size size);
+
+  Splitter splitter;
+  Pulse pulse;
+  double slack_per_weight = 0;  // See `Goal::slack`.
+
+ private:
+  bool sweeps(Size size) const { return size.depth == 2 && lanes_; }
+  Outcome search(Node& node, Size size, Outcome start, double known);
+  Stump best_stump(Node& node, Size size, double budget);
+  void try_lanes(Node& node, Size size, std::vector<Trial>& trials);
+  void try_sides(Node& node, Size size, Trial& trial, bool with_floors);
+  void try_multiway(Node& node, Size size, Trial& trial);
+  std::vector<Priced> prunings(Node& node, PlanPtr plan, Size size);
+
+  const Problem& problem_;
+  std::unique_ptr<Scorer> scorer_;
+  std::unique_ptr<LaneTrials> lanes_;
+  Pool<Frontier> frontiers_;
+  Pool<Batch> batches_;
+};
+
+}  // namespace leastloss

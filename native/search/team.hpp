@@ -1,0 +1,153 @@
+// Threads that share one node's frontier. Unlike a solver, a team returns what it has when stopped.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <system_error>
+#include <utility>
+
+#include "solver.hpp"
+
+namespace leastloss {
+
+struct Verdict {
+  Outcome best;
+  double bound;  // On every tree of the size asked for. It never exceeds the budget.
+  bool finished;
+};
+
+class Team {
+ public:
+  // Hears the best cost and the lower bound as they change.
+  using Observer = std::function<void(double, double)>;
+
+  Team(const Problem& problem, int threads, Control& control)
+      : problem_(problem), threads_(threads), control_(control) {
+    hire(1);
+  }
+
+  Solver& lead() { return *solvers_[0]; }
+  bool stopped() const { return control_.stopped(); }
+
+  void set_slack(double per_weight) {
+    hire(threads_);
+    for (auto& solver : solvers_) solver->slack_per_weight = per_weight;
+  }
+
+  Verdict solve(Node& node, Size size, double budget, bool canonical = false, double known = 0,
+                Observer observer = nullptr) {
+    Outcome start{budget};
+    try {
+      const Outcome leaf = lead().leaf_within(node, size, budget);
+      if (leaf.found) start = leaf;
+      const Size reduced = lead().affordable(node, size, start.cost);
+      if (!lead().branches(reduced)) {
+        const Outcome outcome = lead().solve(node, reduced, budget);
+        return {outcome, std::min(outcome.cost, budget), true};
+      }
+      lead().splitter.sort(node, lead().pulse);
+      Goal goal = lead().goal_for(node, reduced, start, known);
+      goal.canonical = canonical;
+      frontier_.reset(problem_, node, goal, lead().pulse);
+      return run(node, reduced, std::move(observer));
+    } catch (const Stopped&) {
+      return {start, known, false};
+    }
+  }
+
+ private:
+  void hire(int count) {
+    while (int(solvers_.size()) < count) {
+      solvers_.push_back(std::make_unique<Solver>(problem_));
+      solvers_.back()->pulse = Pulse(&control_);
+    }
+  }
+
+  Verdict run(Node& node, Size size, Observer observer) {
+    // Starting a thread takes longer than a small search.
+    const double work = double(node.size()) * node.orders.size() * (size.depth > 2 ? 100 : 1);
+    const int count = work < 1e5 ? 1 : threads_;
+    hire(count);
+    batches_.assign(count, {});
+    busy_ = 0;
+    cut_short_ = false;
+    observer_ = std::move(observer);
+    std::vector<std::thread> helpers;
+    try {
+      for (int index = 1; index < count; ++index) helpers.emplace_back([&, index] { work_on(node, size, index); });
+    } catch (const std::system_error&) {
+      // Fewer threads give the same result.
+    }
+    work_on(node, size, 0);
+    for (std::thread& helper : helpers) helper.join();
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    return {frontier_.outcome(), frontier_.lower_bound(batches_), !cut_short_};
+  }
+
+  void work_on(Node& node, Size size, int index) {
+    Solver& solver = *solvers_[index];
+    Batch& batch = batches_[index];
+    try {
+      const int width = solver.prepare(node, size);
+      while (take(width, batch)) {
+        solver.try_batch(node, size, batch);
+        give_back(batch);
+      }
+    } catch (const Stopped&) {
+      abandon(nullptr);
+    } catch (...) {
+      abandon(std::current_exception());
+    }
+  }
+
+  bool take(int width, Batch& batch) {
+    std::unique_lock lock(mutex_);
+    while (!cut_short_) {
+      if (frontier_.take(width, batch)) return ++busy_;
+      if (busy_ == 0) break;
+      changed_.wait_for(lock, std::chrono::milliseconds(20));
+      lock.unlock();
+      if (control_.should_stop()) throw Stopped{};
+      lock.lock();
+    }
+    return false;
+  }
+
+  void give_back(Batch& batch) {
+    const std::lock_guard lock(mutex_);
+    frontier_.give_back(batch);
+    batch.parts.clear();
+    batch.trials.clear();
+    if (observer_ && ++returned_ % 16 == 0) {
+      observer_(frontier_.outcome().cost, frontier_.lower_bound(batches_));
+    }
+    --busy_;
+    changed_.notify_all();
+  }
+
+  // The thread's batch stays taken, and so stays in the lower bound.
+  void abandon(std::exception_ptr error) {
+    control_.stop();
+    const std::lock_guard lock(mutex_);
+    cut_short_ = true;
+    if (error) error_ = error;
+    changed_.notify_all();
+  }
+
+  const Problem& problem_;
+  const int threads_;
+  Control& control_;
+  std::vector<std::unique_ptr<Solver>> solvers_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Frontier frontier_;
+  std::vector<Batch> batches_;
+  Observer observer_;
+  std::exception_ptr error_;
+  int busy_ = 0;
+  unsigned returned_ = 0;
+  bool cut_short_ = false;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,49 @@
+// Root tests on their way to being solved.
+#pragma once
+
+#include "../node.hpp"
+#include "bounds.hpp"
+
+namespace leastloss {
+
+// The tests of one feature, under one division of the leaves between the two sides.
+struct Chain {
+  const Order* order;
+  int first_leaves, second_leaves;
+  const double* moved = nullptr;  // By position, where caps differ.
+  int subsets = -1;               // Index of what is known about them, for a feature of subsets.
+};
+
+struct Trial {
+  const Chain* chain;
+  Cut cut;
+  Point point;   // Comes with what is known, and goes back with what was proved.
+  double limit;  // Only a lower cost is wanted.
+  // The least cost of the first side among open cuts before this one, and of the second among
+  // those after. Solving a side beyond its strict need is of use only for pruning those.
+  double first_before = kInfeasible, second_after = kInfeasible;
+  std::uint32_t subset = 0;  // Over the levels present.
+  Outcome outcome{kInfeasible};
+
+  double bound() const { return point.first.sized + point.second.sized; }
+};
+
+// The open cuts between two points of a chain, or a chain's remaining unordered tests.
+struct Span {
+  double priority;
+  std::uint32_t chain, low, high;
+};
+
+struct Batch {
+  struct Part {
+    Span span;
+    double bound;
+    std::uint32_t first, last;  // Open positions.
+    std::uint32_t trial_count;
+  };
+
+  std::vector<Part> parts;
+  std::vector<Trial> trials;  // Part by part, in rising position.
+};
+
+}  // namespace leastloss

@@ -1,0 +1,197 @@
+// The best single test under any loss that has a tally.
+//
+// A target offers `Tally`, built from the target, with `clear()`, `add(row)` and `cost()`: the
+// least loss of one prediction for the rows added. `merge(other)` is optional, and faster.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "loss.hpp"
+
+namespace leastloss {
+
+template <class Tally>
+concept Mergeable = requires(Tally tally) { tally.merge(tally); };
+
+template <class Target>
+class TallyScorer final : public Scorer {
+  using Tally = typename Target::Tally;
+
+ public:
+  TallyScorer(const Target& target, const Table& table)
+      : weights_(table.weights.data()), tally_(target) {}
+
+  double leaf(std::span<const Row> rows) override {
+    tally_.clear();
+    for (Row row : rows) tally_.add(row);
+    return tally_.cost();
+  }
+
+  Stump stump(std::span<const Order> orders, std::uint32_t size, StumpRules rules,
+              Pulse& pulse) override {
+    rules_ = rules;
+    best_ = {rules.budget, {}};
+    for (const Order& order : orders) {
+      pulse.tick(2 * size);
+      if (order.kind == Kind::subsets) {
+        scan_subsets(order, size, pulse);
+      } else if (order.kind == Kind::multiway) {
+        scan_multiway(order, size);
+      } else {
+        scan_cuts(order, size);
+      }
+    }
+    return best_;
+  }
+
+ private:
+  struct Level {
+    std::uint32_t begin, end, bit;
+    double weight;
+  };
+
+  void offer(double cost, Cut cut) {
+    if (cost >= rules_.budget) return;
+    best_ = {cost, cut};
+    rules_.budget = cost - rules_.tie;
+  }
+
+  // Adding rows never lowers a leaf's cost, so each pass ends once one leaf is over budget.
+  void scan_cuts(const Order& order, std::uint32_t size) {
+    const Entry* entries = order.entries;
+    const double leaves = 2 * rules_.penalty, room = rules_.budget - leaves;
+    std::uint32_t first = 1, last = size - 1;
+    if (rules_.min_weight > 0) {
+      double weight = 0;
+      while (first < size && (weight += weights_[entries[first - 1].row]) < rules_.min_weight) {
+        ++first;
+      }
+      for (weight = 0; last > 0 && (weight += weights_[entries[last].row]) < rules_.min_weight;) {
+        --last;
+      }
+    }
+    Tally tally = std::move(tally_);  // A local, so that its sums can stay in registers.
+    double* after = costs_.reserve(size);
+    tally.clear();
+    for (std::uint32_t at = size - 1; at >= first; --at) {
+      tally.add(entries[at].row);
+      if (entries[at].rank == entries[at - 1].rank) continue;
+      if ((after[at] = tally.cost()) >= room) first = at + 1;
+    }
+    tally.clear();
+    for (std::uint32_t at = 1; at <= last && first <= last; ++at) {
+      tally.add(entries[at - 1].row);
+      if (entries[at].rank == entries[at - 1].rank) continue;
+      const double before = tally.cost();
+      if (before >= room) break;
+      if (at >= first) offer(before + after[at] + leaves, {order.feature, entries[at - 1].rank});
+    }
+    tally_ = std::move(tally);
+  }
+
+  void scan_subsets(const Order& order, std::uint32_t size, Pulse& pulse) {
+    if (partial_.empty()) {
+      partial_.assign(kMaxSubsetLevels + 1, tally_);
+      if (Mergeable<Tally>) by_level_.assign(kMaxSubsetLevels, tally_);
+    }
+    levels_.clear();
+    std::uint32_t present = 0, highest = 0;
+    for_each_level(order.entries, size, [&](std::uint32_t begin, std::uint32_t end) {
+      present |= highest = 1u << order.entries[begin].rank;
+      levels_.push_back({begin, end, highest, weight_of(order, begin, end)});
+    });
+    // Later levels are added more often, so the large ones go first.
+    std::sort(levels_.begin(), levels_.end(), [](const Level& a, const Level& b) {
+      return std::pair(b.end - b.begin, a.bit) < std::pair(a.end - a.begin, b.bit);
+    });
+    if constexpr (Mergeable<Tally>) {
+      for (std::size_t index = 0; index < levels_.size(); ++index) {
+        by_level_[index].clear();
+        add_rows(by_level_[index], order, levels_[index].begin, levels_[index].end);
+      }
+    }
+    double* costs = costs_.reserve(2 * highest);
+    partial_[0].clear();
+    cost_supersets(order, 0, 0, 0, 0.0, pulse);
+    const std::uint32_t free = present ^ highest;
+    for (std::uint32_t set = -free & free; set; set = (set - free) & free) {
+      offer(costs[set] + costs[present ^ set] + 2 * rules_.penalty, {order.feature, set});
+    }
+  }
+
+  void cost_supersets(const Order& order, std::size_t count, std::size_t next, std::uint32_t set,
+                      double weight, Pulse& pulse) {
+    for (std::size_t index = next; index < levels_.size(); ++index) {
+      const Level& level = levels_[index];
+      Tally& tally = partial_[count + 1] = partial_[count];
+      if constexpr (Mergeable<Tally>) {
+        tally.merge(by_level_[index]);
+      } else {
+        pulse.tick(level.end - level.begin);
+        add_rows(tally, order, level.begin, level.end);
+      }
+      const bool allowed = weight + level.weight >= rules_.min_weight;
+      costs_.data()[set | level.bit] = allowed ? tally.cost() : kInfeasible;
+      cost_supersets(order, count + 1, index + 1, set | level.bit, weight + level.weight, pulse);
+    }
+  }
+
+  void scan_multiway(const Order& order, std::uint32_t size) {
+    double cost = 0;
+    int leaves = 0;
+    for_each_level(order.entries, size, [&](std::uint32_t begin, std::uint32_t end) {
+      tally_.clear();
+      add_rows(tally_, order, begin, end);
+      cost += tally_.cost() + rules_.penalty;
+      if (++leaves > rules_.leaves || weight_of(order, begin, end) < rules_.min_weight) {
+        cost = kInfeasible;
+      }
+    });
+    offer(cost, {order.feature, 0});
+  }
+
+  static void add_rows(Tally& tally, const Order& order, std::uint32_t begin, std::uint32_t end) {
+    for (std::uint32_t at = begin; at < end; ++at) tally.add(order.entries[at].row);
+  }
+
+  double weight_of(const Order& order, std::uint32_t begin, std::uint32_t end) const {
+    double weight = 0;
+    if (rules_.min_weight > 0) {
+      for (std::uint32_t at = begin; at < end; ++at) weight += weights_[order.entries[at].row];
+    }
+    return weight;
+  }
+
+  const double* weights_;
+  Tally tally_;
+  std::vector<Tally> partial_, by_level_;
+  std::vector<Level> levels_;
+  Buffer<double> costs_;
+  StumpRules rules_{};
+  Stump best_{};
+};
+
+// A loss from its target. A target may also offer `sweeper(table, kernels)`.
+template <class Target>
+class TallyLoss final : public Loss {
+ public:
+  TallyLoss(const Table& table, Target target) : table_(table), target_(std::move(target)) {}
+
+  std::unique_ptr<Scorer> scorer() const override {
+    return std::make_unique<TallyScorer<Target>>(target_, table_);
+  }
+  std::unique_ptr<Sweeper> sweeper(const sweep::Kernels& kernels) const override {
+    if constexpr (requires { target_.sweeper(table_, kernels); }) {
+      return target_.sweeper(table_, kernels);
+    } else {
+      return nullptr;
+    }
+  }
+
+ private:
+  const Table& table_;
+  const Target target_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,198 @@
+// Feeds the kernels that count classes in integers.
+#pragma once
+
+#include "kernel_sweeper.hpp"
+
+namespace leastloss {
+
+struct Labels {
+  std::vector<std::uint16_t> of_row;
+  int classes;
+};
+
+// Amounts as whole multiples of a power of two. Rounding is down, which can only lower a cost.
+struct Units {
+  explicit Units(const std::vector<double>& amounts) : counts(amounts.size()) {
+    const double total = std::accumulate(amounts.begin(), amounts.end(), 0.0);
+    if (total > 0 && (total >= 1 << 30 || !all_whole(amounts))) {
+      unit = std::ldexp(1.0, std::ilogb(total) - 29);
+    }
+    for (std::size_t row = 0; row < amounts.size(); ++row) {
+      counts[row] = static_cast<std::int32_t>(amounts[row] / unit);
+      exact &= counts[row] * unit == amounts[row];
+    }
+  }
+
+  std::int64_t total(const Node& node) const {
+    std::int64_t sum = 0;
+    for (Row row : node.rows) sum += counts[row];
+    return sum;
+  }
+
+  std::vector<std::int32_t> counts;
+  double unit = 1;
+  bool exact = true;
+};
+
+class CountingSweeper : public KernelSweeper {
+ protected:
+  using KernelSweeper::KernelSweeper;
+  static constexpr std::int64_t kMost16 = 32767;
+
+  void set_amount(Row row, std::int32_t amount, bool narrow) {
+    cells_[row].amount = narrow ? std::uint16_t(amount) * 0x10001u : std::uint32_t(amount);
+  }
+
+  void run_in_units(const std::vector<sweep::Column>& columns, double min_weight, double cost_unit,
+                    double weight_unit, sweep::Scores& scores, Pulse& pulse) {
+    job_.min_weight = std::ceil(min_weight / weight_unit);
+    run(columns, scores, pulse);
+    if (cost_unit == 1 && weight_unit == 1) return;
+    for (int side : {0, 1}) {
+      for (int lane = 0; lane < kernel_.lanes; ++lane) {
+        scores.leaf[side][lane] *= cost_unit;
+        scores.stump[side][lane] *= cost_unit;
+        scores.weight[side][lane] *= weight_unit;
+      }
+    }
+  }
+};
+
+class TwoClassSweeper final : public CountingSweeper {
+ public:
+  // The costs are those of missing a row of class 0 and of class 1.
+  TwoClassSweeper(const Table& table, const Labels& labels, double cost0, double cost1,
+                  const sweep::Kernels& kernels)
+      : CountingSweeper(table),
+        labels_(labels),
+        kernels_(kernels),
+        sizes_(table.weights),
+        amounts_([&] {
+          std::vector<double> amounts = table.weights;
+          for (Row row = 0; row < table.size(); ++row) {
+            amounts[row] *= labels.of_row[row] ? cost1 : cost0;
+          }
+          return amounts;
+        }()) {
+    exact = amounts_.exact;
+    counts_sizes = sizes_.exact;
+    job_.sizes = sizes_.counts.data();
+  }
+
+  int prepare(const Node& node) override {
+    take_columns(node);
+    const bool narrow = amounts_.total(node) <= kMost16 && sizes_.total(node) <= kMost16;
+    for (Row row : node.rows) {
+      set_amount(row, (2 * labels_.of_row[row] - 1) * amounts_.counts[row], narrow);
+    }
+    kernel_ = narrow ? kernels_.two_classes16 : kernels_.two_classes32;
+    return kernel_.lanes;
+  }
+
+  void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) override {
+    run_in_units(columns_, min_weight, amounts_.unit, sizes_.unit, scores, pulse);
+  }
+
+ private:
+  const Labels& labels_;
+  const sweep::Kernels& kernels_;
+  const Units sizes_, amounts_;
+};
+
+// For losses that are concave in the class counts. The best cut then never lies between rows of
+// one class (Fayyad and Irani, 1992), unless a minimum leaf weight forces it there.
+class RunSweeper final : public CountingSweeper {
+ public:
+  RunSweeper(const Table& table, const Labels& labels, sweep::Kernel narrow, sweep::Kernel wide)
+      : CountingSweeper(table),
+        labels_(labels),
+        narrow_(narrow),
+        wide_(wide),
+        weights_(table.weights) {
+    exact = counts_sizes = weights_.exact;
+    job_.classes = labels.classes;
+  }
+
+  // With a kernel that gives lower bounds.
+  RunSweeper(const Table& table, const Labels& labels, sweep::Kernel wide, double smoothing)
+      : RunSweeper(table, labels, sweep::Kernel{}, wide) {
+    exact = false;
+    job_.smoothing = smoothing / weights_.unit;
+  }
+
+  int prepare(const Node& node) override {
+    take_columns(node);
+    const bool narrow = narrow_.run && weights_.total(node) <= kMost16;
+    for (Row row : node.rows) set_amount(row, weights_.counts[row], narrow);
+    kernel_ = narrow ? narrow_ : wide_;
+    job_.scratch = scratch_.reserve(sweep::kScratchVectorsPerRun * (node.size() + 1));
+    merged_.columns.clear();
+    every_cut_.columns.clear();
+    return kernel_.lanes;
+  }
+
+  void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) override {
+    Layout& layout = min_weight > 0 ? every_cut_ : merged_;
+    if (layout.columns.empty()) lay_out(layout, min_weight == 0, pulse);
+    run_in_units(layout.columns, min_weight, weights_.unit, weights_.unit, scores, pulse);
+  }
+
+ private:
+  struct Layout {
+    std::vector<sweep::Column> columns;
+    Buffer<sweep::Run> runs;
+    Buffer<std::uint8_t> ends;
+  };
+
+  void lay_out(Layout& layout, bool merge, Pulse& pulse) {
+    sweep::Run* runs = layout.runs.reserve(columns_.size() * (job_.size + 1));
+    std::uint8_t* ends = layout.ends.reserve(columns_.size() * job_.size);
+    std::vector<sweep::Column> columns = columns_;
+    for (sweep::Column& column : columns) {
+      pulse.tick(job_.size);
+      *runs++ = {};
+      column.runs = runs;
+      column.run_ends = ends;
+      column.run_count = find_runs(column.entries, merge && !column.subsets, runs, ends);
+      runs += column.run_count;
+      ends += job_.size;
+    }
+    layout.columns = std::move(columns);
+  }
+
+  // Written without branches, which labels would make unpredictable.
+  std::uint32_t find_runs(const Entry* entries, bool merge, sweep::Run* runs, std::uint8_t* ends) {
+    const std::uint16_t* labels = labels_.of_row.data();
+    const std::int32_t* weights = weights_.counts.data();
+    const std::uint32_t last = job_.size - 1;
+    // First `ends` holds: bit 0, a new rank follows; bit 1, a new class; bit 2, the rows of the
+    // rank that follows are of several classes.
+    unsigned mixed = 0;
+    for (std::uint32_t at = last; at > 0; --at) {
+      const unsigned new_rank = entries[at].rank != entries[at - 1].rank;
+      const unsigned new_label = labels[entries[at].row] != labels[entries[at - 1].row];
+      ends[at - 1] = new_rank | new_label << 1 | mixed << 2;
+      mixed = (mixed | new_label) & ~new_rank;
+    }
+    ends[last] = 2;
+    mixed = 0;
+    std::uint32_t count = 0;
+    std::int32_t weight = 0;
+    for (std::uint32_t at = 0; at <= last; ++at) {
+      const unsigned flags = ends[at], new_rank = flags & 1, new_label = flags >> 1 & 1;
+      const Row row = entries[at].row;
+      runs[count] = {at + 1, weight += weights[row], labels[row], std::int16_t(-int(new_rank))};
+      count += ends[at] = new_label | (new_rank & (mixed | flags >> 2 | !merge));
+      mixed = (mixed | new_label) & ~new_rank;
+    }
+    return count;
+  }
+
+  const Labels& labels_;
+  const sweep::Kernel narrow_, wide_;
+  const Units weights_;
+  Layout merged_, every_cut_;
+  Buffer<sweep::Block> scratch_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,118 @@
+// Log loss in single precision. The scores are lower bounds: the greatest possible error is taken
+// off, and the search recounts the few tests that still look best.
+#pragma once
+
+#include "class_counts.hpp"
+
+namespace leastloss::sweep {
+namespace {
+
+using Floats = Vector<float>;
+using Whole = Vector<std::int32_t>;
+
+// x log x for x >= 0. The polynomial is within 1.2e-5 of log(1 + m) for m from 0 to 1.
+inline Floats x_log_x(Floats x) {
+  const Whole bits = (Whole)x;
+  const Floats exponent = __builtin_convertvector((bits >> 23) - 127, Floats);
+  const Floats m = (Floats)((bits & 0x7fffff) | 0x3f800000) - 1.0f;
+  const Floats log = 9.9750323e-6f + m * (0.99923551f + m * (-0.49023071f + m * (0.28527269f + m * (-0.13158183f + m * 0.030449005f))));
+  return x * (exponent * 0.69314718f + log);
+}
+
+class Information {
+ public:
+  static void run(const Job& job, Scores& scores) {
+    Information sweep(job);
+    for (std::size_t index = 0; index < job.column_count; ++index) {
+      const RunCounts<std::int32_t> runs(job, job.columns[index]);
+      if (index == 0) sweep.total_ = runs.total(job.classes);
+      if (job.columns[index].subsets) {
+        runs.for_each_subset(job.classes, [&](const auto& counts) { sweep.note(counts); });
+      } else {
+        sweep.cuts(runs);
+      }
+    }
+    sweep.finish(scores);
+  }
+
+ private:
+  explicit Information(const Job& job)
+      : classes_(job.classes),
+        smoothing_(job.smoothing),
+        min_weight_(all<std::int32_t>(job.min_weight)) {}
+
+  // The terms of one count, for both leaves of a stump.
+  static Floats terms(Whole inside, Whole total, float added) {
+    return x_log_x(__builtin_convertvector(inside, Floats) + added) +
+           x_log_x(__builtin_convertvector(total - inside, Floats) + added);
+  }
+
+  void keep(int side, Whole weight, Floats class_terms) {
+    const Floats cost = terms(weight, total_.weight[side], smoothing_ * classes_) - class_terms;
+    const Whole allowed = leaves_enough<Whole>(weight, total_.weight[side], min_weight_);
+    best_[side] = allowed ? least<Floats>(best_[side], cost) : best_[side];
+  }
+
+  void note(const Counts<std::int32_t>& counts) {
+    for (int side = 0; side < 2; ++side) {
+      Floats sum{};
+      for (int label = 0; label < classes_; ++label) {
+        sum += terms(counts.of[side][label], total_.of[side][label], smoothing_);
+      }
+      keep(side, counts.weight[side], sum);
+    }
+  }
+
+  void cuts(const RunCounts<std::int32_t>& runs) {
+    Counts<std::int32_t> counts;
+    counts.clear(classes_);
+    Floats known[2][kMaxEntropyClasses];
+    for (int side = 0; side < 2; ++side) {
+      for (int label = 0; label < classes_; ++label) {
+        known[side][label] = terms(Whole{}, total_.of[side][label], smoothing_);
+      }
+    }
+    for (std::uint32_t index = 0; index + 1 < runs.count; ++index) {
+      runs.add_to(counts, index);
+      const int changed = runs.runs[index].label;
+      for (int side = 0; side < 2; ++side) {
+        known[side][changed] = terms(counts.of[side][changed], total_.of[side][changed], smoothing_);
+        if (!runs.runs[index].cut_after) continue;
+        Floats sum = known[side][0];
+        for (int label = 1; label < classes_; ++label) sum += known[side][label];
+        keep(side, counts.weight[side], sum);
+      }
+    }
+  }
+
+  void finish(Scores& scores) const {
+    const double added = double(smoothing_) * classes_;
+    const double empty = added > 0 ? added * __builtin_log(classes_) : 0;
+    for (int side = 0; side < 2; ++side) {
+      const Floats weight = __builtin_convertvector(total_.weight[side], Floats);
+      Floats leaf = x_log_x(weight + smoothing_ * classes_);
+      for (int label = 0; label < classes_; ++label) {
+        leaf -= x_log_x(__builtin_convertvector(total_.of[side][label], Floats) + smoothing_);
+      }
+      // The terms' arguments sum to twice `mass`. Each logarithm is off by the polynomial's error,
+      // and each term and partial sum by a rounding of 6e-8 of its size.
+      const Floats mass = weight + float(2 * added + 1);
+      const Floats error = 3e-5f * mass + 2.4e-7f * (classes_ + 8) * (x_log_x(mass) + mass);
+      for (int lane = 0; lane < kLanes<float>; ++lane) {
+        const double alone = most(0.0, leaf[lane] - empty - error[lane]);
+        scores.leaf[side][lane] = alone;
+        scores.stump[side][lane] = least(alone, most(0.0, best_[side][lane] - 2 * empty - error[lane]));
+        scores.weight[side][lane] = total_.weight[side][lane];
+      }
+    }
+  }
+
+  const int classes_;
+  const float smoothing_;
+  const Whole min_weight_;
+  Counts<std::int32_t> total_;
+  Floats best_[2] = {all<float>(1e38f), all<float>(1e38f)};
+};
+
+}  // namespace
+}  // namespace leastloss::sweep

@@ -1,0 +1,76 @@
+// What passes between the search and the vector kernels. Plain data only: the kernels are
+// compiled once per instruction set, and must share no inline function with other code.
+#pragma once
+
+#include <cstddef>
+
+#include "../entry.hpp"
+
+namespace leastloss::sweep {
+
+inline constexpr int kMaxLanes = 32;
+inline constexpr int kMaxClasses = 64;
+inline constexpr int kMaxEntropyClasses = 16;
+inline constexpr std::size_t kScratchVectorsPerRun = 3;
+
+struct alignas(64) Block {
+  char bytes[64];
+};
+
+// What a kernel reads of one row.
+struct Cell {
+  std::uint32_t mask;
+  std::uint32_t amount;  // For 16-bit lanes, in both halves: 32 bits broadcast faster.
+};
+
+// Consecutive rows of one class, with no cut among them that could be the best.
+struct Run {
+  std::uint32_t end;
+  std::int32_t weight_so_far;
+  std::uint16_t label;
+  std::int16_t cut_after;  // All bits set where a cut may follow.
+};
+
+struct Moments {
+  double weight, sum;
+};
+
+struct Column {
+  const Entry* entries;
+  bool subsets;
+  const Run* runs = nullptr;
+  std::uint32_t run_count = 0;
+  const std::uint8_t* run_ends = nullptr;  // By entry: 1 where a run ends.
+};
+
+struct Job {
+  const Column* columns;
+  std::size_t column_count;
+  std::uint32_t size;
+  const Cell* cells;
+  const std::int32_t* sizes;  // Two classes: row weights, apart from what mistakes cost.
+  const Moments* moments;     // Squares.
+  int classes;
+  double smoothing;
+  double min_weight;
+  Block* scratch;
+};
+
+// By side (0 passes the test) and lane. A stump that is no better than the leaf costs the same.
+struct Scores {
+  double leaf[2][kMaxLanes];
+  double stump[2][kMaxLanes];
+  double weight[2][kMaxLanes];
+};
+
+struct Kernel {
+  void (*run)(const Job&, Scores&);
+  int lanes;
+};
+
+struct Kernels {
+  const char* name;
+  Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares;
+};
+
+}  // namespace leastloss::sweep

@@ -1,0 +1,57 @@
+// What all sweepers share: a node's columns, and running a kernel over them.
+#pragma once
+
+#include <cmath>
+
+#include "../loss.hpp"
+
+namespace leastloss {
+
+inline bool all_whole(const std::vector<double>& values) {
+  return std::all_of(values.begin(), values.end(),
+                     [](double value) { return value < 1e15 && value == double(std::int64_t(value)); });
+}
+
+class KernelSweeper : public Sweeper {
+ public:
+  sweep::Cell* cells() override { return cells_.data(); }
+
+ protected:
+  explicit KernelSweeper(const Table& table) : cells_(table.size()) { job_.cells = cells_.data(); }
+
+  void take_columns(const Node& node) {
+    job_.size = node.size();
+    columns_.clear();
+    for (const Order& order : node.orders) {
+      columns_.push_back({order.entries, order.kind == Kind::subsets});
+    }
+  }
+
+  // Large nodes go a few columns at a time, so that a deadline is noticed.
+  void run(const std::vector<sweep::Column>& columns, sweep::Scores& scores, Pulse& pulse) {
+    const std::size_t step = std::max<std::size_t>(1, (1 << 22) / (job_.size + 4096));
+    for (std::size_t first = 0; first < columns.size(); first += step) {
+      job_.columns = &columns[first];
+      job_.column_count = std::min(step, columns.size() - first);
+      pulse.tick(job_.size * job_.column_count);
+      if (first == 0) {
+        kernel_.run(job_, scores);
+        continue;
+      }
+      sweep::Scores more;
+      kernel_.run(job_, more);
+      for (int side : {0, 1}) {
+        for (int lane = 0; lane < kernel_.lanes; ++lane) {
+          scores.stump[side][lane] = std::min(scores.stump[side][lane], more.stump[side][lane]);
+        }
+      }
+    }
+  }
+
+  std::vector<sweep::Cell> cells_;
+  std::vector<sweep::Column> columns_;
+  sweep::Job job_{};
+  sweep::Kernel kernel_{};
+};
+
+}  // namespace leastloss

@@ -1,0 +1,122 @@
+// Two classes. Rows of one add their amount to a running sum and rows of the other subtract it,
+// so the sum's extremes mark the best stumps.
+#pragma once
+
+#include "lanes.hpp"
+
+namespace leastloss::sweep {
+namespace {
+
+template <class T, bool Sized>
+class TwoClasses {
+  using V = Vector<T>;
+
+  struct Sums {
+    V balance[2] = {}, weight[2] = {};
+
+    void add(const Job& job, Row row) {
+      const Cell& cell = job.cells[row];
+      share(cell.mask, amount_of<T>(cell), balance);
+      if (Sized) share(cell.mask, all<T>(job.sizes[row]), weight);
+    }
+  };
+
+  struct Extremes {
+    V high[2] = {}, low[2] = {};
+  };
+
+ public:
+  static void run(const Job& job, Scores& scores) {
+    Sums total;
+    V amounts[2] = {};
+    for (std::uint32_t at = 0; at < job.size; ++at) {
+      const Row row = job.columns[0].entries[at].row;
+      total.add(job, row);
+      const V amount = amount_of<T>(job.cells[row]);
+      share(job.cells[row].mask, most<V>(amount, -amount), amounts);
+    }
+    Extremes best;
+    for (std::size_t index = 0; index < job.column_count; ++index) {
+      const Column& column = job.columns[index];
+      best = column.subsets ? subsets(job, column, total, best) : cuts(job, column, total, best);
+    }
+    for (int side = 0; side < 2; ++side) {
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        const double plus = (double(amounts[side][lane]) + total.balance[side][lane]) / 2;
+        const double minus = amounts[side][lane] - plus;
+        scores.leaf[side][lane] = least(plus, minus);
+        scores.stump[side][lane] = least(plus - best.high[side][lane], minus + best.low[side][lane]);
+        scores.weight[side][lane] = total.weight[side][lane];
+      }
+    }
+  }
+
+ private:
+  static void share(std::uint32_t mask, V amount, V (&sides)[2]) {
+    const V passing = where<T>(mask, amount);
+    sides[0] += passing;
+    sides[1] += amount - passing;
+  }
+
+  static void note(const Sums& sums, const Sums& total, V min_weight, Extremes& best) {
+    for (int side = 0; side < 2; ++side) {
+      V balance = sums.balance[side];
+      if (Sized) balance &= leaves_enough<V>(sums.weight[side], total.weight[side], min_weight);
+      best.high[side] = most<V>(best.high[side], balance);
+      best.low[side] = least<V>(best.low[side], balance);
+    }
+  }
+
+  static Extremes cuts(const Job job, const Column& column, const Sums total, Extremes best) {
+    const V min_weight = all<T>(job.min_weight);
+    const Entry* entries = column.entries;
+    Sums sums;
+    for (std::uint32_t at = 0; at + 1 < job.size; ++at) {
+      sums.add(job, entries[at].row);
+      if (entries[at].rank != entries[at + 1].rank) note(sums, total, min_weight, best);
+    }
+    return best;
+  }
+
+  static Extremes subsets(const Job job, const Column& column, const Sums total, Extremes best) {
+    Sums levels[kMaxSubsetLevels];
+    int count = 0;
+    for (std::uint32_t at = 0; at < job.size;) {
+      Sums sums;
+      const std::uint32_t rank = column.entries[at].rank;
+      for (; at < job.size && column.entries[at].rank == rank; ++at) {
+        sums.add(job, column.entries[at].row);
+      }
+      levels[count++] = sums;
+    }
+    const V min_weight = all<T>(job.min_weight);
+    Sums sums;
+    if (Sized) {
+      walk_subsets(count, [&](int level, bool joins) {
+        const V sign = all<T>(joins ? 1 : -1);
+        for (int side = 0; side < 2; ++side) {
+          sums.balance[side] += sign * levels[level].balance[side];
+          sums.weight[side] += sign * levels[level].weight[side];
+        }
+        note(sums, total, min_weight, best);
+      });
+      return best;
+    }
+    // Each level simply joins the leaf of its own majority.
+    for (int level = 0; level < count; ++level) {
+      for (int side = 0; side < 2; ++side) {
+        sums.balance[side] += most<V>(levels[level].balance[side], V{});
+      }
+    }
+    note(sums, total, min_weight, best);
+    return best;
+  }
+};
+
+template <class T>
+void two_classes(const Job& job, Scores& scores) {
+  (job.min_weight > 0 ? TwoClasses<T, true>::run : TwoClasses<T, false>::run)(job, scores);
+}
+
+}  // namespace
+}  // namespace leastloss::sweep

@@ -1,0 +1,88 @@
+// The training rows as the search sees them: a rank per row and feature, and a weight per row.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+#include "entry.hpp"
+
+namespace leastloss {
+
+enum class Kind : std::uint8_t {
+  ordered,
+  // A second order of a column, with its missing values as rank 0. It adds nothing without them.
+  missing_first,
+  subsets,
+  multiway,
+};
+
+struct Feature {
+  Kind kind;
+  std::uint32_t levels;
+  const std::uint32_t* ranks;
+};
+
+// Grows without filling, because these arrays are large and always overwritten.
+template <class T>
+class Buffer {
+ public:
+  T* reserve(std::size_t size) {
+    if (size > capacity_) {
+      data_.reset();
+      capacity_ = 0;
+      data_.reset(new T[size]);
+      capacity_ = size;
+    }
+    return data_.get();
+  }
+  T* data() const { return data_.get(); }
+
+ private:
+  std::unique_ptr<T[]> data_;
+  std::size_t capacity_ = 0;
+};
+
+class Table {
+ public:
+  Table(std::vector<Feature> features_, std::vector<double> weights_)
+      : features(std::move(features_)), weights(std::move(weights_)) {
+    if (weights.empty() || weights.size() >= (1u << 31)) throw std::invalid_argument("row count");
+    Entry* entries = entries_.reserve(features.size() * size());
+    for (const Feature& feature : features) {
+      sort(feature, entries);
+      entries += size();
+      has_multiway |= feature.kind == Kind::multiway;
+    }
+  }
+
+  std::size_t size() const { return weights.size(); }
+  const Entry* sorted(std::size_t feature) const { return entries_.data() + feature * size(); }
+
+  const std::vector<Feature> features;
+  const std::vector<double> weights;
+  bool has_multiway = false;
+
+ private:
+  void sort(const Feature& feature, Entry* entries) const {
+    if (feature.kind == Kind::subsets && feature.levels > kMaxSubsetLevels) {
+      throw std::invalid_argument("too many levels for a search of all subsets");
+    }
+    std::vector<std::uint32_t> starts(std::size_t{feature.levels} + 1);
+    for (Row row = 0; row < size(); ++row) {
+      if (feature.ranks[row] >= feature.levels) throw std::invalid_argument("rank out of range");
+      ++starts[feature.ranks[row] + 1];
+    }
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (Row row = 0; row < size(); ++row) {
+      entries[starts[feature.ranks[row]]++] = {row, feature.ranks[row]};
+    }
+  }
+
+  Buffer<Entry> entries_;
+};
+
+}  // namespace leastloss

@@ -1,0 +1,15 @@
+"""Small models that people can read, with proof of how close to the best possible they are."""
+
+from leastloss._certificate import Certificate
+from leastloss._classes.constant import Constant
+from leastloss._classes.lookup import Lookup
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.schema import Ordinal
+from leastloss._data.table import File
+from leastloss._errors import InputError, Interrupted, LeastLossError
+from leastloss._fitting import fit
+from leastloss._losses import Costs, Loss, Quantile
+from leastloss._model.model import Model, load
+from leastloss._optimizers import Exact, Gradient, Greedy, Local
+
+__version__ = "0.1.0"

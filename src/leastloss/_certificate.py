@@ -1,0 +1,75 @@
+"""What a fit proved."""
+
+from dataclasses import dataclass
+
+from leastloss._budget import StopReason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Certificate:
+    """A model's training loss, and a lower bound for every model in `scope`.
+
+    Attributes:
+        loss_name: The loss that the other fields measure.
+        loss: Its weighted mean over the training rows; the maximum for worst_case.
+        total_loss: Its weighted sum, or that maximum.
+        penalty: What the model's size, coefficients or smoothing add.
+        objective: `loss + penalty`.
+        lower_bound: No model in `scope` has a lower objective. 0 where nothing is proved.
+        gap: `objective - lower_bound`.
+        tolerance: The gap that floating-point rounding can account for.
+        optimal: Whether the gap is within the tolerance.
+        stopped_by: "proof", "finished" (with no proof), "time_limit" or "interrupt".
+        scope: The set of models that the bound covers, in words.
+        proved_depth: For an unfinished tree search: no tree this deep or less is better.
+    """
+
+    loss_name: str
+    loss: float
+    total_loss: float
+    penalty: float
+    objective: float
+    lower_bound: float
+    gap: float
+    tolerance: float
+    optimal: bool
+    stopped_by: StopReason
+    scope: str
+    proved_depth: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """What an optimizer says of its search. It has no say in the model's own loss."""
+
+    scope: str
+    lower_bound: float = 0.0
+    tolerance: float = 0.0
+    penalty: float = 0.0
+    by_formula: bool = False  # The model is the best by construction, whatever its loss.
+    stopped_by: StopReason = "finished"
+    proved_depth: int | None = None
+
+
+def certify(claim: Claim, loss_name: str, loss: float, total_loss: float) -> Certificate:
+    """Join a claim to the loss that was recounted from the model's predictions."""
+    objective = loss + claim.penalty
+    lower_bound = max(0.0, objective - claim.tolerance / 2 if claim.by_formula else claim.lower_bound)
+    if not lower_bound <= objective + claim.tolerance:
+        lower_bound = 0.0  # The model itself refutes the bound, so nothing is proved.
+    lower_bound = min(lower_bound, objective)
+    optimal = objective - lower_bound <= claim.tolerance
+    return Certificate(
+        loss_name=loss_name,
+        loss=loss,
+        total_loss=total_loss,
+        penalty=claim.penalty,
+        objective=objective,
+        lower_bound=float(lower_bound),
+        gap=float(objective - lower_bound),
+        tolerance=float(claim.tolerance),
+        optimal=bool(optimal),
+        stopped_by="proof" if optimal and claim.stopped_by == "finished" else claim.stopped_by,
+        scope=claim.scope,
+        proved_depth=None if optimal else claim.proved_depth,
+    )

@@ -1,0 +1,97 @@
+"""From the native search's plan to a tree in the user's own values."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.tree.fitted import STAY, FittedTree, Node, Test, rows_by_branch
+from leastloss._classes.tree.ranking import Feature
+from leastloss._classes.tree.thresholds import between_moments, between_numbers
+from leastloss._data.dataset import Dataset
+from leastloss._data.schema import Column
+from leastloss._losses.base import Criterion, Smoothing
+from leastloss._native import Kind
+
+# None for a leaf, else the feature, the key of its cut, and a plan for each branch.
+Plan: TypeAlias = tuple[int, int, list["Plan"]] | None
+
+_HISTOGRAM_STEPS = 24
+
+
+def branches_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> list[tuple[Plan, Ints]]:
+    """Those that have rows."""
+    if plan is None:
+        return []
+    feature, key, below = plan
+    parts = rows_by_branch(rows, features[feature].branches(key, rows), len(below))
+    return [(subplan, part) for subplan, part in zip(below, parts, strict=True) if len(part)]
+
+
+def leaves_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> Iterator[Ints]:
+    if plan is None:
+        yield rows
+    for subplan, part in branches_of(plan, features, rows):
+        yield from leaves_of(subplan, features, part)
+
+
+def build_tree(
+    plan: Plan, features: Sequence[Feature], data: Dataset, loss: Criterion, smoothing: Sequence[Smoothing]
+) -> FittedTree:
+    nodes: list[Node] = []
+
+    def add(plan: Plan, rows: Ints) -> int:
+        index, weights = len(nodes), data.weights[rows]
+        estimates = tuple(
+            loss.best(target.take(rows), weights, pseudo) for target, pseudo in zip(data.targets, smoothing, strict=True)
+        )
+        nodes.append(Node(len(rows), float(weights.sum()), estimates))
+        if plan is not None:
+            feature = features[plan[0]]
+            column, values = data.measured_schema.features[feature.column], data.features[feature.column]
+            branches = branches_of(plan, features, rows)
+            parts = [values[part] for _, part in branches]
+            if np.isnan(parts[0][0]) and np.isnan(parts[0]).all():  # "Is missing" comes second.
+                branches, parts = [*branches[1:], branches[0]], [*parts[1:], parts[0]]
+            children = tuple(add(*branch) for branch in branches)
+            heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
+            test = _test(feature, column, parts, heavier)
+            nodes[index] = replace(nodes[index], test=test, children=children, histogram=_histogram(column, values[rows], weights))
+        return index
+
+    add(plan, np.arange(len(data)))
+    return FittedTree(tuple(nodes))
+
+
+def _test(feature: Feature, column: Column, parts: list[Floats], heavier: int) -> Test:
+    other = STAY if feature.kind is Kind.MULTIWAY else heavier
+    missing, saw_missing = other, False
+    if column.missing:
+        for branch, values in enumerate(parts):
+            if (absent := np.isnan(values)).any():
+                missing, saw_missing, parts[branch] = branch, True, values[~absent]
+    if column.has_levels:
+        groups = [np.flatnonzero(np.bincount(values.astype(np.intp))).tolist() for values in parts]
+        if column.kind == "ordinal":
+            cut = (groups[0][-1] + groups[1][0] + 1) // 2 if groups[1] else len(column.levels)
+            groups = [list(range(cut)), list(range(cut, len(column.levels)))]
+        if other != STAY and not groups[1]:
+            other = 0  # The test asks only whether there is a value.
+        return Test(feature.column, missing, saw_missing, groups=tuple(map(tuple, groups)), other=other)
+    if len(parts[1]) == 0:
+        return Test(feature.column, missing, saw_missing)
+    between = between_moments if column.kind == "date" else between_numbers
+    return Test(feature.column, missing, saw_missing, between(float(parts[0].max()), float(parts[1].min())))
+
+
+def _histogram(column: Column, values: Floats, weights: Floats) -> tuple[float, ...]:
+    """For pictures: by level, or over equal steps of the column's training range."""
+    assert column.low is not None and column.high is not None
+    steps = len(column.levels) or _HISTOGRAM_STEPS
+    if steps > _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
+        return ()
+    if not column.has_levels:
+        values = np.minimum((values / 2 - column.low / 2) / (column.high / 2 - column.low / 2) * steps, steps - 1)
+    return tuple(np.bincount(np.fmin(values, steps).astype(np.intp), weights, steps + 1)[:steps].tolist())

@@ -1,0 +1,133 @@
+"""The calls into the native search."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from leastloss import _limits, _native
+from leastloss._arrays import Floats
+from leastloss._classes.common import Task
+from leastloss._classes.tree.building import Plan
+from leastloss._classes.tree.ranking import Feature
+from leastloss._classes.tree.rows import SearchRows
+from leastloss._classes.tree.spec import Tree
+from leastloss._errors import unknown
+from leastloss._losses.base import NO_SMOOTHING
+from leastloss._optimizers import Exact, Local
+
+# Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
+TIE_BREAK = 2.0**-40
+# Tests switch shortcuts off here: "monotone", "similarity", "sweeps", "cache", "floors".
+switched_off: tuple[str, ...] = ()
+
+
+class Found(NamedTuple):
+    plan: Plan
+    cost: float
+    leaves: int
+    bound: float
+    proved_depth: int
+    finished: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """In the units of the certificate."""
+
+    plan: Plan
+    bound: float = 0.0
+    tolerance: float = 0.0
+    finished: bool = False
+    proved_depth: int | None = None
+
+
+def instruction_set() -> str:
+    available = _native.instruction_sets()
+    chosen = os.environ.get("LEASTLOSS_INSTRUCTION_SET", available[0])
+    if chosen not in available:
+        raise unknown("instruction set here called", chosen, available)
+    return chosen
+
+
+def min_weight_of(spec: Tree) -> float:
+    # 1 is no limit even under small weights. The margin allows for rounding in their sums.
+    return spec.min_leaf_rows * (1 - 1e-11) if spec.min_leaf_rows > 1 else 0.0
+
+
+@dataclass(frozen=True)
+class Engine:
+    spec: Tree
+    task: Task
+    features: list[Feature]
+    rows: SearchRows
+
+    @property
+    def depth(self) -> int:
+        return _limits.MAX_DEPTH if self.spec.max_depth is None else self.spec.max_depth
+
+    @property
+    def leaves(self) -> int:
+        return self.spec.max_leaves or _native.ANY_LEAVES
+
+    @property
+    def most_leaves(self) -> int:
+        by_depth = math.inf if self.spec.splits == "multiway" else 2**self.depth
+        return int(min(self.leaves, by_depth, len(self.rows.weights)))
+
+    @property
+    def proves(self) -> bool:
+        return isinstance(self.task.optimizer, Exact)
+
+    def greedy_plan(self, careful: bool = False, shrink: float = 1.0) -> tuple[Plan, bool]:
+        """Unpruned, and whether there was time to finish it. `shrink` narrows what counts as a tie."""
+        budget = self.task.budget.with_grace()
+        impurity = self.task.loss.impurity().native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
+        depth = min(self.depth, self.leaves - 1)
+        tie = impurity.scale * TIE_BREAK / 8 * (shrink if impurity.refinable else 1)
+        return _native.grow(
+            self.rows.table, impurity.loss, depth, self.leaves, tie, min_weight_of(self.spec),
+            budget.seconds_left, lambda *_: budget.poll(lambda: "growing a first tree"),
+        )
+
+    def prepare(self, loss: _native.Loss, penalty: float, tie: float, caps: Floats | None, floors: bool) -> _native.Search:
+        groups = slice(None if floors and self.proves and "floors" not in switched_off else 0)
+        return _native.Search(
+            self.rows.table, loss, penalty, tie, min_weight_of(self.spec),
+            None if caps is None else np.ascontiguousarray(caps),
+            self.rows.group_rows[groups], self.rows.group_ends[groups],
+            instruction_set(), switched_off, _limits.CACHE_BYTES // self.task.budget.sharers,
+        )
+
+    def run(
+        self,
+        search: _native.Search,
+        starts: list[Plan],
+        status: Callable[[float, float], str],
+        *,
+        only_prune: bool = False,
+        leaves: int | None = None,
+        ceiling: float | None = None,
+    ) -> Found:
+        budget, optimizer = self.task.budget, self.task.optimizer
+        if budget.spent:
+            only_prune = True
+        found = Found(
+            *search.run(
+                starts,
+                self.depth,
+                leaves or self.leaves,
+                optimizer.subtree_depth if isinstance(optimizer, Local) and not only_prune else 0,
+                self.proves and not only_prune,
+                ceiling,
+                1 if self.task.loss.in_python else budget.threads,
+                budget.seconds_left,
+                lambda best, bound: budget.poll(lambda: status(best, bound)),
+            )
+        )
+        if self.proves:
+            return found
+        return found._replace(finished=not (isinstance(optimizer, Local) and budget.spent))

@@ -1,0 +1,119 @@
+"""Fits a tree, and words what the search covered."""
+
+import numpy as np
+
+from leastloss import _limits, _native
+from leastloss._certificate import Claim
+from leastloss._classes.common import Task
+from leastloss._classes.tree.building import Plan, build_tree
+from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
+from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.maximum import search_maximum
+from leastloss._classes.tree.ranking import Feature, OutOfTime, ranked_features
+from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
+from leastloss._classes.tree.spec import Tree
+from leastloss._classes.tree.sums import search_sum
+from leastloss._errors import InputError, counted, joined, listed
+from leastloss._losses.base import Form
+from leastloss._optimizers import Greedy
+
+
+def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
+    data, loss = task.data, task.loss
+    if min_weight_of(spec) > data.total_weight:
+        raise InputError(f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} rows.")
+    smoothing = task.smoothing(spec.smoothing)
+    try:
+        engine = _engine(spec, task)
+    except OutOfTime:
+        task.notes.append("The search was stopped before it had sorted the columns, so the tree is one leaf.")
+        features, outcome = list[Feature](), Outcome(None)
+    else:
+        # Trees of other sizes on the same rows make good starts, once pruned.
+        hints = data.remembered(("plans", spec.splits, loss.reading, task.optimizer), list[Plan])
+        usable = [] if isinstance(task.optimizer, Greedy) else hints[-4:]
+        outcome = search_maximum(engine, usable) if loss.is_maximum else search_sum(engine, smoothing, usable)
+        hints.append(outcome.plan)
+        features = engine.features
+        if spec.max_depth is None and loss.form is Form.DECISIONS:
+            _note_conflicts(task, features)
+
+    tree = build_tree(outcome.plan, features, data, loss, smoothing)
+    if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
+        task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
+    leaves = [node.estimates for node in tree.nodes if node.test is None]
+    pseudo = sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves) if spec.smoothing else 0.0
+    return tree, Claim(
+        scope=_scope(spec, task, features),
+        lower_bound=outcome.bound,
+        tolerance=outcome.tolerance + task.rounding,
+        penalty=spec.leaf_penalty * len(leaves) + pseudo / data.total_weight,
+        stopped_by="finished" if outcome.finished else task.budget.stop_reason,
+        proved_depth=outcome.proved_depth or None,
+    )
+
+
+def _engine(spec: Tree, task: Task) -> Engine:
+    data, of_classes = task.data, task.loss.reading == "classes"
+    key = (spec.splits, of_classes)
+    budget = task.budget.with_grace()
+    features = data.remembered(("features", key), lambda: ranked_features(data, spec.splits == "multiway", of_classes, budget))
+    if isinstance(task.optimizer, Greedy):
+        rows = data.remembered(("plain rows", key), lambda: plain_rows(data, features))
+    else:
+        rows = data.remembered(("compact rows", key), lambda: compact_rows(data, features, of_classes))
+    return Engine(spec, task, features, rows)
+
+
+def gains_of(spec: Tree, task: Task) -> dict[str, float]:
+    """By column: the most that one test on it lowers the impurity, for each unit of weight."""
+    engine = _engine(spec, task)
+    impurity = task.loss.impurity().native(engine.rows, task.smoothing(0), careful=True)
+    gains = dict.fromkeys((column.name for column in task.data.schema.features), 0.0)
+    for feature, gain in zip(engine.features, _native.gains(engine.rows.table, impurity.loss, min_weight_of(spec)), strict=True):
+        name = task.data.schema.features[feature.column].name
+        gains[name] = max(gains[name], gain / task.data.total_weight)
+    return gains
+
+
+def _scope(spec: Tree, task: Task, features: list[Feature]) -> str:
+    limits = ["any depth" if spec.max_depth is None else f"depth at most {spec.max_depth}"]
+    if spec.max_leaves is not None:
+        limits.append(f"at most {counted(spec.max_leaves, 'leaf', 'leaves')}")
+    if spec.min_leaf_rows > 1:
+        limits.append(f"at least {spec.min_leaf_rows} rows in each leaf")
+    schema = task.data.schema
+    scope = f"every {spec.splits} tree of {', '.join(limits)}, on {counted(len(schema.features), 'column')}"
+    restricted = dict.fromkeys(schema.features[feature.column].name for feature in features if feature.restricted)
+    if restricted and not _order_holds_the_best(spec, task):
+        scope += (
+            f", where the subsets of {listed(restricted, 4)} (over {_native.MAX_SUBSET_LEVELS} "
+            "values) are not all searched: only cuts of the values in order of the target's average"
+        )
+    return scope + task.proviso
+
+
+def _order_holds_the_best(spec: Tree, task: Task) -> bool:
+    """Fisher (1958) and Breiman et al. (1984) show this for a single test."""
+    target, *others = task.data.targets
+    one_test = spec.max_depth == 1 or spec.max_leaves == 2
+    simple = task.loss.form is Form.LEAST_SQUARES or (task.loss.reading == "classes" and target.classes == 2)
+    return one_test and simple and not others and spec.min_leaf_rows == 1
+
+
+def _note_conflicts(task: Task, features: list[Feature]) -> None:
+    data = task.data
+    groups = groups_of(features, len(data))
+    if groups is None:
+        return
+    example = np.zeros(int(groups.max()) + 1, np.intp)
+    example[groups] = np.arange(len(data))
+    differs = np.logical_or.reduce([target.values != target.values[example[groups]] for target in data.targets])
+    mixed = np.unique(groups[differs])
+    if len(mixed):
+        cited = [f"{data.line_word}s {joined([str(line) for line in data.lines[groups == group][:7]], 6, int((groups == group).sum()))}" for group in mixed[:5]]
+        more = f"; and {counted(len(mixed) - 5, 'more group')}" if len(mixed) > 5 else ""
+        task.notes.append(
+            "No tree can get every row right. These rows conflict, with the same features and "
+            f"different targets: {'; '.join(cited)}{more}."
+        )

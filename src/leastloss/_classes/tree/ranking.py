@@ -1,0 +1,91 @@
+"""Columns as the native search takes them: ranks, in one order or several."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastloss._arrays import Floats, Ints
+from leastloss._budget import Budget
+from leastloss._data.dataset import Dataset
+from leastloss._native import MAX_SUBSET_LEVELS, Kind
+
+Ranks = NDArray[np.uint32]
+_MOST_ORDERS = 8  # For a column with too many values for a search of all their subsets.
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Feature:
+    column: int
+    kind: Kind
+    ranks: Ranks
+    levels: int
+    restricted: bool = False  # Whether it stands for only some of the column's subsets.
+
+    def branches(self, key: int, rows: Ints) -> Ints:
+        ranks = self.ranks[rows]
+        if self.kind is Kind.MULTIWAY:
+            return ranks
+        second = (np.uint32(key) >> ranks) & 1 == 0 if self.kind is Kind.SUBSETS else ranks > key
+        return second.view(np.int8)
+
+
+def ranked_features(data: Dataset, multiway: bool, of_classes: bool, budget: Budget) -> list[Feature]:
+    features = []
+    for index, (column, values) in enumerate(zip(data.schema.features, data.features, strict=True)):
+        if budget.spent:
+            raise OutOfTime
+        ranks, levels, has_missing = _ranks(values, len(column.levels))
+        if levels < 2:
+            continue
+        if column.kind in ("category", "boolean") and multiway:
+            features.append(Feature(index, Kind.MULTIWAY, ranks, levels))
+        elif column.kind not in ("category", "boolean") or levels == 2:
+            features.append(Feature(index, Kind.ORDERED, ranks, levels))
+            if has_missing and levels > 2:
+                features.append(Feature(index, Kind.MISSING_FIRST, (ranks + 1) % levels, levels))
+        elif levels <= MAX_SUBSET_LEVELS:
+            features.append(Feature(index, Kind.SUBSETS, ranks, levels))
+        else:
+            features += [
+                Feature(index, Kind.ORDERED, places[ranks], levels, restricted=True)
+                for places in _orders_by_target(data, ranks, of_classes)
+            ]
+    return features
+
+
+def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
+    """Missing values come last, as one rank."""
+    if declared_levels:
+        codes = np.fmin(values, declared_levels).astype(np.intp)
+        present = np.bincount(codes, minlength=declared_levels + 1) > 0
+        return (np.cumsum(present, dtype=np.uint32) - 1)[codes], int(present.sum()), bool(present[-1])
+    has_missing = bool(np.isnan(values.min()))
+    if has_missing:
+        values = np.where(np.isnan(values), np.inf, values)  # Sorting is far slower with NaN.
+    order = values.argsort()
+    ordered = values[order]
+    steps = np.zeros(len(values), np.uint32)
+    np.cumsum(ordered[1:] != ordered[:-1], out=steps[1:])
+    ranks = np.empty_like(steps)
+    ranks[order] = steps
+    return ranks, int(steps[-1]) + 1, has_missing
+
+
+def _orders_by_target(data: Dataset, ranks: Ranks, of_classes: bool) -> list[Ranks]:
+    """Each level's place when sorted by its mean target, or by its share of one class."""
+    signals: list[Floats] = []
+    for target in data.targets:
+        if not of_classes:
+            signals.append(target.values - target.values[0])
+            continue
+        commonest = np.argsort(-target.counts(data.weights), kind="stable")
+        count = 1 if target.classes == 2 else _MOST_ORDERS
+        signals += [np.equal(target.values, code).astype(np.float64) for code in commonest[:count]]
+    weight = np.bincount(ranks, data.weights)
+    means = [np.bincount(ranks, data.weights * signal) / weight for signal in signals[:_MOST_ORDERS]]
+    return [np.argsort(np.argsort(mean, kind="stable")).astype(np.uint32) for mean in means]

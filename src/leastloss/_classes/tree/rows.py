@@ -1,0 +1,87 @@
+"""The rows that a search works on: repeats merged, and inseparable rows grouped."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Ints
+from leastloss._classes.tree.ranking import Feature, Ranks
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Rows
+
+_WORTH_MERGING = 0.85  # Unequal weights slow the bounds, so a few repeats are better left.
+
+
+@dataclass(frozen=True)
+class SearchRows(Rows):
+    # Groups of rows that no test tells apart, although their targets differ.
+    group_rows: Ranks = field(default_factory=lambda: np.zeros(0, np.uint32))
+    group_ends: Ranks = field(default_factory=lambda: np.zeros(0, np.uint32))
+
+
+def plain_rows(data: Dataset, features: list[Feature]) -> SearchRows:
+    return SearchRows(_table(features, None, data.weights), data.targets, data.weights)
+
+
+def compact_rows(data: Dataset, features: list[Feature], of_classes: bool) -> SearchRows:
+    groups = groups_of(features, len(data))
+    kept, weights = np.arange(len(data)), data.weights
+    if groups is None:
+        return plain_rows(data, features)
+    kinds = groups
+    for target in data.targets:
+        codes = target.codes if of_classes else _dense(target.values)
+        kinds = _dense(kinds * (int(codes.max()) + 1) + codes)
+    count = int(kinds.max()) + 1
+    kinds_in_group = np.zeros(count, np.intp)
+    kinds_in_group[kinds] = groups
+    mixed = np.bincount(kinds_in_group) > 1
+    if count <= _WORTH_MERGING * len(data):
+        weights = np.bincount(kinds, weights).astype(np.float64)
+        kept = np.zeros(count, np.intp)
+        kept[kinds] = np.arange(len(data))
+    if of_classes:
+        # Rows of equal rank then come class by class, which makes fewer runs for a sweep.
+        order = np.argsort(data.targets[0].codes[kept].astype(np.uint16), kind="stable")
+        kept, weights = kept[order], weights[order]
+    groups = groups[kept]
+    members = np.flatnonzero(mixed[groups])
+    members = members[np.argsort(groups[members], kind="stable")]
+    ends = np.flatnonzero(np.diff(groups[members], append=-1)) + 1
+    return SearchRows(
+        _table(features, kept, weights),
+        [target.take(kept) for target in data.targets],
+        weights,
+        members.astype(np.uint32),
+        ends.astype(np.uint32),
+    )
+
+
+def groups_of(features: list[Feature], rows: int) -> Ints | None:
+    """Numbers the distinct rows of features, or gives None if no two are alike."""
+    key, span = np.zeros(rows, np.int64), 1
+    for feature in sorted(features, key=lambda feature: -feature.levels):
+        if feature.levels == rows:
+            return None
+        if span * feature.levels >= 2**62:
+            key = _dense(key)
+            span = int(key.max()) + 1
+            if span == rows:
+                return None
+        key = key * feature.levels + feature.ranks
+        span *= feature.levels
+    return _dense(key)
+
+
+def _dense(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
+
+
+def _table(features: list[Feature], kept: Ints | None, weights: np.ndarray) -> _native.Table:
+    return _native.Table(
+        [feature.ranks if kept is None else feature.ranks[kept] for feature in features],
+        [feature.kind for feature in features],
+        [feature.levels for feature in features],
+        np.ascontiguousarray(weights),
+    )

@@ -1,0 +1,153 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._data import layout
+from leastloss._data.table import File, Table, check_width
+from leastloss._errors import InputError
+from leastloss._files import read_bytes
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 16_384
+_LARGE_BYTES = 1 << 18
+# A decimal that is no code and, in a large file, shows that its column needs no text.
+_PLAIN_DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.(\d{1,2}|\d{4,})(e[-+]?\d+)?", re.ASCII)
+
+
+def read_any(data: bytes, file: File) -> Table:
+    text = _decoded(data, file)
+    separator = file.separator
+    if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's own first line.
+        separator, text = separator or hint[1], text[hint.end() :]
+    separator = separator or _sniffed(text[:_SNIFFED_CHARACTERS])
+    rows, lines = _rows(text, separator, file)
+    cut_short = not text.endswith(("\n", "\r"))
+    return layout.table_of_rows(rows, lines, Table(pl.DataFrame(), file, separator=separator), cut_short)
+
+
+def _decoded(data: bytes, file: File) -> str:
+    if file.encoding:
+        try:
+            text = data.decode(file.encoding)
+        except UnicodeError as error:
+            raise InputError(f"{file.name} is not in {file.encoding}: {error}.") from error
+    else:
+        from charset_normalizer import from_bytes
+
+        # Cells are not prose, so no reading is rejected for being unlike it.
+        match = from_bytes(
+            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+        ).best()
+        text = "\0" if match is None else str(match)
+    if "\0" in text:
+        raise InputError(
+            f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook or a "
+            "Parquet file. If it is text, name its encoding with --encoding."
+        )
+    return text.removeprefix("\ufeff")
+
+
+def _sniffed(sample: str) -> str:
+    present = [separator for separator in _SEPARATORS if separator in sample]
+    if len(present) < 2:
+        return present[0] if present else ","
+    from clevercsv import Detector
+
+    if len(sample) == _SNIFFED_CHARACTERS:
+        sample = sample[: sample.rfind("\n")]
+    dialect = Detector().detect(sample, delimiters=present)
+    if dialect is None or not dialect.delimiter:
+        raise InputError("Cannot tell which character separates the cells. Name it with --separator.")
+    return str(dialect.delimiter)
+
+
+def _rows(text: str, separator: str, file: File) -> tuple[list[list[str]], list[int]]:
+    """Each row, and the line where it starts."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        strict=True,
+        skipinitialspace=separator == " " or f'{separator} "' in text[:_SNIFFED_CHARACTERS],
+    )
+    rows: list[list[str]] = []
+    lines = [1]
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(reader.line_num + 1)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell longer than the limit of {_limits.MAX_CELL_CHARACTERS:,} characters"
+        elif "end of data" in str(error):
+            cause = "a quotation mark that is never closed; the file may be truncated"
+        else:
+            cause = 'text after a closing quotation mark; inside quotes, write a mark as ""'
+        raise InputError(f"Line {lines[-1]} of {file.name} has {cause}.") from error
+    return rows, lines[:-1]
+
+
+def read_regular(file: File, as_text: Collection[str] | None, data: bytes | None = None) -> Table | None:
+    """The same table as `read_any`, many times faster, or None unless each line is a full row."""
+    size = os.path.getsize(file.path) if data is None else len(data)
+    if size < _LARGE_BYTES or file.encoding or file.header_row not in (None, 1):
+        return None
+    head = read_bytes(file.path, _LARGE_BYTES) if data is None else data[:_LARGE_BYTES]
+    try:
+        text = head[: head.rfind(b"\n") + 1].decode("utf-8-sig")
+        separator = file.separator or _sniffed(text[:_SNIFFED_CHARACTERS])
+        rows, _ = _rows(text, separator, file)
+    except (UnicodeDecodeError, InputError):
+        return None
+    if len(rows) < 2 or len({len(row) for row in rows}) > 1 or layout.find_header(rows) != 0:
+        return None
+    if "\0" in text or f'{separator} "' in text or not separator.isascii() or separator == " ":
+        return None
+    check_width(len(rows[0]))
+    table = Table(pl.DataFrame(), file, separator=separator, first_line=2)
+    names = layout.unique_names(rows[0], table)
+    decimals = {
+        name
+        for name, cells in zip(names, zip(*rows[1:200], strict=True), strict=True)
+        if as_text is not None and file.decimal != "," and file.missing is None
+        and name not in as_text and any(map(_PLAIN_DECIMAL.fullmatch, cells))
+    }
+    source = os.fspath(file.path) if data is None else data
+    for numbers in (decimals, set()) if decimals else (decimals,):
+        try:
+            table.frame = pl.read_csv(
+                source,
+                has_header=False,
+                skip_rows=1,
+                separator=separator,
+                schema={name: pl.Float64 if name in numbers else pl.String for name in names},
+                glob=False,
+            )
+        except pl.exceptions.PolarsError:
+            continue
+        return layout.tidied(table) if _lines_are_rows(table, source) else None
+    return None
+
+
+def _lines_are_rows(table: Table, source: str | bytes) -> bool:
+    """Polars pads short rows in silence, and a quoted line break would shift line numbers."""
+    frame = table.frame
+    texts = frame.select(pl.col(pl.String))
+    if texts.width and any(texts.select(pl.all().str.contains_any(["\n", "\r", "\0"]).any()).row(0)):
+        return False
+    if not frame[:, -1].has_nulls():
+        return True
+    assert table.separator is not None
+    data = read_bytes(source) if isinstance(source, str) else source
+    in_cells = sum(name.count(table.separator) for name in frame.columns)
+    for series in texts:
+        in_cells += int(series.str.count_matches(table.separator, literal=True).sum())
+    between = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(table.separator)) - in_cells
+    return bool(between == (frame.height + 1) * (frame.width - 1))

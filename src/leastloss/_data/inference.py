@@ -1,0 +1,171 @@
+"""Decides a training column's type."""
+
+import re
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from leastloss._arrays import Floats
+from leastloss._data import dates, levels, numbers
+from leastloss._data.cells import (
+    cells_of,
+    check_all_read,
+    checked_finite,
+    encode,
+    floats_of,
+    trimmed_measurements,
+)
+from leastloss._data.schema import Column, Ordinal, spell_label
+from leastloss._data.table import Declared, Table
+from leastloss._errors import InputError, quoted, unknown
+
+Typed = tuple[Column, Floats]
+
+_SYNONYMS = {"category": "categorical", "numeric": "number"}
+_DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
+_FEWEST_ROWS_FOR_IDENTIFIERS = 50
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: 0)|.*[a-z](Id|ID)"
+)
+
+
+def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
+    declared = table.declared.get(name) if declared is None else _checked(declared)
+    cells = cells_of(table, name)
+    if isinstance(declared, Ordinal):
+        return _ordinal(cells, table, declared)
+    if declared in ("categorical", "verbatim"):
+        return _categories(cells, table, verbatim=declared == "verbatim")
+    if declared == "boolean" or (declared is None and cells.dtype == pl.Boolean):
+        return _boolean(cells, table)
+    if cells.dtype == pl.String and (typed := _measurements(cells, table, declared)):
+        return typed
+    if cells.dtype == pl.String and declared is None:
+        return _categories(cells, table, verbatim=False, or_boolean=True)
+    is_date = declared == "date" or (declared is None and cells.dtype.is_temporal())
+    column = Column(name, "date" if is_date else "number")
+    values = encode(table, name, column)
+    if cells.dtype.is_integer() and cells.dtype not in (pl.Int8, pl.Int16, pl.Int32):
+        if np.fmax.reduce(np.abs(values)) > 2**53 and cells.n_unique() > len(np.unique(values)):
+            table.note(f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded.")
+    return column, values
+
+
+def _checked(declared: object) -> Declared:
+    if isinstance(declared, Ordinal):
+        return declared
+    kind = _SYNONYMS.get(str(declared), declared)
+    if kind not in _DECLARABLE:
+        raise unknown("column type", declared, (*_DECLARABLE, "ll.Ordinal([...])"))
+    return kind  # type: ignore[return-value]
+
+
+def _measurements(written: pl.Series, table: Table, declared: Declared | None) -> Typed | None:
+    """Numbers or dates, if that is what the text holds."""
+    name = written.name
+    cells = trimmed_measurements(written, table)
+    if cells.count() == 0:
+        return None
+    if declared != "number" and dates.looks_like_dates(cells):
+        moments = dates.parse(cells, table)
+        if declared is None and not _mostly_read(moments.values, cells):
+            return None
+        check_all_read(moments.values, cells, table, "dates")
+        return Column(name, "date", date_order=moments.order), floats_of(moments.values)
+    if declared == "date":
+        return None
+    if declared is None and numbers.looks_like_codes(cells):
+        if cells.str.contains(r"^\d+$").all():
+            table.note(f"Kept {quoted(name)} as categories: its numbers look like codes.")
+        return None
+    parsed = numbers.parse(cells, table)
+    if declared is None:
+        if not _mostly_read(parsed.values, cells):
+            return None
+        if table.typed and table.frame[name].count() == parsed.values.count() and not parsed.decimal:
+            if cells.n_unique() > 12:
+                table.note(f"Kept {quoted(name)} as categories: it is text, though it looks like numbers.")
+            return None
+    check_all_read(parsed.values, cells, table, "numbers")
+    values = checked_finite(floats_of(parsed.values), table, name)
+    return Column(name, "number", decimal=parsed.decimal), values
+
+
+def _mostly_read(values: pl.Series, cells: pl.Series) -> bool:
+    """Whether the cells that failed are slips, and not a sign of categories."""
+    read, total = values.count(), cells.count()
+    if read == total or 2 * read <= total:
+        return read == total
+    strays = cells.filter(values.is_null()).drop_nulls().unique()
+    if values.n_unique() <= 10 and strays.str.contains(r"^[<>]=? ?\d+$|^\d+ ?(\+|or more|more)$").all():
+        return False  # A scale such as 0, 1, 2, 3+.
+    if values.n_unique() <= 4 and total - read >= 0.2 * total and total >= 20:
+        return False  # A few codes, of which some are words.
+    return len(strays) <= 5 or read >= 0.9 * total
+
+
+def _boolean(cells: pl.Series, table: Table) -> Typed:
+    spelled = cells.dtype == pl.String and levels.truth_levels(levels.by_frequency(cells))
+    column = Column(cells.name, "boolean", spelled or (False, True))
+    return _with_known_levels(column, table, "yes or no")
+
+
+def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
+    texts = [spell_label(level) for level in order.levels]
+    if len(set(texts)) < len(texts):
+        raise InputError(f"The order of {quoted(cells.name)} names a value twice.")
+    verbatim = table.settings.keep_spelling or len(set(map(levels.folded, texts))) < len(texts)
+    column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)
+    return _with_known_levels(column, table, "one of the values in its declared order")
+
+
+def _with_known_levels(column: Column, table: Table, wanted: str) -> Typed:
+    codes = encode(table, column.name, column)
+    if (codes < 0).any():
+        stray = table.cite(column.name, pl.Series(codes < 0))
+        raise InputError(f"Each cell of {quoted(column.name)} should be {wanted}, but it has {stray}.")
+    return column, codes
+
+
+def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool = False) -> Typed:
+    name = cells.name
+    if cells.dtype.is_temporal():
+        cells = cells.cast(pl.String)
+    if cells.dtype == pl.String and not table.typed and not verbatim and not or_boolean:
+        if cells.str.contains(r"^\s*(0|-?[1-9]\d{0,14})\s*$").all():
+            cells = cells.str.strip_chars().cast(pl.Int64)
+    if cells.dtype != pl.String:
+        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        if cells.dtype.is_float():
+            checked_finite(floats_of(cells), table, name)
+        column = Column(name, "category", tuple(cells.drop_nulls().unique().sort()))
+        return column, levels.codes_of(cells, column)
+    spellings = levels.by_frequency(cells)
+    if verbatim or table.settings.keep_spelling:
+        column = Column(name, "category", tuple(sorted(spellings)), verbatim=True)
+    else:
+        truths = levels.truth_levels(spellings) if or_boolean else None
+        column = Column(name, "boolean" if truths else "category", truths or levels.merged_levels(spellings))
+        levels.note_merges(spellings, column, table)
+    return column, levels.codes_of(cells, column)
+
+
+def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:
+    """A column of numbers, with each value as a class."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    whole = not are_floats and bool(np.all(distinct % 1 == 0)) and np.abs(distinct).max() < 2**53
+    labels = tuple((distinct.astype(np.int64) if whole else distinct).tolist())
+    return replace(column, kind="category", levels=labels), codes.astype(np.float64)
+
+
+def is_identifier(table: Table, column: Column, values: Floats) -> bool:
+    """Cautious: a column of numbers must be named like one, as well as having no repeats."""
+    unnamed_first = column.name == table.frame.columns[0] and not table.header.get(column.name, column.name).strip()
+    if len(values) < _FEWEST_ROWS_FOR_IDENTIFIERS and not unnamed_first:
+        return False
+    if column.kind == "category":
+        return len(column.levels) >= (0.95 if len(values) >= 100 else 1) * len(values)
+    if column.kind != "number" or not (unnamed_first or _IDENTIFIER_NAME.fullmatch(column.name)):
+        return False
+    return bool(np.all(values % 1 == 0)) and len(np.unique(values)) == len(values)

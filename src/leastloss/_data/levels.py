@@ -1,0 +1,95 @@
+"""Which cells count as the same category. The exports repeat these rules in their own languages."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss._arrays import Floats
+from leastloss._data.schema import UNSEEN, Column, Label, spell_label
+from leastloss._data.table import Table
+from leastloss._errors import joined, quoted
+
+SPACES = " \t\u00a0"
+TRUTH_WORDS = (("no", "n", "false", "f", "0"), ("yes", "y", "true", "t", "1"))
+
+
+def folded(text: str) -> str:
+    """Trimmed, and in lower case letter by letter, as databases do it."""
+    text = text.strip(SPACES)
+    return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)
+
+
+def keys_of(column: Column, code: int) -> tuple[str, ...]:
+    """The texts that stand for a level, once folded (unless the column is verbatim)."""
+    if column.kind == "boolean":
+        return TRUTH_WORDS[code]
+    text = spell_label(column.levels[code])
+    return (text if column.verbatim else folded(text),)
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(column.levels) and all(type(level) in (int, float) for level in column.levels)
+
+
+def truth_levels(spellings: Sequence[str]) -> tuple[str, str] | None:
+    """The commonest spellings of no and yes, if the column holds both and nothing else."""
+    sides = [[text for text in spellings if folded(text) in words] for words in TRUTH_WORDS]
+    keys = {folded(text) for text in spellings}
+    if not all(sides) or sum(map(len, sides)) < len(spellings) or keys <= {"0", "1"}:
+        return None
+    if keys & {"t", "f"} and keys & {"y", "n"} and all(len(key) == 1 for key in keys):
+        return None  # Letters that stand for something else.
+    return sides[0][0].strip(SPACES), sides[1][0].strip(SPACES)
+
+
+def by_frequency(cells: pl.Series) -> list[str]:
+    counts = cells.drop_nulls().rename("cell").value_counts(name="count")
+    return counts.sort("count", "cell", descending=[True, False])["cell"].to_list()
+
+
+def merged_levels(spellings: Sequence[str]) -> tuple[Label, ...]:
+    """The commonest spelling of each value, in alphabetical order."""
+    first: dict[str, str] = {}
+    for text in spellings:
+        first.setdefault(folded(text), text.strip(SPACES))
+    return tuple(first[key] for key in sorted(first))
+
+
+def note_merges(spellings: Sequence[str], column: Column, table: Table) -> None:
+    code_of = _codes_by_key(column)
+    groups = defaultdict(list)
+    for text in spellings:
+        groups[code_of.get(folded(text))].append(quoted(text))
+    if merges := [" = ".join(texts[:4]) for texts in groups.values() if len(texts) > 1]:
+        table.note(
+            f"Merged spellings in {quoted(column.name)}: {joined(merges, 3)}. "
+            "Keep them apart with --keep-spelling."
+        )
+
+
+def _codes_by_key(column: Column) -> dict[str, int]:
+    return {key: code for code in range(len(column.levels)) for key in keys_of(column, code)}
+
+
+def code_of_label(column: Column, label: Label) -> int | None:
+    """The level that a user means in an option."""
+    text = spell_label(label)
+    code_of = _codes_by_key(column)
+    code = code_of.get(text if column.verbatim else folded(text))
+    if code is None and isinstance(label, bool):
+        return code_of.get(str(int(label)))
+    return code_of.get(text.removesuffix(".0")) if code is None and is_numeric(column) else code
+
+
+def codes_of(cells: pl.Series, column: Column) -> Floats:
+    """`cells` are text, numbers or booleans, and null where missing."""
+    code_of = _codes_by_key(column)
+    distinct = cells.drop_nulls().unique()
+    if len(distinct) == 0:
+        return np.full(len(cells), np.nan)
+    texts = [spell_label(value) for value in distinct]
+    codes = [code_of.get(text if column.verbatim else folded(text), UNSEEN) for text in texts]
+    mapped = cells.replace_strict(distinct, pl.Series(codes, dtype=pl.Float64), default=None)
+    return mapped.to_numpy()

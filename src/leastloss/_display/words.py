@@ -1,0 +1,103 @@
+"""Small pieces of wording."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from leastloss._classes.common import nearest_level
+from leastloss._data.schema import Column, Schema
+from leastloss._errors import counted, joined
+from leastloss._losses.base import Estimate
+
+_CONTROLS = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)))
+
+
+def safe(text: str) -> str:
+    """Users' text on one line, unable to steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Zl", "Zp") or letter in _CONTROLS else letter
+        for letter in text
+    )
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Rounded for reading. Thresholds never are."""
+    if 10**digits <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def percent(share: float) -> str:
+    text = f"{share:.1%}".replace(".0%", "%")
+    # Never round to a certainty that the rows do not show.
+    return {"100%": ">99.9%", "0%": "<0.1%"}.get(text, text) if 0 < share < 1 else text
+
+
+def loss_value(name: str, value: float) -> str:
+    return percent(value) if name == "zero_one" and value <= 1 else number(value)
+
+
+def level(column: Column, code: int) -> str:
+    text = safe(column.spell(code))
+    return repr(column.spell(code)) if text != text.strip() or "," in text or not text else text
+
+
+def level_set(column: Column, codes: Sequence[int], most: int = 1000) -> str:
+    """What follows the column's name in a condition."""
+    if len(codes) == 1:
+        return f"= {level(column, codes[0])}"
+    if column.kind == "ordinal" and codes[-1] - codes[0] == len(codes) - 1 < len(column.levels) - 1:
+        if codes[0] == 0:
+            return f"<= {level(column, codes[-1])}"
+        if codes[-1] == len(column.levels) - 1:
+            return f">= {level(column, codes[0])}"
+    return f"in {{{joined([level(column, code) for code in codes], most)}}}"
+
+
+def answer(column: Column, estimate: Estimate) -> str:
+    if column.has_levels:
+        return level(column, nearest_level(column, estimate.value))
+    # Enough digits to tell leaves apart, when the target varies little beside its size.
+    spread = (column.high or 0) - (column.low or 0)
+    digits = 4 + sum(0 < spread * 10**power < abs(estimate.value) for power in range(1, 12))
+    return number(estimate.value, digits)
+
+
+def rate(column: Column, estimate: Estimate) -> str:
+    """The true share among the leaf's rows, whatever the costs or smoothing."""
+    if estimate.counts:
+        code = int(estimate.value)
+        return f"{percent(estimate.counts[code] / sum(estimate.counts))} {level(column, code)}"
+    if len(column.levels) == 2:
+        return f"probability of {level(column, 1)} {number(estimate.value)}"
+    return f"rank {number(estimate.value)}" if column.has_levels and estimate.value % 1 else ""
+
+
+def outcome(schema: Schema, estimates: Sequence[Estimate]) -> str:
+    answers = list(map(answer, schema.targets, estimates))
+    if len(answers) == 1:
+        return answers[0]
+    return ", ".join(f"{safe(column.name)} {text}" for column, text in zip(schema.targets, answers, strict=True))
+
+
+def support(schema: Schema, estimates: Sequence[Estimate], rows: int, weight: float | None = None) -> str:
+    parts = [counted(rows, "row")]
+    if schema.weights is not None and weight is not None:
+        parts.append(f"weight {number(weight)}")
+    return ", ".join(parts + [text for text in map(rate, schema.targets, estimates) if text])
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """A plain table, with the first `left` columns flush left."""
+
+    def width(text: str) -> int:
+        return sum(0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+    widths = [max(map(width, cells)) for cells in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        pads = [" " * (most - width(cell)) for cell, most in zip(row, widths, strict=True)]
+        cells = [cell + pad if place < left else pad + cell for place, (cell, pad) in enumerate(zip(row, pads, strict=True))]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,54 @@
+"""Errors, and helpers for wording them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class LeastLossError(Exception):
+    """The base of every error that leastloss raises."""
+
+
+class InputError(LeastLossError, ValueError):
+    """A table, an option or a file cannot be used. The message says why."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a search. `result` holds the best that it had found."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__("The search was interrupted; `result` holds the best found so far.")
+        self.result = result
+
+
+def quoted(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:56]}...{text[-1]}"
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    return f"{count:,.0f} {noun if count == 1 else plural or noun + 's'}"
+
+
+def joined(items: Sequence[str], most: int = 8, total: int | None = None) -> str:
+    rest = (len(items) if total is None else total) - min(most, len(items))
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    return joined([quoted(value) for value in values], most)
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
+    import difflib
+
+    choices = {str(choice).casefold(): choice for choice in known}
+    close = difflib.get_close_matches(str(name).casefold()[:200], choices, n=1)
+    if close:
+        advice = f" Did you mean {quoted(choices[close[0]])}?"
+    else:
+        advice = f" The choices are {listed(choices.values(), 20)}." if choices else ""
+    return InputError(f"There is no {what} {quoted(name)}.{advice}")
+
+
+def missing_extra(purpose: str, extra: str) -> InputError:
+    return InputError(f"{purpose} needs the extra {extra!r}: run pip install '.[{extra}]' in a clone.")

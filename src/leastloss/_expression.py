@@ -1,0 +1,94 @@
+"""Any model as a small formula. Exporters and rule lists read nothing else.
+
+A condition is always true or false: it says what a missing value gives, and a category that
+training never saw makes it false. Columns are indices into the schema's features, and values are
+encoded as in a dataset.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class AtMost:
+    column: int
+    threshold: float
+    if_missing: bool
+
+
+@dataclass(frozen=True)
+class Among:
+    column: int
+    codes: tuple[int, ...]
+    if_missing: bool
+
+
+@dataclass(frozen=True)
+class Equals:
+    column: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Missing:
+    column: int
+
+
+Condition = AtMost | Among | Equals | Missing
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float
+    node: int | None = None  # The tree's node or the lookup's row that it comes from.
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number or date, as `(x - origin) / unit`; `fill` is the result where x is missing."""
+
+    column: int
+    fill: float
+    origin: float = 0.0
+    unit: float = 1.0
+
+
+@dataclass(frozen=True)
+class Case:
+    """The first branch whose conditions all hold."""
+
+    branches: tuple[tuple[tuple[Condition, ...], "Expression"], ...]
+    otherwise: "Expression"
+
+
+@dataclass(frozen=True)
+class Affine:
+    """Added from left to right, so that every export rounds alike."""
+
+    intercept: float
+    terms: tuple[tuple[float, "Expression"], ...]
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """The probability of class `index`."""
+
+    scores: tuple["Expression", ...]
+    index: int
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The index of the largest score; the last, among equals."""
+
+    scores: tuple["Expression", ...]
+
+
+Expression = Constant | Value | Case | Affine | Softmax | Largest
+
+
+@dataclass(frozen=True)
+class Output:
+    """One target's prediction: a number, or the index or rank of a label."""
+
+    value: Expression
+    shares: tuple[Expression, ...] = ()

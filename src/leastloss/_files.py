@@ -1,0 +1,50 @@
+"""Reading and writing whole files, with errors that name them."""
+
+import os
+import shutil
+from pathlib import Path
+
+from leastloss._errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, most: int = -1) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(most)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail before a long search, and not after it."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """An existing file is replaced whole or left as it was."""
+    check_writable(path)
+    data = content.encode() if isinstance(content, str) else content
+    target = Path(path).resolve()
+    draft = target.with_name(f".leastloss-{os.urandom(6).hex()}.tmp")
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # A pipe or device: keep it.
+            Path(path).write_bytes(data)
+            return
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()

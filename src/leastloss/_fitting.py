@@ -1,0 +1,165 @@
+"""`fit`, and the one table of which optimizer serves which model class and loss."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from leastloss._budget import Budget
+from leastloss._certificate import Claim, certify
+from leastloss._classes.common import Task
+from leastloss._classes.constant import Constant, FittedConstant, fit_constant
+from leastloss._classes.lookup import Lookup, fit_lookup
+from leastloss._classes.tree.fitting import fit_tree
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.dataset import Dataset
+from leastloss._data.sources import open_table
+from leastloss._data.table import Declared, Table
+from leastloss._data.training import Roles, training_set, usable_rows
+from leastloss._errors import InputError, Interrupted, quoted
+from leastloss._losses import NAMED, Criterion, LossLike, record_of, resolve_loss, suitable_losses
+from leastloss._losses.base import Form
+from leastloss._model.model import Model
+from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
+from leastloss._record import FORMAT_VERSION, Baseline, Fitted, ModelRecord
+
+ModelClass = Tree | Constant | Lookup
+MODEL_CLASSES: dict[str, type[ModelClass]] = {"tree": Tree, "constant": Constant, "lookup": Lookup}
+
+
+@dataclass(frozen=True)
+class Method:
+    model_class: type
+    optimizer: str
+    fit: Callable[[Any, Task], tuple[Fitted, Claim]]
+    serves: Callable[[Criterion], bool] = lambda _: True
+    may_not_end: bool = False  # Whether "auto" gives it the default time limit.
+
+
+# For "auto", the first that serves.
+METHODS = (
+    Method(Tree, "exact", fit_tree, may_not_end=True),
+    Method(Tree, "local", fit_tree),
+    Method(Tree, "greedy", fit_tree),
+    Method(Constant, "exact", fit_constant),
+    Method(Lookup, "exact", fit_lookup),
+)
+
+
+def fit(
+    table: Any,
+    target: str | Sequence[str],
+    model_class: ModelClass = Tree(),  # noqa: B008 (it is immutable)
+    *,
+    loss: LossLike = "auto",
+    optimizer: str | Optimizer = "auto",
+    features: Sequence[str] | None = None,
+    columns: Mapping[str, Declared] | None = None,
+    weights: str | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Model:
+    """Finds the model of a class with the least loss on a table, and certifies how close it is.
+
+    Args:
+        table: A path, an `ll.File`, or a pandas, polars or Arrow table.
+        target: The column to predict, or a list of them.
+        model_class: What may be learned: a `Tree`, `Linear`, `Constant` or `Lookup`.
+        loss: "zero_one", "absolute", "squared", "worst_case", "log", a `Quantile`, `Costs` or your
+            own `Loss`. "auto" is squared for numbers, and else zero_one (log for `Linear`).
+        optimizer: "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the
+            best for the class and loss; it stops a search after 10 s unless `time_limit` is given.
+        features: The columns to use. By default all the others, but for identifiers.
+        columns: Types by column: "number", "boolean", "date", "categorical", "verbatim"
+            (categories that keep case and spaces apart) or an `Ordinal`.
+        weights: A column that counts copies of each row.
+        time_limit: Seconds for the whole call. The best model so far is then returned.
+        seed: For the optimizers that draw samples. No tree depends on it.
+        threads: By default, one for each processor.
+
+    Raises:
+        InputError: The table or an option cannot be used.
+        Interrupted: On Ctrl-C, holding the best model so far.
+    """
+    budget = Budget.start(time_limit, threads, seed)
+    chosen = resolve_optimizer(optimizer)
+    _, data, criterion = prepare(table, Roles(target, features, columns, weights), loss, [model_class])
+    with budget.running():
+        model = fit_dataset(data, model_class, criterion, chosen, budget)
+    if budget.interrupted:
+        raise Interrupted(model)
+    return model
+
+
+def prepare(source: Any, roles: Roles, loss: Any, model_classes: Sequence[object]) -> tuple[Table, Dataset, Criterion]:
+    """Reads the table, and settles the loss."""
+    for model_class in model_classes:
+        if not isinstance(model_class, ModelClass):
+            raise InputError(f"A model class is an object such as ll.Tree(max_depth=3); got {quoted(model_class)}.")
+    criterion = resolve_loss(loss)
+    table = usable_rows(open_table(source, as_text=set(roles.columns or ())), roles)
+    data = training_set(table, roles, criterion.reading if criterion else "either")
+    if criterion is None:
+        criterion = NAMED["zero_one" if all(target.classes for target in data.targets) else "squared"]
+    criterion.check(data.schema.targets)
+    for one in data.targets:
+        criterion.check_best(one, data.weights)
+    return table, data, criterion
+
+
+def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None) -> Method:
+    name = type(model_class).__name__
+    serving = [one for one in METHODS if isinstance(model_class, one.model_class) and one.serves(loss)]
+    if not serving:
+        raise InputError(f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient method.")
+    for method in serving:
+        if optimizer is None or optimizer.name == method.optimizer:
+            return method
+    assert optimizer is not None
+    choices = " or ".join(method.optimizer for method in serving)
+    raise InputError(f"The {optimizer.name} optimizer cannot fit {name} under {loss.name} loss. Use {choices}.")
+
+
+def search(
+    data: Dataset, model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, budget: Budget, notes: list[str]
+) -> tuple[Fitted, Claim]:
+    method = method_for(model_class, loss, optimizer)
+    if optimizer is None and method.may_not_end:
+        budget = budget.or_default()
+    return method.fit(model_class, Task(data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes))
+
+
+def fit_dataset(data: Dataset, model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, budget: Budget) -> Model:
+    notes = list(data.notes)
+    fitted, claim = search(data, model_class, loss, optimizer, budget, notes)
+    record = ModelRecord(
+        format="leastloss-model",
+        version=FORMAT_VERSION,
+        schema=data.measured_schema,
+        loss=record_of(loss),
+        settings=asdict(model_class),
+        optimizer=method_for(model_class, loss, optimizer).optimizer,
+        model=fitted,
+        certificate=certify(claim, loss.name, *recount(fitted, data, loss)),
+        baselines=baselines_of(data, loss),
+        rows=len(data),
+        weight=data.total_weight,
+        checksum=f"{data.checksum:016x}",
+        notes=tuple(notes),
+    )
+    return Model(record, loss)
+
+
+def recount(fitted: Fitted, data: Dataset, loss: Criterion) -> tuple[float, float]:
+    """The mean and total loss, from the model's own predictions."""
+    predictions = fitted.predict(data.features, len(data), loss.needs_shares)
+    return loss.mean_and_total(loss.row_costs(data.targets, predictions), data.weights)
+
+
+def baselines_of(data: Dataset, own: Criterion) -> dict[str, Baseline]:
+    def baseline(loss: Criterion) -> Baseline:
+        constant = FittedConstant(tuple(loss.best(target, data.weights) for target in data.targets))
+        return Baseline(constant.estimates, recount(constant, data, loss)[0])
+
+    losses = suitable_losses(own, data.schema)
+    return data.remembered(("baselines", own), lambda: {name: baseline(loss) for name, loss in losses.items()})

@@ -1,0 +1,33 @@
+"""Stated limits, and checks of options. `docs/tables.md` lists the limits for users."""
+
+import math
+from numbers import Integral, Real
+
+from leastloss._errors import InputError, quoted
+
+MAX_COLUMNS = 20_000
+MAX_CLASSES = 1_000
+MAX_DEPTH = 100
+MAX_CELL_CHARACTERS = 100_000
+MAX_THREADS = 1_024
+MAX_MODEL_FILE_BYTES = 1 << 30
+CACHE_BYTES = 1 << 29
+# Within these, no square or product in a loss overflows or vanishes.
+LARGEST_AMOUNT = 1e50
+SMALLEST_AMOUNT = 1e-50
+
+
+def whole(name: str, value: object, least: int, most: int = 2**31 - 2) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more; got {quoted(value)}.")
+    if int(value) > most:
+        raise InputError(f"{name} can be at most {most:,}; got {value}.")
+    return int(value)
+
+
+def amount(name: str, value: object, *, positive: bool = False) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not 0 <= number <= LARGEST_AMOUNT or (positive and number == 0):
+        wanted = "above 0" if positive else "0 or more"
+        raise InputError(f"{name} must be a finite number, {wanted}; got {quoted(value)}.")
+    return number

@@ -1,0 +1,122 @@
+"""A loss that the user writes in Python."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Floats
+from leastloss._data.dataset import Target
+from leastloss._errors import InputError, quoted
+from leastloss._losses.base import (
+    NO_SMOOTHING,
+    Criterion,
+    Estimate,
+    Form,
+    NativeLoss,
+    Predictions,
+    Rows,
+    Smoothing,
+)
+from leastloss._losses.squared import Squared
+
+
+class Loss(ABC):
+    """Subclass this for a loss of your own on numbers. A table's loss is the weighted mean cost."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def costs(self, actual: Floats, predicted: Floats) -> Floats:
+        """The cost of each row: finite, and never negative."""
+
+    @abstractmethod
+    def best_constant(self, actual: Floats, weights: Floats) -> float:
+        """The one prediction with the least weighted cost. Every proof relies on it."""
+
+    def gradient(self, actual: Floats, predicted: Floats) -> Floats:
+        """The derivative of each cost by its prediction. Only linear models need it."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Criterion):
+    label: str
+    code: Loss | None  # A model file holds only the name.
+
+    form = Form.OTHER
+    in_python = True
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    @property
+    def differentiable(self) -> bool:
+        return type(self._code).gradient is not Loss.gradient
+
+    @property
+    def _code(self) -> Loss:
+        if self.code is None:
+            raise InputError(
+                f"A model file holds only the name of the loss {quoted(self.label)}. In Python, "
+                "pass the loss again with loss=; or name a built-in one with --loss."
+            )
+        return self.code
+
+    def settings(self) -> dict[str, Any]:
+        return {"custom": True}
+
+    def costs(self, target: Target, predictions: Predictions) -> Floats:
+        costs = np.asarray(self._code.costs(target.values.copy(), predictions.values), np.float64)
+        if costs.shape != target.values.shape or not (costs.min() >= 0 and costs.max() < 1e150):
+            raise InputError(f"{self.label}.costs must give one finite cost, 0 or more, for each row.")
+        return costs
+
+    def slopes(self, actual: Floats, predicted: Floats) -> Floats:
+        slopes = np.asarray(self._code.gradient(actual.copy(), predicted), np.float64)
+        if slopes.shape != actual.shape or not np.isfinite(slopes).all():
+            raise InputError(f"{self.label}.gradient must give one finite number for each row.")
+        return slopes
+
+    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+        value = float(self._code.best_constant(target.values.copy(), weights.copy()))
+        if not np.isfinite(value):
+            raise InputError(f"{self.label}.best_constant must give a finite number.")
+        return Estimate(value)
+
+    def check_best(self, target: Target, weights: Floats) -> None:
+        """A wrong `best_constant` would make every proof false, so try to beat it."""
+        best = self.best(target, weights).value
+        least = self._total(target, weights, best)
+        steps = np.ptp(target.values) * np.array([1e-1, 1e-2, 1e-3])
+        for rival in (*np.quantile(target.values, [0, 0.25, 0.5, 0.75, 1]), *(best + steps), *(best - steps)):
+            inside = target.values.min() <= rival <= target.values.max()
+            with np.errstate(all="ignore"):
+                costs = self._code.costs(target.values.copy(), np.full(len(weights), rival)) if inside else np.inf
+                total = np.sum(costs * weights)
+            if 0 <= total < least * (1 - 1e-6):
+                raise InputError(f"{self.label}.best_constant gave {best:g}, but {rival:g} costs less.")
+
+    def _total(self, target: Target, weights: Floats, value: float) -> float:
+        return float(self.costs(target, Predictions(np.full(len(weights), value))) @ weights)
+
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        targets, all_weights = rows.targets, rows.weights
+
+        def leaf_cost(members: bytes) -> float:
+            chosen = np.frombuffer(members, np.uint32)
+            weights = all_weights[chosen]
+            parts = (target.take(chosen) for target in targets)
+            return sum(self._total(part, weights, self.best(part, weights).value) for part in parts)
+
+        scale = leaf_cost(np.arange(len(all_weights), dtype=np.uint32).tobytes())
+        return NativeLoss(_native.callback(leaf_cost), scale)
+
+    def impurity(self) -> Criterion:
+        return Squared()

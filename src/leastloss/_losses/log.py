@@ -1,0 +1,77 @@
+"""Log loss: minus the natural logarithm of the probability given to the actual class."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Bools, Floats
+from leastloss._data.dataset import Target
+from leastloss._losses.base import (
+    NO_SMOOTHING,
+    Criterion,
+    Estimate,
+    Form,
+    NativeLoss,
+    Predictions,
+    Rows,
+    Smoothing,
+    class_estimate,
+    last_largest,
+)
+
+PROBABILITY_FLOOR = 1e-15  # Stands in for a probability of zero, which would cost infinity.
+
+
+def _log_probabilities(target: Target, predictions: Predictions) -> Floats:
+    rows = np.arange(len(target.values))
+    if predictions.log_shares is not None:
+        logs = predictions.log_shares[rows, target.codes]
+    else:
+        assert predictions.shares is not None
+        with np.errstate(divide="ignore"):
+            logs = np.log(predictions.shares[rows, target.codes])
+    return np.where(target.codes < 0, -np.inf, logs)
+
+
+def ruled_out(target: Target, predictions: Predictions) -> Bools:
+    """The rows whose class was given probability zero."""
+    return np.isneginf(_log_probabilities(target, predictions))
+
+
+@dataclass(frozen=True)
+class Log(Criterion):
+    name = "log"
+    title = "log loss"
+    reading = "classes"
+    form = Form.LIKELIHOOD
+    smooths = True
+    needs_shares = True
+    differentiable = True
+
+    def costs(self, target: Target, predictions: Predictions) -> Floats:
+        logs = _log_probabilities(target, predictions)
+        return 0.0 - np.where(np.isneginf(logs), math.log(PROBABILITY_FLOOR), logs)
+
+    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+        counts = target.counts(weights)
+        return class_estimate(counts, last_largest(counts), smoothing)
+
+    def smoothing_penalty(self, estimate: Estimate, smoothing: Smoothing) -> float:
+        if smoothing.rows == 0:
+            return 0.0
+        return -smoothing.rows * sum(math.log(share * len(estimate.shares)) for share in estimate.shares)
+
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        codes, classes = rows.class_codes()
+        added = smoothing[0].rows
+        total = float(rows.weights.sum()) + added * max(classes)
+        # A leaf that is fitted again with a new row of weight w costs at most this much more.
+        caps = len(codes) * rows.weights * (1 + np.log(total / rows.weights))
+        scale = len(codes) * total * (abs(math.log(total)) + 4) / 16
+        return NativeLoss(_native.entropy(rows.table, codes, classes, added), scale, caps, refinable=False)
+
+    def impurity(self) -> Criterion:
+        return self

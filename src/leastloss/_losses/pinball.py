@@ -1,0 +1,94 @@
+"""Absolute loss, and its lopsided form, whose best constant is a quantile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Floats
+from leastloss._data.dataset import Target
+from leastloss._errors import InputError, quoted
+from leastloss._losses.base import (
+    NO_SMOOTHING,
+    Criterion,
+    Estimate,
+    Form,
+    NativeLoss,
+    Predictions,
+    Rows,
+    Smoothing,
+    farthest,
+)
+
+
+@dataclass(frozen=True)
+class Quantile:
+    """Predicting a unit too little costs `level`, and a unit too much costs `1 - level`."""
+
+    level: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.level, Real) or not 0 < self.level < 1:
+            raise InputError(f"A quantile must lie between 0 and 1; got {quoted(self.level)}.")
+        object.__setattr__(self, "level", float(self.level))
+
+
+@dataclass(frozen=True)
+class Pinball(Criterion):
+    level: float | None = None  # None for absolute loss.
+
+    form = Form.QUANTILE
+    differentiable = True  # Everywhere but at a perfect prediction.
+
+    @property
+    def name(self) -> str:
+        return "absolute" if self.level is None else "quantile"
+
+    @property
+    def title(self) -> str:
+        return "mean absolute error" if self.level is None else f"{self.level:g}-quantile loss"
+
+    @property
+    def under(self) -> float:
+        return 1.0 if self.level is None else self.level
+
+    @property
+    def over(self) -> float:
+        return 1.0 if self.level is None else 1 - self.level
+
+    def settings(self) -> dict[str, Any]:
+        return {"level": self.level}
+
+    def costs(self, target: Target, predictions: Predictions) -> Floats:
+        shortfall = target.values - predictions.values
+        return np.maximum(self.under * shortfall, -self.over * shortfall) + 0.0
+
+    def slopes(self, actual: Floats, predicted: Floats) -> Floats:
+        return np.where(actual > predicted, -self.under, self.over) * (actual != predicted)
+
+    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+        """The highest of the equally good values."""
+        share = self.under / (self.under + self.over)
+        if weights.min() == weights.max():
+            place = min(int(share * len(weights)), len(weights) - 1)
+            return Estimate(float(np.partition(target.values, place)[place]))
+        order = np.argsort(target.values)
+        below = np.cumsum(weights[order])
+        place = int(np.searchsorted(below[:-1], share * below[-1], side="right"))
+        return Estimate(float(target.values[order[place]]))
+
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        caps, scale = np.zeros(len(rows.weights)), 0.0
+        steeper = max(self.under, self.over)
+        for target in rows.targets:
+            caps += steeper * rows.weights * farthest(target.values)
+            middle = Pinball().best(target, rows.weights).value
+            scale += steeper * float((rows.weights * np.abs(target.values - middle)).sum())
+        values = [np.ascontiguousarray(target.values) for target in rows.targets]
+        return NativeLoss(_native.pinball(rows.table, values, self.under, self.over), scale, caps)
+
+    def impurity(self) -> Criterion:
+        return self

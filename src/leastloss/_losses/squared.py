@@ -1,0 +1,77 @@
+"""Squared loss. On a target of two classes it is the Brier score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Floats
+from leastloss._data.dataset import Target
+from leastloss._losses.base import (
+    NO_SMOOTHING,
+    Criterion,
+    Estimate,
+    Form,
+    NativeLoss,
+    Predictions,
+    Rows,
+    Smoothing,
+    farthest,
+)
+
+
+@dataclass(frozen=True)
+class Squared(Criterion):
+    name = "squared"
+    title = "mean squared error"
+    form = Form.LEAST_SQUARES
+    smooths = True
+    differentiable = True
+
+    def costs(self, target: Target, predictions: Predictions) -> Floats:
+        return np.square(target.values - predictions.values)
+
+    def slopes(self, actual: Floats, predicted: Floats) -> Floats:
+        return 2 * (predicted - actual)
+
+    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+        values = target.values
+        total = weights.sum() + smoothing.rows
+        mean = ((weights * values).sum() + smoothing.rows * smoothing.centre) / total
+        # A second pass mends the sum's rounding, where that matters beside the spread.
+        left = ((weights * (values - mean)).sum() + smoothing.rows * (smoothing.centre - mean)) / total
+        if abs(left) > 1e-14 * abs(values[0] - mean):
+            mean += left
+        return Estimate(float(mean))
+
+    def smoothing_for(self, target: Target, weights: Floats, rows: float) -> Smoothing:
+        if rows == 0:
+            return NO_SMOOTHING
+        if target.classes == 2:
+            return Smoothing(2 * rows, 0.5)
+        return Smoothing(rows, self.best(target, weights).value)
+
+    def smoothing_penalty(self, estimate: Estimate, smoothing: Smoothing) -> float:
+        return smoothing.rows * (estimate.value - smoothing.centre) ** 2
+
+    def rounding(self, target: Target) -> float:
+        return float(np.spacing(np.abs(target.values).max())) ** 2
+
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        centred, caps = [], np.zeros(len(rows.weights))
+        for target, pseudo in zip(rows.targets, smoothing, strict=True):
+            values = target.values
+            if pseudo.rows:
+                values = values - pseudo.centre
+            elif not careful:
+                # One of the values, so that adding a constant to the target changes nothing.
+                values = values - values[np.abs(values - self.best(target, rows.weights).value).argmin()]
+            centred.append(np.ascontiguousarray(values))
+            caps += rows.weights * farthest(values, 0.0) ** 2
+        make = _native.careful_squared if careful else _native.squared
+        scale = sum(float((rows.weights * values * values).sum()) for values in centred)
+        return NativeLoss(make(rows.table, centred, [pseudo.rows for pseudo in smoothing]), scale, caps)
+
+    def impurity(self) -> Criterion:
+        return self

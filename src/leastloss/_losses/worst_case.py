@@ -1,0 +1,44 @@
+"""The largest absolute error on any row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._data.dataset import Target
+from leastloss._losses.base import (
+    NO_SMOOTHING,
+    Criterion,
+    Estimate,
+    Form,
+    NativeLoss,
+    Predictions,
+    Rows,
+    Smoothing,
+)
+from leastloss._losses.squared import Squared
+
+
+@dataclass(frozen=True)
+class WorstCase(Criterion):
+    name = "worst_case"
+    title = "largest error"
+    form = Form.MINIMAX
+    is_maximum = True
+
+    def costs(self, target: Target, predictions: Predictions) -> Floats:
+        return np.abs(target.values - predictions.values)
+
+    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+        # A weight counts copies of a row, and copies cannot move a maximum.
+        return Estimate(float(target.values.min() / 2 + target.values.max() / 2))
+
+    def rounding(self, target: Target) -> float:
+        return 4 * float(np.spacing(np.abs(target.values).max()))
+
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        raise TypeError("A maximum is searched one width at a time.")
+
+    def impurity(self) -> Criterion:
+        return Squared()

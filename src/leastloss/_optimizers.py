@@ -1,0 +1,68 @@
+"""How a model class is searched. Each optimizer is a value that holds its own settings."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from leastloss import _limits
+from leastloss._errors import unknown
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Searches until the best model is proved, or until the time limit."""
+
+    name: ClassVar[str] = "exact"
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """Grows a tree from the top, one test at a time. It proves nothing."""
+
+    name: ClassVar[str] = "greedy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local:
+    """Improves a quick first answer until no small change helps. It proves nothing.
+
+    Args:
+        subtree_depth: For trees, the depth of the subtrees that are solved again exactly.
+    """
+
+    name: ClassVar[str] = "local"
+    subtree_depth: int = 2
+
+    def __post_init__(self) -> None:
+        _limits.whole("subtree_depth", self.subtree_depth, 1, _limits.MAX_DEPTH)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gradient:
+    """Gradient descent for linear models. It chooses its own steps.
+
+    Args:
+        batch_size: Rows for each step; None for all of them.
+        max_epochs: The most passes over the rows.
+    """
+
+    name: ClassVar[str] = "gradient"
+    batch_size: int | None = None
+    max_epochs: int = 2000
+
+    def __post_init__(self) -> None:
+        _limits.whole("max_epochs", self.max_epochs, 1)
+        if self.batch_size is not None:
+            _limits.whole("batch_size", self.batch_size, 1)
+
+
+Optimizer = Exact | Greedy | Local | Gradient
+OPTIMIZERS: dict[str, Optimizer] = {one.name: one for one in (Exact(), Greedy(), Local(), Gradient())}
+
+
+def resolve_optimizer(given: object) -> Optimizer | None:
+    """None stands for "auto"."""
+    if isinstance(given, Optimizer):
+        return given
+    if not isinstance(given, str) or given not in ("auto", *OPTIMIZERS):
+        raise unknown("optimizer", given, ("auto", *OPTIMIZERS))
+    return OPTIMIZERS.get(given)

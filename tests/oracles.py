@@ -1,0 +1,108 @@
+"""Right answers by brute force. Nothing here imports leastloss."""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+
+
+def leaf_loss(loss, values, weights, smoothing=0.0, centre=0.0, classes=()):
+    """The least total loss of one prediction. `loss` is a name, a quantile or a dict of costs."""
+    pairs = list(zip(values, weights, strict=True))
+    total = sum(weights)
+    if loss == "zero_one" or isinstance(loss, dict):
+        costs = loss if isinstance(loss, dict) else {}
+        return min(sum(w * costs.get((y, guess), y != guess) for y, w in pairs) for guess in classes)
+    if loss == "log":
+        counts = [sum(w for y, w in pairs if y == label) + smoothing for label in classes]
+        entropy = -sum(count * math.log(count / sum(counts)) for count in counts if count)
+        return entropy - smoothing * len(classes) * math.log(len(classes))
+    if loss == "squared":
+        mean = (sum(y * w for y, w in pairs) + smoothing * centre) / (total + smoothing)
+        return sum(w * (y - mean) ** 2 for y, w in pairs) + smoothing * (mean - centre) ** 2
+    if loss == "worst_case":
+        return (max(values) - min(values)) / 2
+    under, over = (1, 1) if loss == "absolute" else (loss, 1 - loss)
+    return min(sum(w * (under * (y - c) if y > c else over * (c - y)) for y, w in pairs) for c in values)
+
+
+def partitions(column, rows, multiway):
+    """Every way in which one test can divide the rows. Text is categorical; None is missing."""
+    by_value = defaultdict(set)
+    for row in rows:
+        by_value[column[row]].add(row)
+    if any(isinstance(value, str) for value in column):
+        groups = list(by_value.values())
+        if multiway:
+            yield groups
+            return
+        for size in range(1, len(groups)):
+            for chosen in itertools.combinations(groups[1:], size):
+                inside = set().union(*chosen)
+                yield [inside, rows - inside]
+        return
+    missing = by_value.pop(None, set())
+    below = set()
+    for value in sorted(by_value):
+        below = below | by_value[value]
+        yield [below, rows - below]
+        if missing:
+            yield [below | missing, rows - below - missing]
+
+
+def least_by_leaves(columns, targets, weights, loss, depth, min_rows=1, multiway=False, smoothing=0.0):
+    """For each possible number of leaves, the least total loss of any tree."""
+    combine = max if loss == "worst_case" else math.fsum
+
+    def as_leaf(rows):
+        some = [weights[row] for row in rows]
+        return combine(
+            leaf_loss(
+                loss,
+                [target[row] for row in rows],
+                some,
+                smoothing,
+                sum(map(math.prod, zip(target, weights, strict=True))) / sum(weights) if loss == "squared" else 0,
+                sorted(set(target)),
+            )
+            for target in targets
+        )
+
+    as_leaf = functools.cache(as_leaf)
+
+    @functools.cache
+    def least(rows, depth):
+        best = {1: as_leaf(rows)}
+        for column in columns if depth else ():
+            for parts in partitions(column, rows, multiway):
+                if len(parts) < 2 or not all(parts):
+                    continue
+                if min_rows > 1 and min(sum(weights[row] for row in part) for part in parts) < min_rows:
+                    continue
+                so_far = {0: 0.0}
+                for part in parts:
+                    longer = {}
+                    for (a, x), (b, y) in itertools.product(so_far.items(), least(frozenset(part), min(depth - 1, len(part))).items()):
+                        longer[a + b] = min(longer.get(a + b, math.inf), combine((x, y)))
+                    so_far = longer
+                for leaves, cost in so_far.items():
+                    best[leaves] = min(best.get(leaves, math.inf), cost)
+        return best
+
+    return least(frozenset(range(len(weights))), len(weights) if depth is None else depth)
+
+
+def total_loss(loss, actual, predicted, weights):
+    """Under log loss, `predicted` is the probability given to each actual class."""
+    rows = list(zip(actual, predicted, weights, strict=True))
+    if loss == "zero_one" or isinstance(loss, dict):
+        costs = loss if isinstance(loss, dict) else {}
+        return sum(w * costs.get((y, p), y != p) for y, p, w in rows)
+    if loss == "log":
+        return -sum(w * math.log(p) for _, p, w in rows)
+    if loss == "squared":
+        return sum(w * (y - p) ** 2 for y, p, w in rows)
+    if loss == "worst_case":
+        return max(abs(y - p) for y, p, _ in rows)
+    under, over = (1, 1) if loss == "absolute" else (loss, 1 - loss)
+    return sum(w * (under * (y - p) if y > p else over * (p - y)) for y, p, w in rows)

@@ -1,0 +1,113 @@
+"""Every tree optimizer against enumeration."""
+
+import numpy as np
+import pytest
+
+from leastloss import _native
+from leastloss._classes.tree import engine
+from problems import LOSSES, Problem
+
+every_loss = pytest.mark.parametrize("loss", LOSSES)
+SHORTCUTS = ("monotone", "similarity", "sweeps", "cache", "floors")
+
+
+def check_sound(problem, model, least):
+    certificate, described, tree = model.certificate, model.describe(), problem.tree
+    assert problem.recount(model) == pytest.approx(certificate.total_loss, abs=1e-9)
+    assert certificate.lower_bound <= least + 1e-13
+    assert certificate.objective >= least - 1e-12
+    assert not certificate.optimal or certificate.objective == pytest.approx(least, abs=1e-10)
+    assert described["leaves"] <= (tree.max_leaves or 1000)
+    assert described["depth"] <= (tree.max_depth or 1000)
+    if tree.min_leaf_rows > 1:
+        assert min(node.weight for node in model._record.model.nodes) >= tree.min_leaf_rows - 1e-9
+
+
+def check_optimal(problem, model, least, leaves):
+    check_sound(problem, model, least)
+    assert model.certificate.optimal
+    assert model.certificate.lower_bound == pytest.approx(least, abs=1e-9)
+    assert model.describe()["leaves"] == leaves
+
+
+@every_loss
+@pytest.mark.parametrize("seed", range(60))
+def test_every_optimizer_against_enumeration(seed, loss, monkeypatch):
+    problem = Problem.random(seed, loss)
+    least, leaves = problem.optimum()
+
+    exact = problem.fit()
+    check_optimal(problem, exact, least, leaves)
+    for name in _native.instruction_sets()[1:]:
+        monkeypatch.setenv("LEASTLOSS_INSTRUCTION_SET", name)
+        assert problem.fit().describe() == exact.describe()
+    monkeypatch.delenv("LEASTLOSS_INSTRUCTION_SET", raising=False)
+    for off in (*((name,) for name in SHORTCUTS), SHORTCUTS):
+        monkeypatch.setattr(engine, "switched_off", off)
+        model = problem.fit()
+        check_optimal(problem, model, least, leaves)
+        assert model.describe() == exact.describe()
+    monkeypatch.undo()
+
+    greedy, local, stopped = problem.fit(optimizer="greedy"), problem.fit(optimizer="local"), problem.fit(time_limit=0)
+    for model in (greedy, local, stopped):
+        check_sound(problem, model, least)
+        assert model.certificate.objective <= greedy.certificate.objective + 1e-12
+
+
+@every_loss
+@pytest.mark.parametrize("seed", range(8))
+def test_shortcuts_and_threads_change_nothing_on_larger_tables(seed, loss, monkeypatch):
+    problem = Problem.random(seed, loss, rows=400 if seed % 2 else 70, max_depth=2 if seed % 2 else 3)
+    expected = problem.fit(threads=3).describe()
+    for name in _native.instruction_sets():
+        monkeypatch.setenv("LEASTLOSS_INSTRUCTION_SET", name)
+        assert problem.fit().describe() == expected
+    monkeypatch.setattr(engine, "switched_off", SHORTCUTS)
+    assert problem.fit().describe() == expected
+
+
+@every_loss
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_hold_at_any_time_out(seed, loss):
+    rng = np.random.default_rng(seed)
+    problem = Problem.random(seed, loss, rows=150, max_depth=3, splits="binary")
+    problem.columns += rng.random((3, 150)).tolist()
+    least = problem.fit().certificate.objective
+    greedy = problem.fit(optimizer="greedy").certificate.objective
+    for time_limit in (0.002, 0.004, 0.01, 0.03):
+        model = problem.fit(time_limit=time_limit, threads=1 + seed % 2)
+        check_sound(problem, model, least)
+        assert model.certificate.objective <= greedy + 1e-12
+
+
+@every_loss
+@pytest.mark.parametrize("optimizer", ["exact", "greedy"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weight_of_two_is_a_repeated_row(seed, optimizer, loss):
+    weighted = Problem.random(seed, loss)
+    counts = np.random.default_rng(seed).integers(1, 4, len(weighted.weights))
+    weighted.weights = counts.tolist()
+
+    def repeated(column):
+        return np.repeat(np.array(column, dtype=object), counts).tolist()
+
+    copies = Problem(loss, list(map(repeated, weighted.columns)), list(map(repeated, weighted.targets)), [1] * counts.sum(), weighted.tree)
+
+    one, other = weighted.fit(optimizer=optimizer), copies.fit(optimizer=optimizer)
+
+    assert one.certificate.objective == pytest.approx(other.certificate.objective)
+    assert one.predict(weighted.table).ravel().tolist() == pytest.approx(other.predict(weighted.table).ravel().tolist())
+
+
+@pytest.mark.parametrize("loss", ["zero_one", "costs", "log"])
+@pytest.mark.parametrize("factor", [3000, 10**9, 1e-7])
+@pytest.mark.parametrize("seed", range(6))
+def test_weights_too_large_or_small_for_narrow_lanes(seed, factor, loss):
+    problem = Problem.random(seed, loss, max_depth=2, min_leaf_rows=1, smoothing=0.0)
+    problem.weights = [weight * factor for weight in problem.weights]
+    least, leaves = problem.optimum()
+    model = problem.fit()
+    assert model.certificate.optimal
+    assert model.certificate.objective == pytest.approx(least)
+    assert model.describe()["leaves"] == leaves
