@@ -23,51 +23,59 @@ class _Session:
     """What all the parts of one call share."""
 
     started: float = field(default_factory=time.monotonic)
-    interrupted: bool = False
+    interrupted_at: float = math.inf
     shown_at: float = 0.0
 
 
 @dataclass(frozen=True)
 class Budget:
     deadline: float
+    last_moment: float  # For a first, quick answer, without which there is nothing to return.
     threads: int
     seed: int = 0
+    is_chosen: bool = False  # Whether the deadline is settled, even if it is "never".
     quiet: bool = False
     sharers: int = 1  # How many fits hold a share of the memory at once.
-    by_default: bool = False  # Whether the deadline is ours, and not the user's.
-    unlimited: bool = False  # Whether the user asked for no deadline at all.
+    patience: float = 0.0  # How long work goes on after Ctrl-C.
+    started: float = field(default_factory=time.monotonic)
     session: _Session = field(default_factory=_Session)
 
     @classmethod
     def start(cls, time_limit: float | None, threads: int | None, seed: int = 0) -> "Budget":
-        seconds = math.inf
+        deadline = math.inf
         if time_limit is not None and time_limit != math.inf:
-            seconds = _limits.amount("time_limit", time_limit)
+            deadline = time.monotonic() + _limits.amount("time_limit", time_limit)
         if threads is None:
-            threads = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+            available = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+            threads = min(available or 1, _limits.MAX_THREADS)
         return cls(
-            time.monotonic() + seconds,
-            _limits.whole("threads", 1 if threads is None else threads, 1, _limits.MAX_THREADS),
+            deadline,
+            deadline + _GRACE_SECONDS,
+            _limits.whole("threads", threads, 1, _limits.MAX_THREADS),
             _limits.whole("seed", seed, 0, 2**63),
-            unlimited=time_limit == math.inf,
+            is_chosen=time_limit is not None,
         )
 
-    def or_default(self) -> "Budget":
-        if self.deadline < math.inf or self.unlimited:
+    def or_default(self, times: float = 1.0) -> "Budget":
+        """A deadline that is ours, and not the user's, never cuts the first answer short."""
+        if self.is_chosen:
             return self
-        return replace(self, deadline=self.session.started + DEFAULT_SEARCH_SECONDS, by_default=True)
+        return replace(self, deadline=self.started + times * DEFAULT_SEARCH_SECONDS, is_chosen=True)
+
+    def from_now(self) -> "Budget":
+        """For a fit that should get the whole default limit, whatever came before it."""
+        return replace(self, started=time.monotonic())
 
     def with_grace(self) -> "Budget":
-        """For the first, quick answer, without which there would be nothing to return."""
-        return replace(self, deadline=math.inf if self.by_default else self.deadline + _GRACE_SECONDS)
+        return replace(self, deadline=self.last_moment, patience=_GRACE_SECONDS)
 
     @property
     def seconds_left(self) -> float:
-        return 0.0 if self.interrupted else max(0.0, self.deadline - time.monotonic())
+        return max(0.0, min(self.deadline, self.session.interrupted_at + self.patience) - time.monotonic())
 
     @property
     def interrupted(self) -> bool:
-        return self.session.interrupted
+        return self.session.interrupted_at < math.inf
 
     @property
     def spent(self) -> bool:
@@ -77,13 +85,17 @@ class Budget:
     def stop_reason(self) -> StopReason:
         return "interrupt" if self.interrupted else "time_limit"
 
-    def share(self, fraction: float, *, threads: int | None = None) -> "Budget":
+    def share(self, fraction: float) -> "Budget":
         """A part of what is left, for one of several fits."""
-        deadline = min(self.deadline, time.monotonic() + fraction * self.seconds_left)
-        return replace(self, deadline=deadline, threads=threads or self.threads, quiet=True)
+        return replace(self, deadline=min(self.deadline, time.monotonic() + fraction * self.seconds_left))
+
+    def stage(self, fraction: float) -> "Budget":
+        """A share that not even a first answer may overrun, since later stages need the rest."""
+        share = self.share(fraction)
+        return share if self.last_moment == math.inf else replace(share, last_moment=share.deadline + _GRACE_SECONDS / 2)
 
     def poll(self, status: Callable[[], str] | None = None) -> bool:
-        """Show progress on a terminal, and say whether Ctrl-C was pressed."""
+        """Show progress on a terminal, and say whether to stop."""
         now = time.monotonic()
         session = self.session
         due = now > max(session.started + 0.5, session.shown_at + 0.2)
@@ -91,16 +103,16 @@ class Budget:
             session.shown_at = now
             line = f"{now - session.started:.0f} s: {status()} (Ctrl-C keeps the best)"
             print(f"\r{line[:79]:79}", end="", file=sys.stderr, flush=True)
-        return self.interrupted
+        return self.spent
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Inside, the first Ctrl-C ends searches gently, and a second one raises at once."""
 
         def on_interrupt(*_: object) -> None:
-            if self.session.interrupted:
+            if self.interrupted:
                 raise KeyboardInterrupt
-            self.session.interrupted = True
+            self.session.interrupted_at = time.monotonic()
 
         ours = (
             threading.current_thread() is threading.main_thread()
@@ -111,7 +123,7 @@ class Budget:
         try:
             yield
         except KeyboardInterrupt:
-            self.session.interrupted = True  # Other threads must stop too.
+            self.session.interrupted_at = -math.inf  # Other threads must stop too.
             raise
         finally:
             if ours:

@@ -8,6 +8,7 @@ from leastloss._budget import Budget
 from leastloss._certificate import Claim, certify
 from leastloss._classes.common import Task
 from leastloss._classes.constant import Constant, FittedConstant, fit_constant
+from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup import Lookup, fit_lookup
 from leastloss._classes.tree.fitting import fit_tree
 from leastloss._classes.tree.spec import Tree
@@ -22,8 +23,8 @@ from leastloss._model.model import Model
 from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
 from leastloss._record import FORMAT_VERSION, Baseline, Fitted, ModelRecord
 
-ModelClass = Tree | Constant | Lookup
-MODEL_CLASSES: dict[str, type[ModelClass]] = {"tree": Tree, "constant": Constant, "lookup": Lookup}
+ModelClass = Tree | Linear | Constant | Lookup
+MODEL_CLASSES: dict[str, type[ModelClass]] = {"tree": Tree, "linear": Linear, "constant": Constant, "lookup": Lookup}
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,21 @@ class Method:
     may_not_end: bool = False  # Whether "auto" gives it the default time limit.
 
 
+def _fit_linear(spec: Linear, task: Task) -> tuple[Fitted, Claim]:
+    from leastloss._classes.linear.fitting import fit_linear  # It brings SciPy with it.
+
+    return fit_linear(spec, task)
+
+
 # For "auto", the first that serves.
 METHODS = (
     Method(Tree, "exact", fit_tree, may_not_end=True),
     Method(Tree, "local", fit_tree),
     Method(Tree, "greedy", fit_tree),
+    Method(Linear, "exact", _fit_linear, lambda loss: loss.form not in (Form.DECISIONS, Form.OTHER)),
+    Method(Linear, "exact", _fit_linear, lambda loss: loss.form is Form.DECISIONS, may_not_end=True),
+    Method(Linear, "local", _fit_linear, lambda loss: loss.form is Form.DECISIONS),
+    Method(Linear, "gradient", _fit_linear, lambda loss: loss.differentiable),
     Method(Constant, "exact", fit_constant),
     Method(Lookup, "exact", fit_lookup),
 )
@@ -97,10 +108,11 @@ def prepare(source: Any, roles: Roles, loss: Any, model_classes: Sequence[object
         if not isinstance(model_class, ModelClass):
             raise InputError(f"A model class is an object such as ll.Tree(max_depth=3); got {quoted(model_class)}.")
     criterion = resolve_loss(loss)
-    table = usable_rows(open_table(source, as_text=set(roles.columns or ())), roles)
+    table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
     data = training_set(table, roles, criterion.reading if criterion else "either")
     if criterion is None:
-        criterion = NAMED["zero_one" if all(target.classes for target in data.targets) else "squared"]
+        for_classes = "log" if all(isinstance(one, Linear) for one in model_classes) else "zero_one"
+        criterion = NAMED[for_classes if all(target.classes for target in data.targets) else "squared"]
     criterion.check(data.schema.targets)
     for one in data.targets:
         criterion.check_best(one, data.weights)
@@ -126,7 +138,7 @@ def search(
     method = method_for(model_class, loss, optimizer)
     if optimizer is None and method.may_not_end:
         budget = budget.or_default()
-    return method.fit(model_class, Task(data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes))
+    return method.fit(model_class, Task(data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes, optimizer is None))
 
 
 def fit_dataset(data: Dataset, model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, budget: Budget) -> Model:

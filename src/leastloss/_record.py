@@ -8,6 +8,7 @@ from leastloss import _limits
 from leastloss._certificate import Certificate
 from leastloss._classes.common import check_estimates, require
 from leastloss._classes.constant import FittedConstant
+from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.lookup import FittedLookup
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._data.levels import keys_of
@@ -18,7 +19,7 @@ from leastloss._losses import Criterion, LossRecord, criterion_of, suitable_loss
 from leastloss._losses.base import Estimate
 
 FORMAT_VERSION = 1
-Fitted = FittedConstant | FittedLookup | FittedTree
+Fitted = FittedConstant | FittedLinear | FittedLookup | FittedTree
 
 
 class Baseline(Record, frozen=True):

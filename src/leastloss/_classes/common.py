@@ -7,7 +7,7 @@ from typing import Any
 
 from leastloss._arrays import Floats
 from leastloss._budget import Budget
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Source
 from leastloss._data.schema import Column, Label, Record, Schema
 from leastloss._errors import InputError
 from leastloss._expression import Expression, Output
@@ -17,11 +17,18 @@ from leastloss._optimizers import Optimizer
 
 @dataclass(frozen=True)
 class Task:
-    data: Dataset
+    source: Source
     loss: Criterion
     optimizer: Optimizer
     budget: Budget
     notes: list[str]  # For the user; a search adds to them.
+    is_automatic: bool = False  # Whether the user left the optimizer to us.
+
+    @property
+    def data(self) -> Dataset:
+        """For the optimizers that need every row at hand."""
+        assert isinstance(self.source, Dataset)
+        return self.source
 
     def smoothing(self, rows: float) -> list[Smoothing]:
         if rows and not self.loss.smooths:

@@ -1,11 +1,11 @@
 """A whole model as text: what it is, how it fits, and what was proved."""
 
-import textwrap
-
+from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.lookup import FittedLookup
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._data.schema import Column
 from leastloss._display import words
+from leastloss._display.linear_text import linear_text
 from leastloss._display.rules import rules_text
 from leastloss._display.tree_text import fallback_sentence, tree_text
 from leastloss._errors import counted, joined
@@ -14,16 +14,15 @@ from leastloss._record import ModelRecord
 _MOST_LOOKUP_LINES = 20
 
 
-def wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
-
-
 def size_of(record: ModelRecord) -> str:
     model = record.model
     if isinstance(model, FittedTree):
         return f"{counted(model.leaves, 'leaf', 'leaves')}, depth {model.depth}"
     if isinstance(model, FittedLookup):
         return counted(len(model.entries), "entry", "entries")
+    if isinstance(model, FittedLinear):
+        count = sum(map(bool, (value for group in model.equations for one in group for value in one.coefficients)))
+        return counted(count, "coefficient")
     return "no features"
 
 
@@ -39,6 +38,8 @@ def headline(record: ModelRecord) -> str:
 def body(record: ModelRecord) -> str:
     if isinstance(record.model, FittedTree):
         return f"{tree_text(record.model, record.schema)}\n\n{fallback_sentence(record.model)}".rstrip()
+    if isinstance(record.model, FittedLinear):
+        return linear_text(record.model, record.schema)
     lines = rules_text(record).split("\n")
     if len(lines) > _MOST_LOOKUP_LINES:
         lines[_MOST_LOOKUP_LINES - 2 : -1] = [f"... and {len(lines) - _MOST_LOOKUP_LINES + 1:,} more; see --as rules"]
@@ -76,7 +77,7 @@ def proof_sentence(record: ModelRecord) -> str:
 
 
 def summary(record: ModelRecord) -> str:
-    return f"{headline(record)}\n\n{body(record)}\n\n{training_sentence(record)}\n{wrapped(proof_sentence(record))}"
+    return f"{headline(record)}\n\n{body(record)}\n\n{training_sentence(record)}\n{words.wrapped(proof_sentence(record))}"
 
 
 def column_rows(record: ModelRecord) -> list[list[str]]:

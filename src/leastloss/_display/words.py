@@ -1,5 +1,6 @@
 """Small pieces of wording."""
 
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 
@@ -19,6 +20,10 @@ def safe(text: str) -> str:
         repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Zl", "Zp") or letter in _CONTROLS else letter
         for letter in text
     )
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -87,6 +87,7 @@ class Criterion(ABC):
     smooths: ClassVar[bool] = False
     in_python: ClassVar[bool] = False
     needs_shares: ClassVar[bool] = False
+    is_smooth: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -50,6 +50,7 @@ class Log(Criterion):
     smooths = True
     needs_shares = True
     differentiable = True
+    is_smooth = True
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         logs = _log_probabilities(target, predictions)

@@ -28,6 +28,7 @@ class Squared(Criterion):
     form = Form.LEAST_SQUARES
     smooths = True
     differentiable = True
+    is_smooth = True
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         return np.square(target.values - predictions.values)

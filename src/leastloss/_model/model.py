@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from leastloss._arrays import Floats
@@ -17,6 +18,7 @@ from leastloss._files import PathLike, write_atomically
 from leastloss._losses import NAMED, Criterion
 from leastloss._losses.base import Predictions
 from leastloss._model.flags import flags_of
+from leastloss._model.inspection import encoded_table, gains_at
 from leastloss._model.predictions import answers_of, as_read_by, labels_of
 from leastloss._record import ModelRecord, encoded, read_record
 
@@ -62,6 +64,17 @@ class Model:
     def flags(self, table: Any) -> NDArray[Any]:
         """For each row, how it is unlike the training rows, such as "extrapolation: age"; or ""."""
         return flags_of(self._record, self._open(table))
+
+    def encode(self, table: Any, *, signs: bool = False) -> pl.DataFrame:
+        """The numbers that a linear model multiplies. With `signs`, binary ones are -1/1, not 0/1."""
+        return encoded_table(self._record, self._open(table), signs)
+
+    def gains(self, table: Any, node: int = 0) -> dict[str, float]:
+        """For a tree: by column, the best gain of one test on the table's rows that reach a node.
+
+        That is information in bits for classes, and else the fall in the greedy criterion.
+        """
+        return gains_at(self._record, self._loss, self._open(table), node)
 
     def describe(self) -> dict[str, Any]:
         """The model and its columns as plain data, ready for JSON."""

@@ -84,14 +84,23 @@ class Engine:
 
     def greedy_plan(self, careful: bool = False, shrink: float = 1.0) -> tuple[Plan, bool]:
         """Unpruned, and whether there was time to finish it. `shrink` narrows what counts as a tie."""
-        budget = self.task.budget.with_grace()
-        impurity = self.task.loss.impurity().native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
-        depth = min(self.depth, self.leaves - 1)
+        budget, criterion = self.task.budget.with_grace(), self.task.loss.impurity()
+        depth, min_weight = min(self.depth, self.leaves - 1), min_weight_of(self.spec)
+        leaves = self.leaves if self.spec.splits == "multiway" else _native.ANY_LEAVES
+        # A deeper tree serves too, since growth at one level does not look at the next.
+        key = ("greedy", id(self.rows), criterion, leaves, min_weight, careful, shrink)
+        grown_to, plan = self.task.data.memo.get(key, (-1, None))
+        if grown_to >= depth:
+            return plan, True
+        impurity = criterion.native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
         tie = impurity.scale * TIE_BREAK / 8 * (shrink if impurity.refinable else 1)
-        return _native.grow(
-            self.rows.table, impurity.loss, depth, self.leaves, tie, min_weight_of(self.spec),
+        plan, finished = _native.grow(
+            self.rows.table, impurity.loss, depth, leaves, tie, min_weight,
             budget.seconds_left, lambda *_: budget.poll(lambda: "growing a first tree"),
         )
+        if finished:
+            self.task.data.memo[key] = depth, plan
+        return plan, finished
 
     def prepare(self, loss: _native.Loss, penalty: float, tie: float, caps: Floats | None, floors: bool) -> _native.Search:
         groups = slice(None if floors and self.proves and "floors" not in switched_off else 0)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
+from leastloss import _native
 from leastloss._classes.tree.building import Plan
 from leastloss._classes.tree.engine import TIE_BREAK, Engine, Outcome
-from leastloss._losses.base import Smoothing
+from leastloss._losses.base import NativeLoss, Smoothing
 
 # Below this share of the scale, a loss is too small for the fast sums to judge it well.
 _TOO_SMALL = 1e-4
@@ -15,18 +17,27 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     task, rows = engine.task, engine.rows
     total = task.data.total_weight
     penalty = engine.spec.leaf_penalty * total
-    native = task.loss.native(rows, smoothing, careful=False)
-    scale = first_scale = (native.scale + penalty) or 1.0
     greedy, grown = engine.greedy_plan()
-    starts, caps = [greedy, *hints], native.caps
+    starts = [greedy, *hints]
+
+    def prepared(native: NativeLoss, scale: float) -> tuple[NativeLoss, float, _native.Search]:
+        tiny = scale * TIE_BREAK
+        # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
+        return native, scale, engine.prepare(native.loss, penalty + tiny, tiny / 8, native.caps, floors=not engine.spec.smoothing)
+
+    # Searches that differ only in their size limits share one cache of solved subtrees.
+    key = (id(rows), task.loss, replace(engine.spec, max_depth=None, max_leaves=None), engine.proves)
+    if task.data.memo.get("search", (None,))[0] != key:
+        first = task.loss.native(rows, smoothing, careful=False)
+        task.data.memo["search"] = key, prepared(first, (first.scale + penalty) or 1.0)
+    native, scale, search = task.data.memo["search"][1]
+    first_scale = scale
 
     def status(best: float, bound: float) -> str:
         return f"best {best / total:.5g}, bound {bound / total:.5g}"
 
     while True:
         tiny = scale * TIE_BREAK
-        # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
-        search = engine.prepare(native.loss, penalty + tiny, tiny / 8, caps, floors=not engine.spec.smoothing)
         found = engine.run(search, starts, status)
         allowance = 1.25 * tiny * (engine.most_leaves + 1) + 2.0**-52 * scale * math.sqrt(len(rows.weights))
         is_whole = native.whole and not penalty and allowance < 0.25
@@ -39,7 +50,7 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
         priced = engine.run(pricing, [found.plan], status, only_prune=True)
         if priced.cost <= least * (priced.leaves + 1):
             return Outcome(found.plan, finished=grown, proved_depth=found.proved_depth)
-        native, scale, caps = careful, priced.cost, None
+        native, scale, search = prepared(replace(careful, caps=None), priced.cost)
         greedy, grown = engine.greedy_plan(careful=True, shrink=scale / first_scale)
         starts = [greedy, found.plan]
 

@@ -1,0 +1,116 @@
+"""Gradient descent, with steps that need no tuning."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._classes.linear.design import Block
+from leastloss._classes.linear.likelihood import Scores
+from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._data.dataset import Target
+from leastloss._losses.base import Predictions
+from leastloss._optimizers import Gradient
+
+
+def descend(problem: Problem, settings: Gradient) -> Solution:
+    descent = _Descent(problem)
+    best = descent.start
+    history = [descent.objective(best)]
+    least = history[0]
+    for flat in descent.passes(settings.batch_size) if len(best) else ():
+        history.append(descent.objective(flat))
+        if history[-1] <= least:
+            best, least = flat, history[-1]
+        if len(history) > settings.max_epochs or problem.should_stop(least):
+            break
+    coefficients = descent.scores.by_class(best, problem.width) if descent.scores else best[None]
+    return Solution(coefficients, timed_out=problem.budget.spent, history=history)
+
+
+class _Descent:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.rows = problem, problem.design.whole()
+        self.scores = Scores.of(problem) if problem.loss.reading == "classes" else None
+        equations = self.scores.free if self.scores else 1
+        self.penalty = problem.penalty.tiled(equations)
+        self.start = np.zeros(equations * problem.width)
+        self.unit = 1.0  # How far a coefficient may have to move.
+        if not self.scores:
+            if problem.design.basis.intercept:
+                level = problem.loss.best(Target(problem.column, self.rows.y), self.rows.weights).value
+                self.start[0] = level / self.rows.x[0, 0]
+            self.unit = float(np.abs(self.rows.y - self.rows.x @ self.start).mean()) or 1.0
+
+    def loss(self, flat: Floats) -> float:
+        rows = self.rows
+        if self.scores:
+            return self.scores.judged(rows, flat)[0] / float(rows.weights.sum()) if len(flat) else math.log(self.scores.classes)
+        costs = self.problem.loss.costs(Target(self.problem.column, rows.y), Predictions(rows.x @ flat))
+        return float(costs @ rows.weights / rows.weights.sum())
+
+    def objective(self, flat: Floats) -> float:
+        return self.loss(flat) + self.penalty.value(flat)
+
+    def gradient(self, rows: Block, flat: Floats) -> Floats:
+        expected_weight = self.problem.design.total_weight * len(rows) / len(self.rows)
+        if self.scores:
+            return -self.scores.pull(rows, *self.scores.judged(rows, flat)[1:]) / expected_weight
+        return np.asarray(rows.x.T @ (rows.weights * self.problem.loss.slopes(rows.y, rows.x @ flat)) / expected_weight)
+
+    def passes(self, batch_size: int | None) -> Iterator[Floats]:
+        if batch_size is not None and batch_size < len(self.rows):
+            return self._adaptive(self.start, batch_size)
+        return self._accelerated()
+
+    def _accelerated(self) -> Iterator[Floats]:
+        """Nesterov's momentum, dropped whenever it stops helping. Steps are found by halving."""
+        current = ahead = self.start
+        objective, step, run = self.objective(current), None, 0
+        while True:
+            gradient, loss = self.gradient(self.rows, ahead), self.loss(ahead)
+            step = 1.3 * step if step else self.unit / (float(np.linalg.norm(gradient)) or 1)
+            for _ in range(60):
+                moved = self.penalty.shrunk(ahead - step * gradient, step)
+                change = moved - ahead
+                if self.loss(moved) <= loss + gradient @ change + change @ change / (2 * step):
+                    break
+                step /= 2
+            reached = self.objective(moved)
+            if reached < objective - 1e-15 * objective:
+                run += 1
+                current, ahead, objective = moved, moved + run / (run + 3) * (moved - current), reached
+                yield current
+            elif run:
+                ahead, run = current, 0
+            else:
+                break
+        if not self.problem.loss.is_smooth:  # It may have stalled at a kink, short of the optimum.
+            yield from self._adaptive(current, len(self.rows))
+
+    def _adaptive(self, current: Floats, batch_size: int) -> Iterator[Floats]:
+        """Adam (Kingma and Ba, 2015), with its rate halved whenever the objective stops falling."""
+        rng, count = np.random.default_rng(self.problem.budget.seed), len(self.rows)
+        rate, steps, before, recent = 0.1 * self.unit, 0, math.inf, list[float]()
+        momentum, power = np.zeros((2, len(current)))
+        window = max(4, 40 * batch_size // count)  # Passes; one alone is too noisy to judge by.
+        while rate > 1e-8 * self.unit:
+            order = rng.permutation(count)
+            for start in range(0, count, batch_size):
+                batch = self.rows if batch_size == count else self.rows.take(order[start : start + batch_size])
+                # A short last batch counts for less, so that every row counts alike.
+                gradient = self.gradient(batch, current) * len(batch) / batch_size
+                steps += 1
+                momentum += 0.1 * (gradient - momentum)
+                power += max(0.001, 1 / steps) * (gradient**2 - power)
+                step = rate / (np.sqrt(power) + 1e-6 * np.sqrt(power.max()) + 1e-150)
+                current = self.penalty.shrunk(current - step * momentum, step)
+                if steps % 64 == 0 and self.problem.budget.spent:
+                    break
+            yield current
+            recent.append(self.objective(current))
+            if len(recent) == window:
+                if sum(recent) >= before * (1 - 1e-9):
+                    rate /= 2
+                before, recent = sum(recent), []

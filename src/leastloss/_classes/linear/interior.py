@@ -1,0 +1,124 @@
+"""One interior-point method (Frisch-Newton, with Mehrotra's corrector) for every kinked problem.
+
+It minimizes   b'Qb / 2 - c'b + sum of max(high * r, low * r) + sum of l1 * |b|,   with r = y - Xb.
+The l1 term is treated as more rows. Each row has a dual value between `low` and `high`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._classes.linear.algebra import Matrix, plus_diagonal, solver_for, weighted_gram
+
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Kinks:
+    x: Matrix
+    y: Floats
+    low: Floats
+    high: Floats
+
+
+def minimize_kinked(
+    rows: Kinks | None,
+    l1: Floats,
+    quadratic: Matrix,
+    linear: Floats,
+    start: Floats,
+    unit: float,
+    tolerance: float,
+    should_stop: Callable[[], bool],
+) -> tuple[Floats, Floats]:
+    """The coefficients and the rows' dual values. `unit` is the size of a typical residual.
+
+    `quadratic` is a matrix, or a vector that stands for a diagonal one.
+    """
+    if rows is None:
+        rows = Kinks(np.zeros((0, len(l1))), *np.zeros((3, 0)))
+    x, count, penalized = rows.x, len(rows.y), np.flatnonzero(l1)
+    y = np.concatenate([rows.y, np.zeros(len(penalized))])
+    is_diagonal = quadratic.ndim == 1
+
+    def forward(b: Floats) -> Floats:
+        return np.concatenate([x @ b, b[penalized]]) if len(penalized) else np.asarray(x @ b)
+
+    def spread(values: Floats) -> Floats:
+        full = np.zeros(len(l1))
+        full[penalized] = values[count:]
+        return full
+
+    def backward(values: Floats) -> Floats:
+        return np.asarray(x.T @ values[:count] + spread(values))
+
+    b = start.copy()
+    # Room below the upper and above the lower end of each dual value, and the residual's two parts.
+    above = np.concatenate([rows.high, l1[penalized]])
+    below = np.concatenate([-rows.low, l1[penalized]])
+    dual = np.zeros(len(y))
+    residual = y - forward(b)
+    plus, minus = np.maximum(residual, 0) + unit, np.maximum(-residual, 0) + unit
+    for _ in range(_MOST_STEPS):
+        gap = plus @ above + minus @ below
+        imbalance = linear + backward(dual) - (quadratic * b if is_diagonal else quadratic @ b)
+        balanced = np.abs(imbalance).max(initial=0) * unit <= tolerance
+        if (gap <= tolerance and balanced) or gap <= 1e-4 * tolerance or should_stop():
+            break
+        plus_rate, minus_rate = plus / above, minus / below
+        theta = 1 / (plus_rate + minus_rate)
+        if is_diagonal:
+            normal = plus_diagonal(weighted_gram(x, theta[:count]), quadratic + spread(theta))
+        else:
+            normal = plus_diagonal(quadratic, spread(theta))
+        solve = solver_for(normal)
+        residual = y - forward(b)
+        aim_plus = aim_minus = np.zeros(1)
+        for is_corrector in (False, True):
+            wanted = residual - aim_plus + aim_minus if is_corrector else residual
+            step = solve(imbalance + backward(theta * wanted))
+            step_dual = theta * (wanted - forward(step))
+            if is_corrector and gap < 1e6 * tolerance:  # The matrix is nearly singular by now.
+                curvature = quadratic * step if is_diagonal else quadratic @ step
+                mend = solve(imbalance + backward(step_dual) - curvature)
+                step, step_dual = step + mend, step_dual - theta * forward(mend)
+            step_plus = aim_plus - plus + plus_rate * step_dual
+            step_minus = aim_minus - minus - minus_rate * step_dual
+            primal_share = _room(-min((step_plus / plus).min(), (step_minus / minus).min()))
+            dual_share = _room(max((step_dual / above).max(), -(step_dual / below).min()))
+            if not is_diagonal or quadratic.any():
+                primal_share = dual_share = min(primal_share, dual_share)
+            if not is_corrector:
+                moved = dual_share * step_dual
+                reached = (plus + primal_share * step_plus) @ (above - moved) + (minus + primal_share * step_minus) @ (below + moved)
+                centre = (reached / gap) ** 3 * gap / (2 * len(y))
+                # After a short first step, its second-order term misleads more than it corrects.
+                trust = 1.0 if min(primal_share, dual_share) > 0.1 else primal_share * dual_share
+                aim_plus = (centre + trust * step_plus * step_dual) / above
+                aim_minus = (centre - trust * step_minus * step_dual) / below
+        if not np.isfinite(step).all():
+            break
+        b += primal_share * step
+        plus += primal_share * step_plus
+        minus += primal_share * step_minus
+        step_dual *= dual_share
+        dual += step_dual
+        above -= step_dual
+        below += step_dual
+
+    # A coefficient whose dual value is clear of both ends is zero, but for the last digits.
+    clear = np.minimum(above, below)[count:] > 1e-4 * l1[penalized]
+    b[penalized[clear & (np.abs(b[penalized]) < 1e-6 * unit)]] = 0
+    return b, np.clip(dual[:count], rows.low, rows.high)
+
+
+def _room(fastest_shrink: float) -> float:
+    return 1.0 if fastest_shrink <= 0.9995 else 0.9995 / fastest_shrink
+
+
+def minimize_quadratic(quadratic: Matrix, linear: Floats, l1: Floats, start: Floats, unit: float) -> Floats:
+    if not l1.any():
+        return start + solver_for(quadratic)(linear - quadratic @ start)
+    return minimize_kinked(None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, lambda: False)[0]

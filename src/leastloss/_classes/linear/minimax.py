@@ -1,0 +1,66 @@
+"""Worst-case loss: a linear program over a growing set of the worst rows."""
+
+import numpy as np
+from scipy import sparse
+
+from leastloss._arrays import Floats
+from leastloss._classes.linear.algebra import solver_for
+from leastloss._classes.linear.design import Block, stacked
+from leastloss._classes.linear.highs import Program
+from leastloss._classes.linear.least_squares import moments_of
+from leastloss._classes.linear.problem import Problem, Solution
+
+
+def fit_minimax(problem: Problem) -> Solution:
+    width, level = problem.width, problem.level
+    cross, _ = problem.moments or moments_of(problem, np.zeros(width))
+    # The program solves for a change to the least-squares fit, in units of that fit's worst error.
+    centre = best = solver_for(problem.gram)(cross)
+    rows, unit = _worst_rows(problem, centre, 0.0, 8 * width + 8)
+    least, bound = unit, 0.0
+    floor = 1e-14 * float(np.abs(rows.y - level).max(initial=0))
+    program = Program(
+        np.append(np.zeros(width), 1.0), np.append(np.full(width, -np.inf), 0.0), np.full(width + 1, np.inf), problem.budget,
+        primal_feasibility_tolerance=1e-10, dual_feasibility_tolerance=1e-10, presolve="off", small_matrix_value=1e-12,
+    )
+    current, signed = centre, list[Block]()
+    while len(rows) and least - bound > 1e-10 * unit + floor and len(signed) < 1000:
+        signs = np.sign(rows.y - level - rows.x @ current)
+        x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
+        signed.append(Block(x, signs * (rows.y - level - rows.x @ centre), rows.weights))
+        program.require(sparse.hstack([x, np.ones((len(rows), 1))]), signed[-1].y / unit)
+        if problem.should_stop(least) or not program.solve() or (values := program.values()) is None:
+            break
+        current = centre + unit * values[:-1]
+        bound = max(bound, _dual_bound(problem, stacked(signed), program.duals(), unit * values[:-1], unit))
+        rows, worst = _worst_rows(problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8)
+        if worst < least:
+            best, least = current, worst
+    return Solution(problem.raised(best)[None], bound - floor, 1e-9 * unit + 4 * floor, problem.budget.spent)
+
+
+def _dual_bound(problem: Problem, rows: Block, duals: Floats, change: Floats, unit: float) -> float:
+    """An average of signed errors that no coefficient can alter is a floor under the largest."""
+    duals = np.maximum(duals, 0)
+    duals /= max(duals.sum(), 1.0)
+    return float(duals @ rows.y - problem.penalty.conjugate(rows.x.T @ duals, change, unit, 1.0))
+
+
+def _worst_rows(problem: Problem, coefficients: Floats, above: float, count: int) -> tuple[Block, float]:
+    """At most `count` rows whose errors exceed `above`, and the largest error."""
+    level = problem.level
+
+    def errors(block: Block) -> Floats:
+        return np.asarray(np.abs(block.y - level - block.x @ coefficients))
+
+    def worst(block: Block) -> tuple[Block, float]:
+        sizes = errors(block)
+        rows = np.flatnonzero(sizes > above)
+        if len(rows) > count:
+            rows = rows[np.argpartition(-sizes[rows], count)[:count]]
+        return block.take(rows), float(sizes.max(initial=0))
+
+    def merge(one: tuple[Block, float], other: tuple[Block, float]) -> tuple[Block, float]:
+        return worst(stacked([one[0], other[0]]))[0], max(one[1], other[1])
+
+    return problem.design.fold(worst, merge)

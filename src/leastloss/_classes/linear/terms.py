@@ -1,0 +1,109 @@
+"""How columns become the numbers that a linear model multiplies."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._data.dataset import Dataset, Source
+from leastloss._data.schema import MICROSECONDS_PER_DAY, Column, Record, Schema
+from leastloss._errors import InputError, quoted
+
+_LARGEST_VALUE = 1e150
+
+
+class Term(Record, frozen=True):
+    column: int
+    # A number or date; the rank of an ordinal or boolean; or an indicator, which is 0 or 1.
+    kind: Literal["value", "rank", "level", "missing"]
+    code: int = 0  # The level indicated.
+    fill: float = 0.0  # Stands in for a missing value or rank: the training mean.
+    origin: float = 0.0  # A value is (x - origin) / unit.
+    unit: float = 1.0
+    mean: float = 0.0  # Of the term, over the training rows.
+    spread: float = 0.0  # Its standard deviation.
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.kind in ("level", "missing")
+
+    def of(self, values: Floats, may_be_missing: bool = True) -> Floats:
+        if self.is_indicator:
+            return (np.isnan(values) if self.kind == "missing" else values == self.code).astype(np.float64)
+        if self.kind == "rank":
+            return np.where(values >= 0, values, self.fill)
+        if self.unit != 1:
+            values = (values - self.origin) / self.unit
+        return np.where(np.isnan(values), self.fill, values) if may_be_missing else values
+
+    def name_in(self, schema: Schema) -> str:
+        column = schema.features[self.column]
+        if self.kind == "missing":
+            return f"{column.name} is missing"
+        return f"{column.name}={column.spell(self.code)}" if self.kind == "level" else column.name
+
+
+def names_of(terms: Sequence[Term], schema: Schema) -> list[str]:
+    """Distinct, even where a column is itself called "a=b"."""
+    names: dict[str, None] = {}
+    for term in terms:
+        name = term.name_in(schema)
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)
+
+
+def terms_for(data: Source, intercept: bool) -> list[Term]:
+    columns = data.measured_schema.features
+    total = data.total_weight
+
+    def tally(part: Dataset) -> list[Floats]:
+        return [_tally(column, values, part.weights) for column, values in zip(columns, part.features, strict=True)]
+
+    terms: list[Term] = []
+    has_constant = intercept
+    for index, (column, *parts) in enumerate(zip(columns, *data.map(tally), strict=True)):
+        if column.low is None:
+            continue
+        *sums, missing = np.sum(parts, axis=0).tolist()
+        if column.kind == "category":
+            # One level is the reference, unless its indicator has to serve as the constant term.
+            reference = int(np.argmax(sums)) if has_constant else None
+            has_constant = True
+            terms += [
+                Term(index, "level", code, mean=weight / total)
+                for code, weight in enumerate(sums)
+                if weight > 0 and code != reference
+            ]
+        else:
+            terms.append(_measure(index, column, sums))
+        if missing > 0:
+            terms.append(Term(index, "missing", mean=missing / total))
+    return terms
+
+
+def _tally(column: Column, values: Floats, weights: Floats) -> Floats:
+    """Weights by level, or the sum and weight of the values; then the weight that is missing."""
+    if column.kind == "category":
+        levels = len(column.levels)
+        return np.bincount(np.fmin(values, levels).astype(np.intp), weights, levels + 1).astype(np.float64)
+    missing = 0.0
+    if column.missing:
+        absent = np.isnan(values)
+        missing, values, weights = weights[absent].sum(), values[~absent], weights[~absent]
+    if max(abs(column.low or 0), abs(column.high or 0)) > _LARGEST_VALUE:
+        raise InputError(f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. Rescale it.")
+    return np.array([values @ weights, weights.sum(), missing])
+
+
+def _measure(index: int, column: Column, sums: list[float]) -> Term:
+    assert column.low is not None and column.high is not None
+    mean = min(max(sums[0] / sums[1], column.low), column.high)
+    if column.kind != "date":
+        return Term(index, "rank" if column.has_levels else "value", fill=mean, mean=mean)
+    origin = float(math.floor(column.low / MICROSECONDS_PER_DAY) * MICROSECONDS_PER_DAY)
+    days = (mean - origin) / MICROSECONDS_PER_DAY
+    return Term(index, "value", fill=days, origin=origin, unit=float(MICROSECONDS_PER_DAY), mean=days)

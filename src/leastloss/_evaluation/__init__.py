@@ -1,0 +1,1 @@
+"""How a model does on rows that it was not fitted to."""

@@ -1,0 +1,134 @@
+"""The result of scoring a model."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leastloss._classes.common import by_target
+from leastloss._data.schema import Schema
+from leastloss._display import words
+from leastloss._errors import counted
+from leastloss._evaluation.scoring import Scored, standard_error
+from leastloss._losses.log import PROBABILITY_FLOOR
+from leastloss._model.predictions import codes_of
+from leastloss._record import Fitted
+
+_MOST_CLASSES_SHOWN = 12
+UNSEEN_CLASS = "(never seen)"
+
+
+class Evaluation:
+    """A model's losses on some rows, each beside that of the best constant for the training rows.
+
+    Attributes:
+        loss_name: The main loss, which `loss`, `baseline_loss` and `standard_error` describe.
+        standard_error: From the draw of the scored rows. None for a maximum, or for one row.
+        losses: Those three figures for every loss that suits the target, by name.
+        confusion: For classes, the weight of rows as `{actual: {predicted: weight}}`; else None.
+        log_likelihood: For probabilities; else None.
+        zero_probability_rows: Rows whose class was given probability 0. They count as 1e-15.
+    """
+
+    def __init__(self, scored: Scored, schema: Schema, method: str, notes: Sequence[str], fits: Sequence[Fitted] = ()) -> None:
+        self._scored, self._schema, self._method, self._fits = scored, schema, method, fits
+        self.notes = list(notes)
+        self.rows = len(scored.weights)
+        self.losses: dict[str, dict[str, Any]] = {
+            name: {
+                "loss": loss.mean_and_total(scored.costs[name][0], scored.weights)[0],
+                "standard_error": None if loss.is_maximum else standard_error(scored.costs[name][0], scored.weights, scored.units),
+                "baseline_loss": loss.mean_and_total(scored.costs[name][1], scored.weights)[0],
+            }
+            for name, loss in scored.losses.items()
+        }
+        self.loss_name = next(iter(self.losses))
+        self.loss: float = self.losses[self.loss_name]["loss"]
+        self.baseline_loss: float = self.losses[self.loss_name]["baseline_loss"]
+        self.standard_error: float | None = self.losses[self.loss_name]["standard_error"]
+        self._confusions = [self._confusion(index) for index in range(len(scored.targets))]
+        self.confusion = by_target(schema, self._confusions) if any(self._confusions) else None
+        self.log_likelihood: float | None = None
+        self.zero_probability_rows = 0
+        if "log" in scored.losses and scored.losses["log"].needs_shares:
+            costs = scored.costs["log"][0]
+            self.log_likelihood = 0.0 - float((costs * scored.weights).sum())
+            self.zero_probability_rows = int(scored.ruled_out.sum())
+
+    @property
+    def likelihood(self) -> str | None:
+        """As text, such as "3.1e-4512", since a float would underflow."""
+        if self.log_likelihood is None:
+            return None
+        exponent, rest = divmod(self.log_likelihood / math.log(10), 1)
+        if exponent >= -3:
+            return f"{math.exp(self.log_likelihood):.3g}"
+        mantissa, _, carry = f"{10**rest:.1e}".partition("e")
+        return f"{mantissa}e{int(exponent) + int(carry)}"
+
+    def describe(self) -> dict[str, Any]:
+        """Everything as plain data, ready for JSON."""
+        names = (
+            "rows", "loss_name", "loss", "standard_error", "baseline_loss", "losses", "confusion",
+            "log_likelihood", "likelihood", "zero_probability_rows", "notes",
+        )  # fmt: skip
+        return {"method": self._method} | {name: getattr(self, name) for name in names}
+
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self.loss_name} {self.loss:.6g}, best constant {self.baseline_loss:.6g}>"
+
+    def __str__(self) -> str:
+        parts = [words.aligned(self._loss_rows())]
+        if remarks := self._remarks():
+            parts[0] += "\n" + words.wrapped(" ".join(remarks))
+        parts += [words.aligned(rows) for rows in self._confusion_rows()]
+        return f"{words.safe(self._method[0].upper() + self._method[1:])}, {counted(self.rows, 'row')}:\n" + "\n\n".join(parts)
+
+    def _beats_the_constant(self) -> bool:
+        """By two standard errors of the row-by-row difference."""
+        scored = self._scored
+        own, constant = scored.costs[self.loss_name]
+        noise = 0.0 if scored.losses[self.loss_name].is_maximum else standard_error(own - constant, scored.weights, scored.units)
+        return self.loss < self.baseline_loss * (1 - 1e-9) - 2 * (noise or 0)
+
+    def _loss_rows(self) -> list[list[str]]:
+        rows = [["", "model", "standard error", "best constant"]]
+        for name, figures in self.losses.items():
+            is_brier = name == "squared" and all(len(column.levels) == 2 for column in self._schema.targets)
+            values = [figures[key] for key in ("loss", "standard_error", "baseline_loss")]
+            title = "Brier score" if is_brier else words.safe(self._scored.losses[name].title)
+            rows.append([title, *("" if value is None else words.loss_value(name, value) for value in values)])
+        return rows
+
+    def _remarks(self) -> list[str]:
+        remarks = [] if self._beats_the_constant() else ["On these rows the model is not clearly better than the constant."]
+        if self.log_likelihood is not None:
+            remarks.append(f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}.")
+        if self.zero_probability_rows:
+            remarks.append(
+                f"Probability zero was given to the class of {counted(self.zero_probability_rows, 'row')}, "
+                f"and was scored as {PROBABILITY_FLOOR:g}; smoothing avoids that."
+            )
+        return remarks
+
+    def _confusion(self, index: int) -> dict[Any, dict[Any, float]] | None:
+        target, scored = self._scored.targets[index], self._scored
+        classes, labels = target.classes, target.column.levels
+        if not classes:
+            return None
+        cells = target.codes % (classes + 1) * classes + codes_of(target.column, scored.predictions[index])
+        table = np.bincount(cells, scored.weights, (classes + 1) * classes).reshape(-1, classes)
+        rows = (table.astype(np.int64) if np.all(table % 1 == 0) and table.max() < 2**53 else table).tolist()
+        actual = (*labels, UNSEEN_CLASS) if any(rows[-1]) else labels
+        return {label: dict(zip(labels, row, strict=True)) for label, row in zip(actual, rows, strict=False)}
+
+    def _confusion_rows(self) -> list[list[list[str]]]:
+        tables = []
+        for column, confusion in zip(self._schema.targets, self._confusions, strict=True):
+            if confusion and len(column.levels) <= _MOST_CLASSES_SHOWN:
+                labels = [*(words.level(column, code) for code in range(len(column.levels))), UNSEEN_CLASS]
+                corner = f"{words.safe(column.name)}: actual ↓ predicted →"
+                counts = [[label, *map(words.number, row.values())] for label, row in zip(labels, confusion.values(), strict=False)]
+                tables.append([[corner, *labels[:-1]], *counts])
+        return tables

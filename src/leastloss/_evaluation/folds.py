@@ -1,0 +1,117 @@
+"""Which rows are held out together."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._arrays import Floats, Ints
+from leastloss._data.dataset import Dataset
+from leastloss._data.inference import infer
+from leastloss._data.table import Table
+from leastloss._errors import InputError, quoted
+
+_MOST_FOLDS_TO_PAIR = 7
+
+
+@dataclass(frozen=True)
+class Split:
+    name: frozenset[object]  # Splits with one name have the same training rows.
+    train: Ints
+    test: Ints
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    seed: int
+    strata: Floats
+    groups: Ints | None
+    times: Floats | None
+    manner: str  # Follows "cross-validation".
+
+    @classmethod
+    def of(cls, table: Table, data: Dataset, count: int, seed: int, group: str | None, time_order: str | None) -> "Folds":
+        groups = times = None
+        manner = ""
+        if group is not None:
+            codes = infer(table, table.find(group), "categorical")[1]
+            # A row with no group is related to no other.
+            groups = np.unique(codes, return_inverse=True, equal_nan=False)[1]
+            manner = f", keeping each {quoted(group)} together"
+        if time_order is not None:
+            column, times = infer(table, table.find(time_order))
+            if column.kind == "category" or np.isnan(times).any():
+                raise InputError(f"The time order {quoted(time_order)} needs a number or a date in every row.")
+            manner += f", testing only on later {quoted(time_order)}"
+        return cls(_limits.whole("folds", count, 2), seed, data.targets[0].values, groups, times, manner)
+
+    def outer(self, rows: Ints) -> list[Split]:
+        splits = self._splits(rows, self.count, "outer")
+        if len(splits) < self.count:
+            if self.times is not None:
+                what = f"{self.count + 1} different times, with rows left to train on"
+            else:
+                what = f"{self.count} {'rows' if self.groups is None else 'groups'}"
+            raise InputError(f"Cross-validation with {self.count} folds needs at least {what}. Use fewer folds.")
+        return splits
+
+    def inner(self, outer: list[Split]) -> list[list[Split]]:
+        """For each outer split, splits of its training rows alone."""
+        if self.times is not None and self.groups is None:
+            first = self._splits(outer[0].train, 1, "first")
+            return [first + outer[:index] for index in range(len(outer))]
+        if self.times is not None or not 3 <= len(outer) <= _MOST_FOLDS_TO_PAIR:
+            return [self._splits(split.train, 3, split.name) for split in outer]
+        # Leaving out folds i and j serves both i's inner loop and j's.
+        inner: list[list[Split]] = [[] for _ in outer]
+        for (i, one), (j, other) in itertools.combinations(enumerate(outer), 2):
+            train = np.intersect1d(one.train, other.train, assume_unique=True)
+            inner[i].append(Split(one.name | other.name, train, other.test))
+            inner[j].append(Split(one.name | other.name, train, one.test))
+        return inner
+
+    def _splits(self, rows: Ints, count: int, family: object) -> list[Split]:
+        if self.times is not None:
+            blocks = _blocks_in_time(self.times[rows], count + 1)
+            pairs = [(rows[blocks < fold], rows[blocks == fold]) for fold in range(1, count + 1)]
+            if self.groups is not None:
+                pairs = [(train[~np.isin(self.groups[train], self.groups[test])], test) for train, test in pairs]
+        else:
+            folds = self._dealt(rows, count)
+            pairs = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+        return [Split(frozenset({(family, fold)}), *pair) for fold, pair in enumerate(pairs) if all(map(len, pair))]
+
+    def _dealt(self, rows: Ints, count: int) -> Ints:
+        """Like cards, in order of the target, so that each fold gets its share of every kind."""
+        rng = np.random.default_rng(self.seed)
+        units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        sizes = np.bincount(units)
+        count = min(count, len(sizes))
+        order = np.lexsort((rng.random(len(sizes)), np.bincount(units, self.strata[rows]) / sizes))
+        folds = np.zeros(len(sizes), np.intp)
+        if sizes.max() == 1:
+            rounds = np.tile(np.arange(count), (len(sizes) // count + 1, 1))
+            few_kinds = len(np.unique(self.strata[rows])) * count <= len(rows)
+            folds[order] = (rounds if few_kinds else rng.permuted(rounds, axis=1)).ravel()[: len(sizes)]
+            return folds[units]
+        filled = np.zeros(count)
+        for start in range(0, len(order), count):  # In each round, the largest to the emptiest.
+            hand = order[start : start + count]
+            takers = np.argsort(filled, kind="stable")[: len(hand)]
+            hand = hand[np.argsort(-sizes[hand], kind="stable")]
+            folds[hand] = takers
+            filled[takers] += sizes[hand]
+        return folds[units]
+
+
+def _blocks_in_time(times: Floats, count: int) -> Ints:
+    """Of about equal size. Rows of one time stay together."""
+    _, places, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    if len(sizes) < count:
+        return places
+    wanted = np.searchsorted(np.cumsum(sizes), np.arange(1, count) * len(times) / count) + 1
+    steps = np.arange(1, count)
+    starts = np.minimum(np.maximum.accumulate(wanted - steps), len(sizes) - count) + steps
+    return np.searchsorted(starts, places, side="right")

@@ -1,0 +1,1 @@
+"""Choosing among model classes by cross-validation."""
