@@ -14,7 +14,12 @@ from pathlib import Path
 from typing import Any
 
 OUTPUT = Path(__file__).parent.parent / "build" / "benchmarks"
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+)
 
 # What is timed, and what then turns its result into a value to compare.
 Work = tuple[Callable[[], Any], Callable[[Any], Any]]
@@ -36,7 +41,9 @@ def data_folder() -> Path:
     return Path(os.environ["LEASTLOSS_DATA"])
 
 
-def measure(prepare: Callable[..., Work], *arguments: Any, timeout: float = 600, threads: int = 1) -> Timing:
+def measure(
+    prepare: Callable[..., Work], *arguments: Any, timeout: float = 600, threads: int = 1
+) -> Timing:
     """The best of up to nine runs, or as many as fit in two seconds."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     context = multiprocessing.get_context("spawn")

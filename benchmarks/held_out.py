@@ -47,7 +47,11 @@ def _outer_folds(y: pd.Series) -> list[Any]:
 
 def _total_loss(y: pd.Series, predicted: Any) -> float:
     actual = y.to_numpy()
-    return float(((actual - predicted) ** 2 if pd.api.types.is_numeric_dtype(y) else actual != predicted).sum())
+    return float(
+        (
+            (actual - predicted) ** 2 if pd.api.types.is_numeric_dtype(y) else actual != predicted
+        ).sum()
+    )
 
 
 def scikit_learn(frame: pd.DataFrame, target: str, depth: int | None) -> float:
@@ -55,7 +59,10 @@ def scikit_learn(frame: pd.DataFrame, target: str, depth: int | None) -> float:
     x, y = pd.get_dummies(frame.drop(columns=target)).astype(float).to_numpy(), frame[target]
     grid: dict[str, Any] = {"max_leaf_nodes": range(2, 9), "min_samples_leaf": [1, 5, 20]}
     if pd.api.types.is_numeric_dtype(y):
-        tree, scoring = DecisionTreeRegressor(max_depth=depth, random_state=0), "neg_mean_squared_error"
+        tree, scoring = (
+            DecisionTreeRegressor(max_depth=depth, random_state=0),
+            "neg_mean_squared_error",
+        )
     else:
         tree, scoring = DecisionTreeClassifier(max_depth=depth, random_state=0), "accuracy"
         grid["criterion"] = ["gini", "entropy"]
@@ -101,8 +108,16 @@ def credit_and_ames() -> None:
     """Two cases, each scored by the nested cross-validation of `select`."""
     credit, ames = table("modeldata", "credit_data"), table("modeldata", "ames")
     cases: dict[str, Any] = {
-        "credit_data, a missed bad costs 5, at most 8 leaves": (credit, "Status", {"loss": ll.Costs({("bad", "good"): 5})}),
-        "ames, linear, absolute loss": (ames, "Sale_Price", {"loss": "absolute", "up_to": ll.Linear()}),
+        "credit_data, a missed bad costs 5, at most 8 leaves": (
+            credit,
+            "Status",
+            {"loss": ll.Costs({("bad", "good"): 5})},
+        ),
+        "ames, linear, absolute loss": (
+            ames,
+            "Sale_Price",
+            {"loss": "absolute", "up_to": ll.Linear()},
+        ),
         "credit_data, defaults": (credit, "Status", {}),
         "ames, defaults": (ames, "Sale_Price", {}),
     }
@@ -110,7 +125,12 @@ def credit_and_ames() -> None:
     for name, (frame, target, options) in cases.items():
         started = time.perf_counter()
         result = ll.select(frame, target, **options).held_out
-        row(name, f"{result.loss:.5g}", f"{result.baseline_loss:.5g}", seconds(time.perf_counter() - started))
+        row(
+            name,
+            f"{result.loss:.5g}",
+            f"{result.baseline_loss:.5g}",
+            seconds(time.perf_counter() - started),
+        )
 
 
 SECTIONS = (held_out, held_out_free_depth, credit_and_ames)

@@ -5,7 +5,9 @@ import sys
 import held_out
 import trees
 
-SECTIONS = {section.__name__: section for module in (trees, held_out) for section in module.SECTIONS}
+SECTIONS = {
+    section.__name__: section for module in (trees, held_out) for section in module.SECTIONS
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(SECTIONS)

@@ -38,7 +38,10 @@ def arrays(name: str) -> tuple[Any, Any]:
 def ours(name: str, tree: ll.Tree, options: dict[str, Any]) -> Work:
     frame = table(name)
     options = {"loss": "zero_one", "optimizer": "exact", "threads": 1} | options
-    return lambda: ll.fit(frame, "y", tree, **options), lambda model: (model.certificate, model.describe())
+    return lambda: ll.fit(frame, "y", tree, **options), lambda model: (
+        model.certificate,
+        model.describe(),
+    )
 
 
 def _fitted(estimator: Any, x: Any, y: Any) -> Any:
@@ -74,7 +77,9 @@ def streed_regressor(name: str, depth: int) -> Work:
     from pystreed import STreeDRegressor
 
     x, y = arrays(name)
-    tests = np.hstack([column[:, None] <= np.unique(column)[:-1] for column in x.T]).astype(np.int32)
+    tests = np.hstack([column[:, None] <= np.unique(column)[:-1] for column in x.T]).astype(
+        np.int32
+    )
     return (
         lambda: _fitted(STreeDRegressor(max_depth=depth, cost_complexity=0), tests, y),
         lambda fitted: float(((fitted.predict(tests) - y) ** 2).sum()),
@@ -98,8 +103,12 @@ def scikit_learn(name: str, depth: int) -> Work:
     x, y = arrays(name)
     if name.startswith("numeric"):
         regressor = DecisionTreeRegressor(max_depth=depth, random_state=0)
-        return lambda: regressor.fit(x, y), lambda fitted: float(((fitted.predict(x) - y) ** 2).sum())
-    return _classifier(lambda: DecisionTreeClassifier(criterion="entropy", max_depth=depth, random_state=0), x, y)
+        return lambda: regressor.fit(x, y), lambda fitted: float(
+            ((fitted.predict(x) - y) ** 2).sum()
+        )
+    return _classifier(
+        lambda: DecisionTreeClassifier(criterion="entropy", max_depth=depth, random_state=0), x, y
+    )
 
 
 def our_predict(name: str, depth: int) -> Work:

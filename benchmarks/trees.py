@@ -11,7 +11,19 @@ import polars as pl
 
 import leastloss as ll
 import tree_work as work
-from harness import Timing, agree, data_folder, geometric_mean, header, keep, measure, row, seconds, speed_up, times
+from harness import (
+    Timing,
+    agree,
+    data_folder,
+    geometric_mean,
+    header,
+    keep,
+    measure,
+    row,
+    seconds,
+    speed_up,
+    times,
+)
 
 
 def _optima() -> pl.DataFrame:
@@ -75,13 +87,22 @@ def squared() -> None:
 
 def losses() -> None:
     """Depth 3 under other losses, as multiples of the time under squared or 0/1 loss."""
-    on_numbers = {"absolute": "absolute", "quantile 0.9": ll.Quantile(0.9), "worst_case": "worst_case"}
+    on_numbers = {
+        "absolute": "absolute",
+        "quantile 0.9": ll.Quantile(0.9),
+        "worst_case": "worst_case",
+    }
     on_classes = {"log": "log", "costs 5:1": ll.Costs({(1, 0): 5})}
     header("table", "base", "other losses")
     for name in ("concrete", "fish", "qsar", "bank", "raisin"):
-        base, others = ("zero_one", on_classes) if name in ("bank", "raisin") else ("squared", on_numbers)
+        base, others = (
+            ("zero_one", on_classes) if name in ("bank", "raisin") else ("squared", on_numbers)
+        )
         first = _proved(name, ll.Tree(), loss=base)
-        ratios = [f"{label} {times(_proved(name, ll.Tree(), loss=loss).seconds / first.seconds)}" for label, loss in others.items()]
+        ratios = [
+            f"{label} {times(_proved(name, ll.Tree(), loss=loss).seconds / first.seconds)}"
+            for label, loss in others.items()
+        ]
         row(name, f"{base} {first}", ", ".join(ratios))
 
 
@@ -89,7 +110,9 @@ def penalty() -> None:
     """Leaf penalty 0.01 with no depth limit, stopped after 20 s."""
     header("table", "leastloss", "imodels", "speed-up")
     for name in ("bank", "raisin", "wilt", "bidding", "occupancy"):
-        ours = measure(work.ours, name, ll.Tree(max_depth=None, leaf_penalty=0.01), {"time_limit": 20})
+        ours = measure(
+            work.ours, name, ll.Tree(max_depth=None, leaf_penalty=0.01), {"time_limit": 20}
+        )
         theirs = measure(work.imodels, name, 0.01, 20)
         proved, objective = theirs.value
         if proved and ours.value[0].optimal:
@@ -105,10 +128,17 @@ def penalty() -> None:
 def categories() -> None:
     """Depth 3 on made-up tables. pystreed tests one category at a time; leastloss, all subsets."""
     header("table", "leastloss", "pystreed", "speed-up", "errors", "pystreed's errors")
-    for name in ("binary-1000-20", "binary-10000-50", "categorical-1000-20", "categorical-10000-50"):
+    for name in (
+        "binary-1000-20",
+        "binary-10000-50",
+        "categorical-1000-20",
+        "categorical-10000-50",
+    ):
         ours, theirs = _proved(name, ll.Tree()), measure(work.streed_classifier, name, 3)
         errors = ours.value[0].total_loss
-        agree(errors, theirs.value if name.startswith("binary") else min(errors, theirs.value), name)
+        agree(
+            errors, theirs.value if name.startswith("binary") else min(errors, theirs.value), name
+        )
         row(name, ours, theirs, speed_up(ours, theirs), f"{errors:.0f}", theirs.value)
 
 
@@ -118,7 +148,12 @@ def anytime() -> None:
     for name in ("fault", "avila", "eeg", "magic"):
         for depth in (4, 5):
             ours = measure(work.ours, name, ll.Tree(max_depth=depth), {"time_limit": 5})
-            row(name, depth, f"{ours.value[0].total_loss:.0f}", measure(work.pytrees, name, depth, 5).value)
+            row(
+                name,
+                depth,
+                f"{ours.value[0].total_loss:.0f}",
+                measure(work.pytrees, name, depth, 5).value,
+            )
 
 
 def greedy() -> None:
@@ -130,16 +165,30 @@ def greedy() -> None:
         agree(ours.value[0].total_loss, theirs.value, name)
         row(f"fit 200,000 x 20, {loss}", ours, theirs, speed_up(ours, theirs))
     for depth in (3, 8):
-        ours, theirs = (measure(one, "numeric-1000000-20", depth) for one in (work.our_predict, work.scikit_learn_predict))
+        ours, theirs = (
+            measure(one, "numeric-1000000-20", depth)
+            for one in (work.our_predict, work.scikit_learn_predict)
+        )
         row(f"predict 1,000,000 rows, depth {depth}", ours, theirs, speed_up(ours, theirs))
 
 
 def threads() -> None:
     """Two threads beside one."""
     header("table", "depth", "one", "two", "speed-up", "same tree")
-    for name, depth, loss in (("bean", 3, "zero_one"), ("segment", 4, "zero_one"), ("grid", 3, "squared")):
+    for name, depth, loss in (
+        ("bean", 3, "zero_one"),
+        ("segment", 4, "zero_one"),
+        ("grid", 3, "squared"),
+    ):
         one, two = (_proved(name, ll.Tree(max_depth=depth), count, loss=loss) for count in (1, 2))
-        row(name, depth, one, two, speed_up(two, one), "yes" if one.value[1] == two.value[1] else "NO")
+        row(
+            name,
+            depth,
+            one,
+            two,
+            speed_up(two, one),
+            "yes" if one.value[1] == two.value[1] else "NO",
+        )
 
 
 def million() -> None:
@@ -169,4 +218,17 @@ def start_up() -> None:
     row(seconds(ours), seconds(imports), times(ours / imports))
 
 
-SECTIONS = (depth3, depth4, optima, squared, losses, penalty, categories, anytime, greedy, threads, million, start_up)
+SECTIONS = (
+    depth3,
+    depth4,
+    optima,
+    squared,
+    losses,
+    penalty,
+    categories,
+    anytime,
+    greedy,
+    threads,
+    million,
+    start_up,
+)

@@ -12,7 +12,9 @@ def leaf_loss(loss, values, weights, smoothing=0.0, centre=0.0, classes=()):
     total = sum(weights)
     if loss == "zero_one" or isinstance(loss, dict):
         costs = loss if isinstance(loss, dict) else {}
-        return min(sum(w * costs.get((y, guess), y != guess) for y, w in pairs) for guess in classes)
+        return min(
+            sum(w * costs.get((y, guess), y != guess) for y, w in pairs) for guess in classes
+        )
     if loss == "log":
         counts = [sum(w for y, w in pairs if y == label) + smoothing for label in classes]
         entropy = -sum(count * math.log(count / sum(counts)) for count in counts if count)
@@ -23,7 +25,9 @@ def leaf_loss(loss, values, weights, smoothing=0.0, centre=0.0, classes=()):
     if loss == "worst_case":
         return (max(values) - min(values)) / 2
     under, over = (1, 1) if loss == "absolute" else (loss, 1 - loss)
-    return min(sum(w * (under * (y - c) if y > c else over * (c - y)) for y, w in pairs) for c in values)
+    return min(
+        sum(w * (under * (y - c) if y > c else over * (c - y)) for y, w in pairs) for c in values
+    )
 
 
 def partitions(column, rows, multiway):
@@ -50,7 +54,9 @@ def partitions(column, rows, multiway):
             yield [below | missing, rows - below - missing]
 
 
-def least_by_leaves(columns, targets, weights, loss, depth, min_rows=1, multiway=False, smoothing=0.0):
+def least_by_leaves(
+    columns, targets, weights, loss, depth, min_rows=1, multiway=False, smoothing=0.0
+):
     """For each possible number of leaves, the least total loss of any tree."""
     combine = max if loss == "worst_case" else math.fsum
 
@@ -62,7 +68,9 @@ def least_by_leaves(columns, targets, weights, loss, depth, min_rows=1, multiway
                 [target[row] for row in rows],
                 some,
                 smoothing,
-                sum(map(math.prod, zip(target, weights, strict=True))) / sum(weights) if loss == "squared" else 0,
+                sum(map(math.prod, zip(target, weights, strict=True))) / sum(weights)
+                if loss == "squared"
+                else 0,
                 sorted(set(target)),
             )
             for target in targets
@@ -77,12 +85,17 @@ def least_by_leaves(columns, targets, weights, loss, depth, min_rows=1, multiway
             for parts in partitions(column, rows, multiway):
                 if len(parts) < 2 or not all(parts):
                     continue
-                if min_rows > 1 and min(sum(weights[row] for row in part) for part in parts) < min_rows:
+                if (
+                    min_rows > 1
+                    and min(sum(weights[row] for row in part) for part in parts) < min_rows
+                ):
                     continue
                 so_far = {0: 0.0}
                 for part in parts:
                     longer = {}
-                    for (a, x), (b, y) in itertools.product(so_far.items(), least(frozenset(part), min(depth - 1, len(part))).items()):
+                    for (a, x), (b, y) in itertools.product(
+                        so_far.items(), least(frozenset(part), min(depth - 1, len(part))).items()
+                    ):
                         longer[a + b] = min(longer.get(a + b, math.inf), combine((x, y)))
                     so_far = longer
                 for leaves, cost in so_far.items():

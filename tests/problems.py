@@ -48,14 +48,34 @@ class Problem:
         rng = np.random.default_rng([seed, list(LOSSES).index(loss)])
         depth = fixed.get("max_depth", [1, 2, 2, 3, 3, 3, 4, None][rng.integers(8)])
         rows = rows or int(rng.integers(4, {1: 40, 2: 40, 3: 20}.get(depth, 12)))
-        columns = [random_column(rng, rows, rng.choice(["number", "number", "category"])) for _ in range(rng.integers(1, 4))]
+        columns = [
+            random_column(rng, rows, rng.choice(["number", "number", "category"]))
+            for _ in range(rng.integers(1, 4))
+        ]
         targets = []
         for _ in range(1 if rng.random() < 0.85 else 2):
             if loss in ON_CLASSES:
-                targets.append(["a", "b", *rng.choice(list("abcd")[: rng.choice([2, 2, 3, 4])], rows - 2).tolist()])
+                targets.append(
+                    [
+                        "a",
+                        "b",
+                        *rng.choice(list("abcd")[: rng.choice([2, 2, 3, 4])], rows - 2).tolist(),
+                    ]
+                )
             else:
-                targets.append((rng.integers(4, size=rows) * 1.0 if rng.random() < 0.5 else rng.normal(size=rows)).tolist())
-        weights = [np.ones(rows), np.ones(rows), rng.integers(1, 4, rows) * 1.0, rng.uniform(0.9, 3, rows)][rng.integers(4)]
+                targets.append(
+                    (
+                        rng.integers(4, size=rows) * 1.0
+                        if rng.random() < 0.5
+                        else rng.normal(size=rows)
+                    ).tolist()
+                )
+        weights = [
+            np.ones(rows),
+            np.ones(rows),
+            rng.integers(1, 4, rows) * 1.0,
+            rng.uniform(0.9, 3, rows),
+        ][rng.integers(4)]
         settings = {
             "max_depth": depth,
             "max_leaves": int(rng.integers(1, 8)) if rng.random() < 0.35 else None,
@@ -73,7 +93,9 @@ class Problem:
     @property
     def table(self):
         features = {f"x{index}": column for index, column in enumerate(self.columns)}
-        return pl.DataFrame(features | dict(zip(self.target_names, self.targets, strict=True)) | {"w": self.weights})
+        return pl.DataFrame(
+            features | dict(zip(self.target_names, self.targets, strict=True)) | {"w": self.weights}
+        )
 
     @property
     def divisor(self):
@@ -81,14 +103,27 @@ class Problem:
 
     def fit(self, **options):
         options = {"optimizer": "exact", "threads": 1} | options
-        return ll.fit(self.table, self.target_names, self.tree, loss=loss_argument(self.loss), weights="w", **options)
+        return ll.fit(
+            self.table,
+            self.target_names,
+            self.tree,
+            loss=loss_argument(self.loss),
+            weights="w",
+            **options,
+        )
 
     def optimum(self):
         """The least objective, and the fewest leaves that reach it."""
         tree = self.tree
         least = oracles.least_by_leaves(
-            self.columns, self.targets, self.weights, LOSSES[self.loss], tree.max_depth,
-            tree.min_leaf_rows, tree.splits == "multiway", tree.smoothing,
+            self.columns,
+            self.targets,
+            self.weights,
+            LOSSES[self.loss],
+            tree.max_depth,
+            tree.min_leaf_rows,
+            tree.splits == "multiway",
+            tree.smoothing,
         )
         objectives = {
             leaves: total / self.divisor + tree.leaf_penalty * leaves
@@ -110,5 +145,8 @@ class Problem:
             ]
         else:
             predicted = model.predict(self.table).reshape(len(self.weights), -1).T
-        totals = [oracles.total_loss(LOSSES[self.loss], *pair, self.weights) for pair in zip(self.targets, predicted, strict=True)]
+        totals = [
+            oracles.total_loss(LOSSES[self.loss], *pair, self.weights)
+            for pair in zip(self.targets, predicted, strict=True)
+        ]
         return max(totals) if self.loss == "worst_case" else sum(totals)

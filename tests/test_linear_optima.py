@@ -37,7 +37,10 @@ def least_loss(loss, design, y, weights, l1=None):
     if loss == "worst_case":
         ones = np.ones((rows, 1))
         return optimize.linprog(
-            np.eye(columns + 1)[-1], np.block([[design, -ones], [-design, -ones]]), np.concatenate([y, -y]), bounds=(None, None)
+            np.eye(columns + 1)[-1],
+            np.block([[design, -ones], [-design, -ones]]),
+            np.concatenate([y, -y]),
+            bounds=(None, None),
         ).fun
     under, over = (1, 1) if loss == "absolute" else (loss.level, 1 - loss.level)
     l1 = np.zeros(columns) if l1 is None else l1
@@ -88,7 +91,9 @@ def minimize_smooth(loss_and_gradient, penalized, l1, l2):
 
     start = np.zeros(2 * len(penalized))
     options = {"ftol": 1e-16, "gtol": 1e-12, "maxiter": 10_000}
-    return optimize.minimize(objective, start, jac=True, bounds=[(0, None)] * len(start), options=options).fun
+    return optimize.minimize(
+        objective, start, jac=True, bounds=[(0, None)] * len(start), options=options
+    ).fun
 
 
 @pytest.mark.parametrize(("l1", "l2"), [(0.05, 0), (0, 0.1), (0.02, 0.03), (5, 0)])
@@ -112,7 +117,11 @@ def test_penalized_distances(seed, l1, l2):
         else:
             descent = ll.fit(table, "y", spec, loss=loss, weights="w", optimizer="gradient")
             assert model.certificate.optimal
-            assert model.certificate.lower_bound <= descent.certificate.objective <= model.certificate.objective * 1.001
+            assert (
+                model.certificate.lower_bound
+                <= descent.certificate.objective
+                <= model.certificate.objective * 1.001
+            )
     if l1 == 5:
         assert not any(model.describe()["coefficients"].values())
 
@@ -128,7 +137,10 @@ def test_log_loss(seed, l1, l2):
     free = 1 if classes == 2 else classes
 
     def log_loss(b):
-        logs = special.log_softmax(np.column_stack([np.zeros((90, classes - free)), design @ b.reshape(free, -1).T]), axis=1)
+        logs = special.log_softmax(
+            np.column_stack([np.zeros((90, classes - free)), design @ b.reshape(free, -1).T]),
+            axis=1,
+        )
         errors = (np.exp(logs) - np.eye(classes)[y]) * shares[:, None]
         return -shares @ logs[np.arange(90), y], (errors[:, -free:].T @ design).ravel()
 
@@ -138,7 +150,9 @@ def test_log_loss(seed, l1, l2):
     model = ll.fit(table, "y", ll.Linear(l1=l1, l2=l2), loss="log", weights="w")
 
     check(model.certificate, least)
-    assert -shares @ np.log(model.predict_proba(table)[np.arange(90), y]) == pytest.approx(model.certificate.loss)
+    assert -shares @ np.log(model.predict_proba(table)[np.arange(90), y]) == pytest.approx(
+        model.certificate.loss
+    )
 
 
 def fewest_errors_in_the_plane(x, costs):
@@ -149,7 +163,11 @@ def fewest_errors_in_the_plane(x, costs):
             along = x @ ((b - a) @ np.array([[turn, 1], [-1, turn]]))
             for threshold in np.unique(along):
                 above = (along > threshold) * 1
-                least = min(least, costs[np.arange(len(x)), above].sum(), costs[np.arange(len(x)), 1 - above].sum())
+                least = min(
+                    least,
+                    costs[np.arange(len(x)), above].sum(),
+                    costs[np.arange(len(x)), 1 - above].sum(),
+                )
     return least
 
 
@@ -160,7 +178,10 @@ def test_fewest_mistakes(seed, miss):
     x = rng.integers(5, size=(24, 2)) * 1.0 if seed % 2 else rng.standard_t(1, size=(24, 2))
     y = (x[:, 0] - x[:, 1] + 2 * rng.normal(size=24) > 0) * 1
     least = fewest_errors_in_the_plane(x, np.column_stack([miss * y, 1 - y]))
-    table, loss = frame(x * [1e-6, 1e6], y).drop("w"), "zero_one" if miss == 1 else ll.Costs({(1, 0): miss})
+    table, loss = (
+        frame(x * [1e-6, 1e6], y).drop("w"),
+        "zero_one" if miss == 1 else ll.Costs({(1, 0): miss}),
+    )
 
     model = ll.fit(table, "y", ll.Linear(), loss=loss)
     local = ll.fit(table, "y", ll.Linear(), loss=loss, optimizer="local")
@@ -187,7 +208,10 @@ def test_keeping_only_undecided_rows(seed, loss):
     shares, design = weights / weights.sum(), np.column_stack([np.ones(6000), x])
     under, over = (1, 1) if loss == "absolute" else (0.05, 0.95)
     bounds = np.column_stack([-over * weights, under * weights])
-    least = -optimize.linprog(-y, A_eq=design.T, b_eq=np.zeros(design.shape[1]), bounds=bounds).fun / weights.sum()
+    least = (
+        -optimize.linprog(-y, A_eq=design.T, b_eq=np.zeros(design.shape[1]), bounds=bounds).fun
+        / weights.sum()
+    )
     check(ll.fit(frame(x, y, shares), "y", ll.Linear(), loss=loss, weights="w").certificate, least)
 
 
@@ -198,8 +222,22 @@ def test_gradient_descent_needs_no_tuning(loss, batch_size):
     table = frame(x * 1e6 + 1e8, y > 0 if loss == "log" else y * 1e-5, weights)
     least = ll.fit(table, "y", ll.Linear(), loss=loss, weights="w").certificate.loss
 
-    model = ll.fit(table, "y", ll.Linear(), loss=loss, weights="w", optimizer=ll.Gradient(batch_size=batch_size))
-    early = ll.fit(table, "y", ll.Linear(), loss=loss, weights="w", optimizer=ll.Gradient(batch_size=batch_size, max_epochs=1))
+    model = ll.fit(
+        table,
+        "y",
+        ll.Linear(),
+        loss=loss,
+        weights="w",
+        optimizer=ll.Gradient(batch_size=batch_size),
+    )
+    early = ll.fit(
+        table,
+        "y",
+        ll.Linear(),
+        loss=loss,
+        weights="w",
+        optimizer=ll.Gradient(batch_size=batch_size, max_epochs=1),
+    )
 
     history = model.describe()["loss_history"]
     assert history[0] > min(history) == pytest.approx(model.certificate.loss)
@@ -208,23 +246,38 @@ def test_gradient_descent_needs_no_tuning(loss, batch_size):
     assert early.certificate.gap == pytest.approx(early.certificate.loss - least, rel=1e-3)
 
 
-NIST_LIMITS = {"Norris": 14.1, "Pontius": 13.5, "NoInt1": 14.7, "NoInt2": 15, "Filip": 7.6, "Longley": 14.6, "Wampler2": 13.2}
+NIST_LIMITS = {
+    "Norris": 14.1,
+    "Pontius": 13.5,
+    "NoInt1": 14.7,
+    "NoInt2": 15,
+    "Filip": 7.6,
+    "Longley": 14.6,
+    "Wampler2": 13.2,
+}
 NIST_LIMITS |= {f"Wampler{number}": 15 for number in (1, 3, 4, 5)}
 
 
 @pytest.mark.parametrize("name", NIST_LIMITS)
 def test_nist_certified_values(name, reference_data):
     certified = json.loads((reference_data / "nist" / "certified.json").read_text())[name]
-    table = pl.read_csv(reference_data / "nist" / f"{name}.csv", infer_schema=False).cast(pl.Float64)
+    table = pl.read_csv(reference_data / "nist" / f"{name}.csv", infer_schema=False).cast(
+        pl.Float64
+    )
     if "x" in table:
-        powers = {f"x{power}": table["x"].to_numpy() ** power for power in range(1, certified["degree"] + 1)}
+        powers = {
+            f"x{power}": table["x"].to_numpy() ** power
+            for power in range(1, certified["degree"] + 1)
+        }
         table = pl.DataFrame(powers | {"y": table["y"]})
 
     model = ll.fit(table, "y", ll.Linear(intercept=certified["intercept"]), loss="squared")
 
     described, first = model.describe(), int(not certified["intercept"])
     found = [described["intercept"], *described["coefficients"].values()][first:]
-    assert found == pytest.approx(certified["coefficients"], rel=10 ** (1 - NIST_LIMITS[name]), abs=0)
+    assert found == pytest.approx(
+        certified["coefficients"], rel=10 ** (1 - NIST_LIMITS[name]), abs=0
+    )
     errors = [described["intercept_standard_error"], *described["standard_errors"].values()][first:]
     assert errors == pytest.approx(certified["standard_errors"], rel=1e-5, abs=1e-13)
     assert model.certificate.optimal
@@ -235,7 +288,14 @@ def test_many_levels_stay_sparse_and_give_the_dense_optimum(loss):
     rng = np.random.default_rng(0)
     codes, x = np.arange(2800) % 700, rng.normal(size=2800)
     y = x + np.sin(codes) + rng.normal(size=2800)
-    table = pl.DataFrame({"shop": [f"s{code}" for code in codes], "region": [f"r{code % 7}" for code in codes], "x": x, "y": y > 0 if loss == "log" else y})
+    table = pl.DataFrame(
+        {
+            "shop": [f"s{code}" for code in codes],
+            "region": [f"r{code % 7}" for code in codes],
+            "x": x,
+            "y": y > 0 if loss == "log" else y,
+        }
+    )
     spec = ll.Linear(l2=0.01 * (loss == "log"))
 
     model = ll.fit(table, "y", spec, loss=loss)

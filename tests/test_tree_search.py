@@ -49,7 +49,11 @@ def test_every_optimizer_against_enumeration(seed, loss, monkeypatch):
         assert model.describe() == exact.describe()
     monkeypatch.undo()
 
-    greedy, local, stopped = problem.fit(optimizer="greedy"), problem.fit(optimizer="local"), problem.fit(time_limit=0)
+    greedy, local, stopped = (
+        problem.fit(optimizer="greedy"),
+        problem.fit(optimizer="local"),
+        problem.fit(time_limit=0),
+    )
     for model in (greedy, local, stopped):
         check_sound(problem, model, least)
         assert model.certificate.objective <= greedy.certificate.objective + 1e-12
@@ -58,7 +62,9 @@ def test_every_optimizer_against_enumeration(seed, loss, monkeypatch):
 @every_loss
 @pytest.mark.parametrize("seed", range(8))
 def test_shortcuts_and_threads_change_nothing_on_larger_tables(seed, loss, monkeypatch):
-    problem = Problem.random(seed, loss, rows=400 if seed % 2 else 70, max_depth=2 if seed % 2 else 3)
+    problem = Problem.random(
+        seed, loss, rows=400 if seed % 2 else 70, max_depth=2 if seed % 2 else 3
+    )
     expected = problem.fit(threads=3).describe()
     for name in _native.instruction_sets():
         monkeypatch.setenv("LEASTLOSS_INSTRUCTION_SET", name)
@@ -92,12 +98,20 @@ def test_a_weight_of_two_is_a_repeated_row(seed, optimizer, loss):
     def repeated(column):
         return np.repeat(np.array(column, dtype=object), counts).tolist()
 
-    copies = Problem(loss, list(map(repeated, weighted.columns)), list(map(repeated, weighted.targets)), [1] * counts.sum(), weighted.tree)
+    copies = Problem(
+        loss,
+        list(map(repeated, weighted.columns)),
+        list(map(repeated, weighted.targets)),
+        [1] * counts.sum(),
+        weighted.tree,
+    )
 
     one, other = weighted.fit(optimizer=optimizer), copies.fit(optimizer=optimizer)
 
     assert one.certificate.objective == pytest.approx(other.certificate.objective)
-    assert one.predict(weighted.table).ravel().tolist() == pytest.approx(other.predict(weighted.table).ravel().tolist())
+    assert one.predict(weighted.table).ravel().tolist() == pytest.approx(
+        other.predict(weighted.table).ravel().tolist()
+    )
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "costs", "log"])

@@ -71,7 +71,9 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, min(self.deadline, self.session.interrupted_at + self.patience) - time.monotonic())
+        return max(
+            0.0, min(self.deadline, self.session.interrupted_at + self.patience) - time.monotonic()
+        )
 
     @property
     def interrupted(self) -> bool:
@@ -87,12 +89,18 @@ class Budget:
 
     def share(self, fraction: float) -> "Budget":
         """A part of what is left, for one of several fits."""
-        return replace(self, deadline=min(self.deadline, time.monotonic() + fraction * self.seconds_left))
+        return replace(
+            self, deadline=min(self.deadline, time.monotonic() + fraction * self.seconds_left)
+        )
 
     def stage(self, fraction: float) -> "Budget":
         """A share that not even a first answer may overrun, since later stages need the rest."""
         share = self.share(fraction)
-        return share if self.last_moment == math.inf else replace(share, last_moment=share.deadline + _GRACE_SECONDS / 2)
+        return (
+            share
+            if self.last_moment == math.inf
+            else replace(share, last_moment=share.deadline + _GRACE_SECONDS / 2)
+        )
 
     def poll(self, status: Callable[[], str] | None = None) -> bool:
         """Show progress on a terminal, and say whether to stop."""

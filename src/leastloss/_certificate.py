@@ -54,7 +54,9 @@ class Claim:
 def certify(claim: Claim, loss_name: str, loss: float, total_loss: float) -> Certificate:
     """Join a claim to the loss that was recounted from the model's predictions."""
     objective = loss + claim.penalty
-    lower_bound = max(0.0, objective - claim.tolerance / 2 if claim.by_formula else claim.lower_bound)
+    lower_bound = max(
+        0.0, objective - claim.tolerance / 2 if claim.by_formula else claim.lower_bound
+    )
     if not lower_bound <= objective + claim.tolerance:
         lower_bound = 0.0  # The model itself refutes the bound, so nothing is proved.
     lower_bound = min(lower_bound, objective)

@@ -51,4 +51,6 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:
-    return InputError(f"{purpose} needs the extra {extra!r}: run pip install '.[{extra}]' in a clone.")
+    return InputError(
+        f"{purpose} needs the extra {extra!r}: run pip install '.[{extra}]' in a clone."
+    )

@@ -83,7 +83,22 @@ class Largest:
     scores: tuple["Expression", ...]
 
 
-Expression = Constant | Value | Case | Affine | Softmax | Largest
+@dataclass(frozen=True)
+class Clipped:
+    """Kept between 0 and 1."""
+
+    value: "Expression"
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """The nearest of the ranks below `count`; halves round up."""
+
+    value: "Expression"
+    count: int
+
+
+Expression = Constant | Value | Case | Affine | Softmax | Largest | Clipped | Nearest
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,12 @@ from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
 from leastloss._record import FORMAT_VERSION, Baseline, Fitted, ModelRecord
 
 ModelClass = Tree | Linear | Constant | Lookup
-MODEL_CLASSES: dict[str, type[ModelClass]] = {"tree": Tree, "linear": Linear, "constant": Constant, "lookup": Lookup}
+MODEL_CLASSES: dict[str, type[ModelClass]] = {
+    "tree": Tree,
+    "linear": Linear,
+    "constant": Constant,
+    "lookup": Lookup,
+}
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,12 @@ METHODS = (
     Method(Tree, "exact", fit_tree, may_not_end=True),
     Method(Tree, "local", fit_tree),
     Method(Tree, "greedy", fit_tree),
-    Method(Linear, "exact", _fit_linear, lambda loss: loss.form not in (Form.DECISIONS, Form.OTHER)),
-    Method(Linear, "exact", _fit_linear, lambda loss: loss.form is Form.DECISIONS, may_not_end=True),
+    Method(
+        Linear, "exact", _fit_linear, lambda loss: loss.form not in (Form.DECISIONS, Form.OTHER)
+    ),
+    Method(
+        Linear, "exact", _fit_linear, lambda loss: loss.form is Form.DECISIONS, may_not_end=True
+    ),
     Method(Linear, "local", _fit_linear, lambda loss: loss.form is Form.DECISIONS),
     Method(Linear, "gradient", _fit_linear, lambda loss: loss.differentiable),
     Method(Constant, "exact", fit_constant),
@@ -73,7 +82,7 @@ def fit(
     """Finds the model of a class with the least loss on a table, and certifies how close it is.
 
     Args:
-        table: A path, an `ll.File`, or a pandas, polars or Arrow table.
+        table: A path, an `ll.Input`, or a pandas, polars or Arrow table.
         target: The column to predict, or a list of them.
         model_class: What may be learned: a `Tree`, `Linear`, `Constant` or `Lookup`.
         loss: "zero_one", "absolute", "squared", "worst_case", "log", a `Quantile`, `Costs` or your
@@ -94,7 +103,9 @@ def fit(
     """
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    _, data, criterion = prepare(table, Roles(target, features, columns, weights), loss, [model_class])
+    _, data, criterion = prepare(
+        table, Roles(target, features, columns, weights), loss, [model_class]
+    )
     with budget.running():
         model = fit_dataset(data, model_class, criterion, chosen, budget)
     if budget.interrupted:
@@ -102,17 +113,23 @@ def fit(
     return model
 
 
-def prepare(source: Any, roles: Roles, loss: Any, model_classes: Sequence[object]) -> tuple[Table, Dataset, Criterion]:
+def prepare(
+    source: Any, roles: Roles, loss: Any, model_classes: Sequence[object]
+) -> tuple[Table, Dataset, Criterion]:
     """Reads the table, and settles the loss."""
     for model_class in model_classes:
         if not isinstance(model_class, ModelClass):
-            raise InputError(f"A model class is an object such as ll.Tree(max_depth=3); got {quoted(model_class)}.")
+            raise InputError(
+                f"A model class is an object such as ll.Tree(max_depth=3); got {quoted(model_class)}."
+            )
     criterion = resolve_loss(loss)
     table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
     data = training_set(table, roles, criterion.reading if criterion else "either")
     if criterion is None:
         for_classes = "log" if all(isinstance(one, Linear) for one in model_classes) else "zero_one"
-        criterion = NAMED[for_classes if all(target.classes for target in data.targets) else "squared"]
+        criterion = NAMED[
+            for_classes if all(target.classes for target in data.targets) else "squared"
+        ]
     criterion.check(data.schema.targets)
     for one in data.targets:
         criterion.check_best(one, data.weights)
@@ -121,27 +138,49 @@ def prepare(source: Any, roles: Roles, loss: Any, model_classes: Sequence[object
 
 def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None) -> Method:
     name = type(model_class).__name__
-    serving = [one for one in METHODS if isinstance(model_class, one.model_class) and one.serves(loss)]
+    serving = [
+        one for one in METHODS if isinstance(model_class, one.model_class) and one.serves(loss)
+    ]
     if not serving:
-        raise InputError(f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient method.")
+        raise InputError(
+            f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient method."
+        )
     for method in serving:
         if optimizer is None or optimizer.name == method.optimizer:
             return method
     assert optimizer is not None
     choices = " or ".join(method.optimizer for method in serving)
-    raise InputError(f"The {optimizer.name} optimizer cannot fit {name} under {loss.name} loss. Use {choices}.")
+    raise InputError(
+        f"The {optimizer.name} optimizer cannot fit {name} under {loss.name} loss. Use {choices}."
+    )
 
 
 def search(
-    data: Dataset, model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, budget: Budget, notes: list[str]
+    data: Dataset,
+    model_class: ModelClass,
+    loss: Criterion,
+    optimizer: Optimizer | None,
+    budget: Budget,
+    notes: list[str],
 ) -> tuple[Fitted, Claim]:
     method = method_for(model_class, loss, optimizer)
     if optimizer is None and method.may_not_end:
         budget = budget.or_default()
-    return method.fit(model_class, Task(data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes, optimizer is None))
+    return method.fit(
+        model_class,
+        Task(
+            data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes, optimizer is None
+        ),
+    )
 
 
-def fit_dataset(data: Dataset, model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, budget: Budget) -> Model:
+def fit_dataset(
+    data: Dataset,
+    model_class: ModelClass,
+    loss: Criterion,
+    optimizer: Optimizer | None,
+    budget: Budget,
+) -> Model:
     notes = list(data.notes)
     fitted, claim = search(data, model_class, loss, optimizer, budget, notes)
     record = ModelRecord(
@@ -174,4 +213,6 @@ def baselines_of(data: Dataset, own: Criterion) -> dict[str, Baseline]:
         return Baseline(constant.estimates, recount(constant, data, loss)[0])
 
     losses = suitable_losses(own, data.schema)
-    return data.remembered(("baselines", own), lambda: {name: baseline(loss) for name, loss in losses.items()})
+    return data.remembered(
+        ("baselines", own), lambda: {name: baseline(loss) for name, loss in losses.items()}
+    )

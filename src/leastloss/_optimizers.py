@@ -56,7 +56,9 @@ class Gradient:
 
 
 Optimizer = Exact | Greedy | Local | Gradient
-OPTIMIZERS: dict[str, Optimizer] = {one.name: one for one in (Exact(), Greedy(), Local(), Gradient())}
+OPTIMIZERS: dict[str, Optimizer] = {
+    one.name: one for one in (Exact(), Greedy(), Local(), Gradient())
+}
 
 
 def resolve_optimizer(given: object) -> Optimizer | None:

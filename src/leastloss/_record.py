@@ -71,7 +71,9 @@ def read_record(path: PathLike) -> ModelRecord:
             _check(record)
             return record
     except (msgspec.DecodeError, InputError, RecursionError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is damaged, or is not a leastloss model file: {error}.") from error
+        raise InputError(
+            f"{path} is damaged, or is not a leastloss model file: {error}."
+        ) from error
     raise InputError(
         f"{path} has format version {heading.version}, which is newer than the {FORMAT_VERSION} "
         "that this leastloss reads. Upgrade leastloss."
@@ -88,7 +90,9 @@ def _check(record: ModelRecord) -> None:
         _check_column(column)
     for column in schema.targets:
         suits = column.has_levels if loss.reading == "classes" else column.kind != "date"
-        require(suits and (column.levels or not column.has_levels), "the loss does not suit a target")
+        require(
+            suits and (column.levels or not column.has_levels), "the loss does not suit a target"
+        )
     loss.check(schema.targets)
     classes = [len(column.levels) for column in schema.targets]
     none = [0] * len(classes)
@@ -96,10 +100,13 @@ def _check(record: ModelRecord) -> None:
     suitable = suitable_losses(loss, schema)
     require(set(record.baselines) == set(suitable), "the best constants do not match the loss")
     for name, baseline in record.baselines.items():
-        check_estimates(baseline.estimates, classes if suitable[name].reading == "classes" else none)
+        check_estimates(
+            baseline.estimates, classes if suitable[name].reading == "classes" else none
+        )
     require(
         0 <= certificate.lower_bound <= certificate.objective
-        and certificate.optimal == (certificate.objective - certificate.lower_bound <= certificate.tolerance),
+        and certificate.optimal
+        == (certificate.objective - certificate.lower_bound <= certificate.tolerance),
         "the certificate contradicts itself",
     )
 
@@ -111,7 +118,10 @@ def _check_column(column: Column) -> None:
     require(len(set(keys)) == len(keys), "a column repeats a value")
     if column.low is not None or column.high is not None:
         require(
-            column.low is not None and column.high is not None and column.low <= column.high
-            and column.holds(column.low) and column.holds(column.high),
+            column.low is not None
+            and column.high is not None
+            and column.low <= column.high
+            and column.holds(column.low)
+            and column.holds(column.high),
             "a column has an impossible range",
         )

@@ -32,8 +32,12 @@ class Task:
 
     def smoothing(self, rows: float) -> list[Smoothing]:
         if rows and not self.loss.smooths:
-            raise InputError(f"Smoothing works with log, squared, zero_one and costs, not {self.loss.name}.")
-        return [self.loss.smoothing_for(target, self.data.weights, rows) for target in self.data.targets]
+            raise InputError(
+                f"Smoothing works with log, squared, zero_one and costs, not {self.loss.name}."
+            )
+        return [
+            self.loss.smoothing_for(target, self.data.weights, rows) for target in self.data.targets
+        ]
 
     @property
     def proviso(self) -> str:
@@ -60,7 +64,9 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     def used_columns(self) -> list[int]:
         raise NotImplementedError
 
-    def predict(self, features: Sequence[Floats], rows: int, with_shares: bool) -> list[Predictions]:
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_shares: bool
+    ) -> list[Predictions]:
         """For each target."""
         raise NotImplementedError
 
@@ -101,10 +107,15 @@ def check_estimates(estimates: Sequence[Estimate], class_counts: Sequence[int]) 
     require(len(estimates) == len(class_counts), "a prediction does not match the targets")
     for estimate, classes in zip(estimates, class_counts, strict=True):
         shares, counts = estimate.shares, estimate.counts
-        require(len(shares) == classes and len(counts) == classes, "probabilities do not match the classes")
+        require(
+            len(shares) == classes and len(counts) == classes,
+            "probabilities do not match the classes",
+        )
         if classes:
             require(estimate.value in range(classes), "a prediction is no class")
-            require(min(shares) >= 0 and abs(sum(shares) - 1) < 1e-9, "probabilities do not sum to 1")
+            require(
+                min(shares) >= 0 and abs(sum(shares) - 1) < 1e-9, "probabilities do not sum to 1"
+            )
             require(min(counts) >= 0 and 0 < sum(counts) < math.inf, "a count is impossible")
 
 
@@ -131,6 +142,7 @@ def describe_estimates(schema: Schema, estimates: Sequence[Estimate]) -> dict[st
     described = {"prediction": by_target(schema, [plain_prediction(*pair) for pair in pairs])}
     if estimates[0].shares:
         described["probabilities"] = by_target(
-            schema, [dict(zip(map(str, column.levels), one.shares, strict=True)) for column, one in pairs]
+            schema,
+            [dict(zip(map(str, column.levels), one.shares, strict=True)) for column, one in pairs],
         )
     return described

@@ -9,7 +9,13 @@ import numpy as np
 from leastloss import _expression, _limits
 from leastloss._arrays import Floats
 from leastloss._certificate import Claim
-from leastloss._classes.common import Hypothesis, Task, check_estimates, describe_estimates, outputs_of
+from leastloss._classes.common import (
+    Hypothesis,
+    Task,
+    check_estimates,
+    describe_estimates,
+    outputs_of,
+)
 from leastloss._data.schema import Schema
 from leastloss._losses.base import Estimate, Predictions
 
@@ -34,17 +40,23 @@ class FittedConstant(Hypothesis, frozen=True, tag="constant"):
     def used_columns(self) -> list[int]:
         return []
 
-    def predict(self, features: Sequence[Floats], rows: int, with_shares: bool) -> list[Predictions]:
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_shares: bool
+    ) -> list[Predictions]:
         return [
             Predictions(
                 np.full(rows, one.value),
-                np.broadcast_to(one.shares, (rows, len(one.shares))) if with_shares and one.shares else None,
+                np.broadcast_to(one.shares, (rows, len(one.shares)))
+                if with_shares and one.shares
+                else None,
             )
             for one in self.estimates
         ]
 
     def to_expression(self, schema: Schema) -> list[_expression.Output]:
-        return outputs_of(self.estimates, lambda at, read: _expression.Constant(read(self.estimates[at])))
+        return outputs_of(
+            self.estimates, lambda at, read: _expression.Constant(read(self.estimates[at]))
+        )
 
     def describe(self, schema: Schema) -> dict[str, Any]:
         return describe_estimates(schema, self.estimates)
@@ -56,7 +68,12 @@ class FittedConstant(Hypothesis, frozen=True, tag="constant"):
 def fit_constant(spec: Constant, task: Task) -> tuple[FittedConstant, Claim]:
     data, loss = task.data, task.loss
     smoothing = task.smoothing(spec.smoothing)
-    estimates = tuple(loss.best(target, data.weights, one) for target, one in zip(data.targets, smoothing, strict=True))
+    estimates = tuple(
+        loss.best(target, data.weights, one)
+        for target, one in zip(data.targets, smoothing, strict=True)
+    )
     penalty = sum(map(loss.smoothing_penalty, estimates, smoothing)) / data.total_weight
     scope = "every constant" + task.proviso
-    return FittedConstant(estimates), Claim(scope=scope, penalty=penalty, by_formula=True, tolerance=task.rounding)
+    return FittedConstant(estimates), Claim(
+        scope=scope, penalty=penalty, by_formula=True, tolerance=task.rounding
+    )

@@ -10,7 +10,15 @@ import numpy as np
 from leastloss import _expression as ex
 from leastloss._arrays import Floats
 from leastloss._certificate import Claim
-from leastloss._classes.common import Hypothesis, Task, by_target, check_estimates, outputs_of, plain_prediction, require
+from leastloss._classes.common import (
+    Hypothesis,
+    Task,
+    by_target,
+    check_estimates,
+    outputs_of,
+    plain_prediction,
+    require,
+)
 from leastloss._data.dataset import Target
 from leastloss._data.levels import code_of_label
 from leastloss._data.schema import Column, Label, Record, Schema, plain_label
@@ -53,21 +61,33 @@ class FittedLookup(Hypothesis, frozen=True, tag="lookup"):
         places = {entry.key: place for place, entry in enumerate(self.entries)}
         return [places.get(key, -1) for key in _keys(features, rows)]
 
-    def predict(self, features: Sequence[Floats], rows: int, with_shares: bool) -> list[Predictions]:
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_shares: bool
+    ) -> list[Predictions]:
         found = np.array(self.find(features, rows), np.intp)
         return [
-            Predictions.of([*(entry.estimates[at] for entry in self.entries), default], found, with_shares)
+            Predictions.of(
+                [*(entry.estimates[at] for entry in self.entries), default], found, with_shares
+            )
             for at, default in enumerate(self.default)
         ]
 
     def to_expression(self, schema: Schema) -> list[ex.Output]:
-        matches = [tuple(map(_match, range(len(entry.key)), schema.features, entry.key)) for entry in self.entries]
+        matches = [
+            tuple(map(_match, range(len(entry.key)), schema.features, entry.key))
+            for entry in self.entries
+        ]
 
         def case(at: int, read: Callable[[Estimate], float]) -> ex.Expression:
-            values = [ex.Constant(read(entry.estimates[at]), place) for place, entry in enumerate(self.entries)]
+            values = [
+                ex.Constant(read(entry.estimates[at]), place)
+                for place, entry in enumerate(self.entries)
+            ]
             if not schema.features:
                 return values[0]
-            return ex.Case(tuple(zip(matches, values, strict=True)), ex.Constant(read(self.default[at])))
+            return ex.Case(
+                tuple(zip(matches, values, strict=True)), ex.Constant(read(self.default[at]))
+            )
 
         return outputs_of(self.default, case)
 
@@ -92,7 +112,9 @@ def _match(index: int, column: Column, value: float | None) -> ex.Condition:
 
 
 def _keys(features: Sequence[Floats], rows: int) -> list[_Key]:
-    columns = [[None if math.isnan(value) else value for value in values.tolist()] for values in features]
+    columns = [
+        [None if math.isnan(value) else value for value in values.tolist()] for values in features
+    ]
     return list(zip(*columns, strict=True)) if columns else [()] * rows
 
 
@@ -104,11 +126,15 @@ def fit_lookup(spec: Lookup, task: Task) -> tuple[FittedLookup, Claim]:
     entries = []
     for key, members in groups.items():
         rows = np.array(members)
-        estimates = tuple(loss.best(target.take(rows), data.weights[rows]) for target in data.targets)
+        estimates = tuple(
+            loss.best(target.take(rows), data.weights[rows]) for target in data.targets
+        )
         entries.append(Entry(key, len(rows), estimates))
     default = tuple(_default(spec.default, target, task) for target in data.targets)
     scope = "every function of the features" + task.proviso
-    return FittedLookup(tuple(entries), default), Claim(scope=scope, by_formula=True, tolerance=task.rounding)
+    return FittedLookup(tuple(entries), default), Claim(
+        scope=scope, by_formula=True, tolerance=task.rounding
+    )
 
 
 def _default(label: Label | None, target: Target, task: Task) -> Estimate:
@@ -122,7 +148,9 @@ def _default(label: Label | None, target: Target, task: Task) -> Estimate:
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
-            raise InputError(f"The default for {quoted(column.name)} must be a number; got {quoted(label)}.")
+            raise InputError(
+                f"The default for {quoted(column.name)} must be a number; got {quoted(label)}."
+            )
         return Estimate(value)
     code = code_of_label(column, label)
     if code is None:

@@ -11,7 +11,22 @@ from leastloss._errors import InputError, quoted
 
 _SHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 # Among categories these could be values; among numbers and dates they cannot.
-_PLACEHOLDERS = ("-", "--", ".", "\u2013", "\u2014", "na", "Na", "N/a", "n.a.", "N.A.", "NAN", "Null", "NaT", "\\N")
+_PLACEHOLDERS = (
+    "-",
+    "--",
+    ".",
+    "\u2013",
+    "\u2014",
+    "na",
+    "Na",
+    "N/a",
+    "n.a.",
+    "N.A.",
+    "NAN",
+    "Null",
+    "NaT",
+    "\\N",
+)
 
 
 def cells_of(table: Table, name: str) -> pl.Series:
@@ -31,7 +46,9 @@ def cells_of(table: Table, name: str) -> pl.Series:
     trimmed = series.str.strip_chars(levels.SPACES)
     absent = trimmed.is_in(table.markers)
     if not table.typed and (errors := trimmed.is_in(_SHEET_ERRORS)).any():
-        table.note(f"Read spreadsheet errors in {quoted(name)} as missing: {table.cite(name, errors)}.")
+        table.note(
+            f"Read spreadsheet errors in {quoted(name)} as missing: {table.cite(name, errors)}."
+        )
         absent |= errors
     return series.set(absent.fill_null(False), None) if absent.any() else series
 
@@ -67,7 +84,9 @@ def encode(table: Table, name: str, column: Column) -> Floats:
         return np.full(len(cells), np.nan)
     if column.has_levels:
         return _codes(cells, table, column)
-    values = _moments(cells, table, column) if column.kind == "date" else _numbers(cells, table, column)
+    values = (
+        _moments(cells, table, column) if column.kind == "date" else _numbers(cells, table, column)
+    )
     return checked_finite(floats_of(values), table, name, column.kind == "date")
 
 
@@ -75,8 +94,14 @@ def checked_finite(values: Floats, table: Table, name: str, are_dates: bool = Fa
     wrong = (values < DATE_RANGE[0]) | (values > DATE_RANGE[1]) if are_dates else np.isinf(values)
     if wrong.any():
         what = "dates outside the years 1 to 9999" if are_dates else "infinite values"
-        places = table.cite(name, pl.Series(wrong)) if not are_dates else table.place_of(int(wrong.argmax()), name)
-        raise InputError(f"{quoted(name)} has {what}: {places}. Correct them, or leave the cells empty.")
+        places = (
+            table.cite(name, pl.Series(wrong))
+            if not are_dates
+            else table.place_of(int(wrong.argmax()), name)
+        )
+        raise InputError(
+            f"{quoted(name)} has {what}: {places}. Correct them, or leave the cells empty."
+        )
     return values
 
 
@@ -87,7 +112,9 @@ def _codes(cells: pl.Series, table: Table, column: Column) -> Floats:
     if cells.dtype == pl.String and levels.is_numeric(column) and (codes < 0).any():
         # 2.0 and 2 are one level.
         values = numbers.parse(cells.str.strip_chars(), table, column.decimal).values
-        codes = np.where((codes < 0) & values.is_not_null().to_numpy(), levels.codes_of(values, column), codes)
+        codes = np.where(
+            (codes < 0) & values.is_not_null().to_numpy(), levels.codes_of(values, column), codes
+        )
     return codes
 
 

@@ -65,7 +65,9 @@ class Source(ABC):
         """The schema with the ranges of these rows, and of no others."""
         parts = self.map(lambda part: [_extent(values) for values in part.columns])
         known = (*self.schema.features, *self.schema.targets)
-        columns = [_measured(column, extents) for column, *extents in zip(known, *parts, strict=True)]
+        columns = [
+            _measured(column, extents) for column, *extents in zip(known, *parts, strict=True)
+        ]
         split = len(self.schema.features)
         return replace(self.schema, features=tuple(columns[:split]), targets=tuple(columns[split:]))
 
@@ -82,7 +84,9 @@ class Source(ABC):
             if share >= 1:
                 return part
             rng = np.random.default_rng([seed, len(part)])
-            return part.take(np.sort(rng.choice(len(part), math.ceil(share * len(part)), replace=False)))
+            return part.take(
+                np.sort(rng.choice(len(part), math.ceil(share * len(part)), replace=False))
+            )
 
         return concatenated(self.map(drawn))
 
@@ -125,7 +129,9 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
     first = parts[0]
     if len(parts) == 1:
         return first
-    columns = [np.concatenate(pieces) for pieces in zip(*(part.columns for part in parts), strict=True)]
+    columns = [
+        np.concatenate(pieces) for pieces in zip(*(part.columns for part in parts), strict=True)
+    ]
     split = len(first.features)
     return Dataset(
         first.schema,

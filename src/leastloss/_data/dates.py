@@ -19,7 +19,11 @@ _TIME = (
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<name>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
+_DAY, _NAME, _YEAR = (
+    r"(?P<day>\d\d?)(?:st|nd|rd|th)?",
+    r"(?P<name>[a-z]{3,9})\.?",
+    r"(?P<year>\d{4}|\d\d)",
+)
 _FORMS = [
     re.compile(_WEEKDAY + form + _TIME, re.I | re.ASCII)
     for form in (
@@ -50,7 +54,9 @@ def of_temporal(series: pl.Series) -> pl.Series:
 
 def of_numbers(numbers: pl.Series) -> pl.Series:
     """For a column known to hold dates: 20240131, or a spreadsheet's count of days."""
-    compact = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    compact = (
+        numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    )
     milliseconds = ((numbers - 25_569) * (MICROSECONDS_PER_DAY // 1000)).round()
     serial = (milliseconds * 1000).set(~numbers.is_between(3_000, 110_000).fill_null(False), None)
     return of_temporal(compact).zip_with((numbers >= 1e7).fill_null(False), serial)
@@ -86,7 +92,9 @@ def _fields(cell: str) -> dict[str, str] | None:
 def _order_of(
     found: dict[str, dict[str, str]], cells: pl.Series, table: Table, usual: DateOrder | None
 ) -> DateOrder | None:
-    pairs = {cell: (int(one["one"]), int(one["two"])) for cell, one in found.items() if "one" in one}
+    pairs = {
+        cell: (int(one["one"]), int(one["two"])) for cell, one in found.items() if "one" in one
+    }
     day_first = sum(one > 12 >= two for one, two in pairs.values())
     month_first = sum(two > 12 >= one for one, two in pairs.values())
     if day_first or month_first:
@@ -97,7 +105,7 @@ def _order_of(
     raise InputError(
         f"The dates in {quoted(cells.name)} fit both day-first and month-first: "
         f"{table.cite(cells.name, cells.is_in(doubtful))}. Settle it with --date-order dmy or "
-        "--date-order mdy (in Python, ll.File(path, date_order=...))."
+        "--date-order mdy (in Python, ll.Input(path, date_order=...))."
     )
 
 
@@ -116,7 +124,13 @@ def _microseconds(fields: dict[str, str], order: DateOrder | None) -> float | No
     fraction = int(fields.get("fraction", "").ljust(6, "0")[:6])
     try:
         moment = datetime(
-            year, number["month"], number["day"], hour, number.get("minute", 0), number.get("second", 0), fraction
+            year,
+            number["month"],
+            number["day"],
+            hour,
+            number.get("minute", 0),
+            number.get("second", 0),
+            fraction,
         )
         return float((moment - offset - EPOCH) // timedelta(microseconds=1))
     except (ValueError, OverflowError):

@@ -11,7 +11,8 @@ import polars as pl
 
 from leastloss import _limits
 from leastloss._data import layout
-from leastloss._data.table import File, Table, check_width
+from leastloss._data.table import Input, Table, check_width
+from leastloss._data.text import decoded
 from leastloss._errors import InputError
 from leastloss._files import read_bytes
 
@@ -22,37 +23,17 @@ _LARGE_BYTES = 1 << 18
 _PLAIN_DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.(\d{1,2}|\d{4,})(e[-+]?\d+)?", re.ASCII)
 
 
-def read_any(data: bytes, file: File) -> Table:
-    text = _decoded(data, file)
+def read_any(data: bytes, file: Input) -> Table:
+    text = decoded(data, file.name, file.encoding)
     separator = file.separator
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's own first line.
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _sniffed(text[:_SNIFFED_CHARACTERS])
     rows, lines = _rows(text, separator, file)
     cut_short = not text.endswith(("\n", "\r"))
-    return layout.table_of_rows(rows, lines, Table(pl.DataFrame(), file, separator=separator), cut_short)
-
-
-def _decoded(data: bytes, file: File) -> str:
-    if file.encoding:
-        try:
-            text = data.decode(file.encoding)
-        except UnicodeError as error:
-            raise InputError(f"{file.name} is not in {file.encoding}: {error}.") from error
-    else:
-        from charset_normalizer import from_bytes
-
-        # Cells are not prose, so no reading is rejected for being unlike it.
-        match = from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-        ).best()
-        text = "\0" if match is None else str(match)
-    if "\0" in text:
-        raise InputError(
-            f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook or a "
-            "Parquet file. If it is text, name its encoding with --encoding."
-        )
-    return text.removeprefix("\ufeff")
+    return layout.table_of_rows(
+        rows, lines, Table(pl.DataFrame(), file, separator=separator), cut_short
+    )
 
 
 def _sniffed(sample: str) -> str:
@@ -65,11 +46,13 @@ def _sniffed(sample: str) -> str:
         sample = sample[: sample.rfind("\n")]
     dialect = Detector().detect(sample, delimiters=present)
     if dialect is None or not dialect.delimiter:
-        raise InputError("Cannot tell which character separates the cells. Name it with --separator.")
+        raise InputError(
+            "Cannot tell which character separates the cells. Name it with --separator."
+        )
     return str(dialect.delimiter)
 
 
-def _rows(text: str, separator: str, file: File) -> tuple[list[list[str]], list[int]]:
+def _rows(text: str, separator: str, file: Input) -> tuple[list[list[str]], list[int]]:
     """Each row, and the line where it starts."""
     reader = csv.reader(
         io.StringIO(text, newline=""),
@@ -94,7 +77,9 @@ def _rows(text: str, separator: str, file: File) -> tuple[list[list[str]], list[
     return rows, lines[:-1]
 
 
-def read_regular(file: File, as_text: Collection[str] | None, data: bytes | None = None) -> Table | None:
+def read_regular(
+    file: Input, as_text: Collection[str] | None, data: bytes | None = None
+) -> Table | None:
     """The same table as `read_any`, many times faster, or None unless each line is a full row."""
     size = os.path.getsize(file.path) if data is None else len(data)
     if size < _LARGE_BYTES or file.encoding or file.header_row not in (None, 1):
@@ -116,8 +101,11 @@ def read_regular(file: File, as_text: Collection[str] | None, data: bytes | None
     decimals = {
         name
         for name, cells in zip(names, zip(*rows[1:200], strict=True), strict=True)
-        if as_text is not None and file.decimal != "," and file.missing is None
-        and name not in as_text and any(map(_PLAIN_DECIMAL.fullmatch, cells))
+        if as_text is not None
+        and file.decimal != ","
+        and file.missing is None
+        and name not in as_text
+        and any(map(_PLAIN_DECIMAL.fullmatch, cells))
     }
     source = os.fspath(file.path) if data is None else data
     for numbers in (decimals, set()) if decimals else (decimals,):
@@ -140,7 +128,9 @@ def _lines_are_rows(table: Table, source: str | bytes) -> bool:
     """Polars pads short rows in silence, and a quoted line break would shift line numbers."""
     frame = table.frame
     texts = frame.select(pl.col(pl.String))
-    if texts.width and any(texts.select(pl.all().str.contains_any(["\n", "\r", "\0"]).any()).row(0)):
+    if texts.width and any(
+        texts.select(pl.all().str.contains_any(["\n", "\r", "\0"]).any()).row(0)
+    ):
         return False
     if not frame[:, -1].has_nulls():
         return True

@@ -35,10 +35,10 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
     cells = cells_of(table, name)
     if isinstance(declared, Ordinal):
         return _ordinal(cells, table, declared)
+    if declared == "boolean" or (declared != "number" and cells.dtype == pl.Boolean):
+        return _boolean(cells, table)
     if declared in ("categorical", "verbatim"):
         return _categories(cells, table, verbatim=declared == "verbatim")
-    if declared == "boolean" or (declared is None and cells.dtype == pl.Boolean):
-        return _boolean(cells, table)
     if cells.dtype == pl.String and (typed := _measurements(cells, table, declared)):
         return typed
     if cells.dtype == pl.String and declared is None:
@@ -48,7 +48,9 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
     values = encode(table, name, column)
     if cells.dtype.is_integer() and cells.dtype not in (pl.Int8, pl.Int16, pl.Int32):
         if np.fmax.reduce(np.abs(values)) > 2**53 and cells.n_unique() > len(np.unique(values)):
-            table.note(f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded.")
+            table.note(
+                f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded."
+            )
     return column, values
 
 
@@ -83,9 +85,15 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
     if declared is None:
         if not _mostly_read(parsed.values, cells):
             return None
-        if table.typed and table.frame[name].count() == parsed.values.count() and not parsed.decimal:
+        if (
+            table.typed
+            and table.frame[name].count() == parsed.values.count()
+            and not parsed.decimal
+        ):
             if cells.n_unique() > 12:
-                table.note(f"Kept {quoted(name)} as categories: it is text, though it looks like numbers.")
+                table.note(
+                    f"Kept {quoted(name)} as categories: it is text, though it looks like numbers."
+                )
             return None
     check_all_read(parsed.values, cells, table, "numbers")
     values = checked_finite(floats_of(parsed.values), table, name)
@@ -98,7 +106,10 @@ def _mostly_read(values: pl.Series, cells: pl.Series) -> bool:
     if read == total or 2 * read <= total:
         return read == total
     strays = cells.filter(values.is_null()).drop_nulls().unique()
-    if values.n_unique() <= 10 and strays.str.contains(r"^[<>]=? ?\d+$|^\d+ ?(\+|or more|more)$").all():
+    if (
+        values.n_unique() <= 10
+        and strays.str.contains(r"^[<>]=? ?\d+$|^\d+ ?(\+|or more|more)$").all()
+    ):
         return False  # A scale such as 0, 1, 2, 3+.
     if values.n_unique() <= 4 and total - read >= 0.2 * total and total >= 20:
         return False  # A few codes, of which some are words.
@@ -115,6 +126,11 @@ def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
     texts = [spell_label(level) for level in order.levels]
     if len(set(texts)) < len(texts):
         raise InputError(f"The order of {quoted(cells.name)} names a value twice.")
+    if clash := [text for text in texts if text in table.markers]:
+        raise InputError(
+            f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing value. "
+            "Leave it out of the order, or set the markers with --missing."
+        )
     verbatim = table.settings.keep_spelling or len(set(map(levels.folded, texts))) < len(texts)
     column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)
     return _with_known_levels(column, table, "one of the values in its declared order")
@@ -124,7 +140,9 @@ def _with_known_levels(column: Column, table: Table, wanted: str) -> Typed:
     codes = encode(table, column.name, column)
     if (codes < 0).any():
         stray = table.cite(column.name, pl.Series(codes < 0))
-        raise InputError(f"Each cell of {quoted(column.name)} should be {wanted}, but it has {stray}.")
+        raise InputError(
+            f"Each cell of {quoted(column.name)} should be {wanted}, but it has {stray}."
+        )
     return column, codes
 
 
@@ -146,7 +164,9 @@ def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool
         column = Column(name, "category", tuple(sorted(spellings)), verbatim=True)
     else:
         truths = levels.truth_levels(spellings) if or_boolean else None
-        column = Column(name, "boolean" if truths else "category", truths or levels.merged_levels(spellings))
+        column = Column(
+            name, "boolean" if truths else "category", truths or levels.merged_levels(spellings)
+        )
         levels.note_merges(spellings, column, table)
     return column, levels.codes_of(cells, column)
 
@@ -161,7 +181,10 @@ def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:
 
 def is_identifier(table: Table, column: Column, values: Floats) -> bool:
     """Cautious: a column of numbers must be named like one, as well as having no repeats."""
-    unnamed_first = column.name == table.frame.columns[0] and not table.header.get(column.name, column.name).strip()
+    unnamed_first = (
+        column.name == table.frame.columns[0]
+        and not table.header.get(column.name, column.name).strip()
+    )
     if len(values) < _FEWEST_ROWS_FOR_IDENTIFIERS and not unnamed_first:
         return False
     if column.kind == "category":

@@ -38,7 +38,11 @@ def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_sho
         )
     header = rows[start]
     end = _end_of_body(rows, start)
-    if below := [f"{quoted(_filled(rows[at])[0])} ({unit} {lines[at]})" for at in range(end, len(rows)) if _filled(rows[at])]:
+    if below := [
+        f"{quoted(_filled(rows[at])[0])} ({unit} {lines[at]})"
+        for at in range(end, len(rows))
+        if _filled(rows[at])
+    ]:
         table.note(f"Skipped the text below the table: {joined(below, 3)}.")
     # In a file of one column, a blank line is a row with a missing value.
     kept = [at for at in range(start + 1, end) if rows[at] or len(header) == 1]
@@ -109,7 +113,9 @@ def _end_of_body(rows: list[list[str]], start: int) -> int:
     return end
 
 
-def _square_up(body: list[list[str]], lines: list[int], width: int, table: Table, cut_short: bool) -> None:
+def _square_up(
+    body: list[list[str]], lines: list[int], width: int, table: Table, cut_short: bool
+) -> None:
     short = []
     name = table.settings.name
     for row, line in zip(body, lines, strict=True):
@@ -146,7 +152,9 @@ def unique_names(header: list[str], table: Table) -> list[str]:
             while f"{stem}_{number}" in taken:
                 number += 1
             if name:
-                table.note(f"The name {quoted(name)} is repeated; column {place} is called {quoted(f'{stem}_{number}')}.")
+                table.note(
+                    f"The name {quoted(name)} is repeated; column {place} is called {quoted(f'{stem}_{number}')}."
+                )
             name = f"{stem}_{number}"
             taken.add(name)
         if name != header[place - 1]:
@@ -201,7 +209,9 @@ def _without(table: Table, test: Callable[[pl.Series], pl.Series], noun: str) ->
         rows = rows[test(series if len(rows) == len(series) else series.gather(rows)).to_numpy()]
         if len(rows) == 0:
             return table
-    table.note(f"Skipped {counted(len(rows), noun)}: {joined([table.place_of(row) for row in rows[:5]], total=len(rows))}.")
+    table.note(
+        f"Skipped {counted(len(rows), noun)}: {joined([table.place_of(row) for row in rows[:5]], total=len(rows))}."
+    )
     keep = np.ones(table.frame.height, dtype=bool)
     keep[rows] = False
     return table.keeping(keep)
@@ -222,7 +232,9 @@ def _ends_with_total(frame: pl.DataFrame) -> bool:
             return False
         # "Total" may be a name like any other, if the rest of its row looks like the rest.
         plain = last[words[0]].lower().rstrip(":") in ("total", "totals", "grand total", "sum")
-        if len(words) == 1 and (plain or len(last) < frame.width or numbers.looks_numeric(label[0] or "")):
+        if len(words) == 1 and (
+            plain or len(last) < frame.width or numbers.looks_numeric(label[0] or "")
+        ):
             return True
     elif len(last) == frame.width or frame.height < 6:
         return False

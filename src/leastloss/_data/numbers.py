@@ -12,7 +12,9 @@ from leastloss._errors import InputError, listed, quoted
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱¢"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč)"
 _GAPS = " \u00a0\u202f\u2009'\u2019"
-_LOOSE = re.compile(rf"\s*[-+\u2212(]?\s*{_CURRENCY}?\s*-?[.,]?\d[\d.,{_GAPS}]*([eE][-+]?\d+)?\s*({_CURRENCY}|%)?[-)]?\s*")
+_LOOSE = re.compile(
+    rf"\s*[-+\u2212(]?\s*{_CURRENCY}?\s*-?[.,]?\d[\d.,{_GAPS}]*([eE][-+]?\d+)?\s*({_CURRENCY}|%)?[-)]?\s*"
+)
 _MARKS: tuple[DecimalMark, DecimalMark] = (".", ",")
 
 
@@ -93,7 +95,9 @@ def _read(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     )
 
 
-def _settle(cells: pl.Series, doubtful: pl.Series, table: Table, usual: DecimalMark | None) -> DecimalMark:
+def _settle(
+    cells: pl.Series, doubtful: pl.Series, table: Table, usual: DecimalMark | None
+) -> DecimalMark:
     """Decides whether 1,234 and 1.234 are near one or above a thousand."""
     marks = _marks_in(table)
     if len(marks) == 1:
@@ -104,12 +108,14 @@ def _settle(cells: pl.Series, doubtful: pl.Series, table: Table, usual: DecimalM
     if not has_comma and table.separator != ";" and not marks:
         return "."
     if table.separator == "," and not marks:
-        table.note(f"Read the commas in {quoted(cells.name)} as thousands separators. Change this with --decimal.")
+        table.note(
+            f"Read the commas in {quoted(cells.name)} as thousands separators. Change this with --decimal."
+        )
         return "."
     raise InputError(
         f"The numbers in {quoted(cells.name)} can be read with a decimal point or a decimal "
         f"comma: {table.cite(cells.name, doubtful)}. Settle it with --decimal . or --decimal , "
-        "(in Python, ll.File(path, decimal=...))."
+        "(in Python, ll.Input(path, decimal=...))."
     )
 
 
@@ -135,7 +141,9 @@ def _checked(values: pl.Series, cells: pl.Series, table: Table) -> pl.Series:
     name = cells.name
     currencies = cells.str.extract(f"({_CURRENCY})").drop_nulls().unique().sort()
     if len(currencies) > 1:
-        raise InputError(f"{quoted(name)} mixes the currencies {listed(currencies)}. Convert them to one.")
+        raise InputError(
+            f"{quoted(name)} mixes the currencies {listed(currencies)}. Convert them to one."
+        )
     percent = cells.str.contains("%", literal=True)
     if percent.any():
         if (bare := ~percent & (values != 0)).any():

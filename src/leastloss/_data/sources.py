@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 
 from leastloss._data.frames import table_of_frame
-from leastloss._data.table import File, Table, check_width
+from leastloss._data.table import Input, Table, check_width
 from leastloss._errors import InputError
 from leastloss._files import read_bytes
 
@@ -19,14 +19,18 @@ def open_table(source: object, *, as_text: Collection[str] | None = ()) -> Table
     """`as_text` names the columns whose cells are needed as written; None means all."""
     if isinstance(source, Table):
         return replace(source, notes=list(source.notes))
-    if isinstance(source, str | os.PathLike):
-        source = File(source)
-    table = _read(source, as_text) if isinstance(source, File) else table_of_frame(source)
+    given = source if isinstance(source, Input) else Input(source)
+    table = (
+        _read(given, as_text)
+        if isinstance(given.source, str | os.PathLike)
+        else table_of_frame(given.source)
+    )
+    table.file = given
     check_width(table.frame.width)
     return table
 
 
-def _read(file: File, as_text: Collection[str] | None) -> Table:
+def _read(file: Input, as_text: Collection[str] | None) -> Table:
     from leastloss._data import delimited
 
     start = b"" if file.path == "-" or not os.path.isfile(file.path) else read_bytes(file.path, 4)
@@ -52,7 +56,7 @@ def _read(file: File, as_text: Collection[str] | None) -> Table:
     return regular or delimited.read_any(data, file)
 
 
-def _unzipped(data: bytes, file: File) -> bytes:
+def _unzipped(data: bytes, file: Input) -> bytes:
     import gzip
 
     try:
@@ -61,10 +65,9 @@ def _unzipped(data: bytes, file: File) -> bytes:
         raise InputError(f"{file.name} is a damaged or truncated gzip file: {error}.") from error
 
 
-def _read_parquet(data: bytes, file: File) -> Table:
+def _read_parquet(data: bytes, file: Input) -> Table:
     try:
         frame = pl.read_parquet(io.BytesIO(data))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{file.name} is a damaged or truncated Parquet file: {error}") from error
-    table = table_of_frame(frame.drop("__index_level_0__", strict=False))  # From pandas.
-    return replace(table, file=file)
+    return table_of_frame(frame.drop("__index_level_0__", strict=False))  # From pandas.

@@ -1,10 +1,11 @@
 """A table before its columns have types."""
 
 import codecs
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -12,16 +13,16 @@ from leastloss import _limits
 from leastloss._arrays import Bools, Ints
 from leastloss._data.schema import MISSING_MARKERS, DateOrder, DecimalMark, Ordinal
 from leastloss._errors import InputError, joined, quoted, unknown
-from leastloss._files import PathLike
 
 Declared = Literal["number", "boolean", "date", "categorical", "verbatim"] | Ordinal
 
 
-@dataclass(frozen=True)
-class File:
-    """A table's path, with settings for what cannot be told from the file. "-" is standard input.
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A table, with settings for what cannot be told from it. It goes wherever a table does.
 
     Args:
+        source: A path, "-" for standard input, or a data frame.
         sheet: The worksheet's name. By default, the first visible one with a table.
         encoding: Needed for any but UTF-8, UTF-16 and Windows-1252.
         separator: The character between cells.
@@ -32,7 +33,7 @@ class File:
         keep_spelling: Keep apart the values that differ only in case or outer spaces.
     """
 
-    path: PathLike
+    source: Any
     _: KW_ONLY
     sheet: str | None = None
     encoding: str | None = None
@@ -60,6 +61,10 @@ class File:
             raise InputError(f"There is no text encoding {quoted(self.encoding)}.") from None
 
     @property
+    def path(self) -> str:
+        return os.fspath(self.source) if isinstance(self.source, str | os.PathLike) else ""
+
+    @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else Path(self.path).name
 
@@ -67,20 +72,22 @@ class File:
 @dataclass
 class Table:
     frame: pl.DataFrame
-    file: File | None = None
+    file: Input | None = None
     typed: bool = False  # Whether the source has types of its own, which are then respected.
     notes: list[str] = field(default_factory=list)
     declared: dict[str, Declared] = field(default_factory=dict)  # By the frame's own types.
     separator: str | None = None
     header: dict[str, str] = field(default_factory=dict)  # As written, where a name was changed.
-    lines: Ints | None = None  # Where each row stands in the source; else counted from `first_line`.
+    lines: Ints | None = (
+        None  # Where each row stands in the source; else counted from `first_line`.
+    )
     first_line: int = 1
     letters: dict[str, str] | None = None  # Each column's place in a worksheet.
     model_markers: tuple[str, ...] = MISSING_MARKERS
     decimals: set[DecimalMark] | None = None  # The marks that its columns plainly use, once known.
 
     @property
-    def settings(self) -> File:
+    def settings(self) -> Input:
         return self.file or _NO_SETTINGS
 
     @property
@@ -123,7 +130,7 @@ class Table:
         return replace(self, frame=self.frame.filter(keep), lines=lines)
 
 
-_NO_SETTINGS = File("")
+_NO_SETTINGS = Input("")
 
 
 def _loosely(name: str) -> str:
@@ -134,4 +141,6 @@ def _loosely(name: str) -> str:
 
 def check_width(columns: int) -> None:
     if columns > _limits.MAX_COLUMNS:
-        raise InputError(f"The table has {columns:,} columns; the limit is {_limits.MAX_COLUMNS:,}.")
+        raise InputError(
+            f"The table has {columns:,} columns; the limit is {_limits.MAX_COLUMNS:,}."
+        )

@@ -45,7 +45,7 @@ def usable_rows(table: Table, roles: Roles) -> Table:
         raise InputError("The table has no rows.")
     declared = _declared(table, roles)
     targets = {name: infer(table, name, declared.get(name))[1] for name in _targets(table, roles)}
-    return _without_unusable(table, targets, _weights(table, roles.weights))
+    return _without_unusable(table, targets, weights_of(table, roles.weights))
 
 
 def training_set(table: Table, roles: Roles, reading: Reading) -> Dataset:
@@ -94,13 +94,17 @@ def scoring_set(table: Table, schema: Schema, used: Iterable[int]) -> Dataset:
     if table.frame.height == 0:
         raise InputError("The table has no rows.")
     if schema.weights is not None and schema.weights not in table.frame:
-        table.note(f"The table has no weights column {quoted(schema.weights)}, so each row counts once.")
+        table.note(
+            f"The table has no weights column {quoted(schema.weights)}, so each row counts once."
+        )
         schema = Schema(schema.features, schema.targets, None, schema.missing_markers)
 
     def read_targets() -> dict[str, Floats]:
-        return {column.name: encode(table, table.find(column.name), column) for column in schema.targets}
+        return {
+            column.name: encode(table, table.find(column.name), column) for column in schema.targets
+        }
 
-    table = _without_unusable(table, read_targets(), _weights(table, schema.weights))
+    table = _without_unusable(table, read_targets(), weights_of(table, schema.weights))
     targets = tuple(map(Target, schema.targets, read_targets().values()))
     return _dataset(table, schema, encoded_features(table, schema, used), targets)
 
@@ -119,10 +123,16 @@ def encoded_features(table: Table, schema: Schema, used: Iterable[int]) -> list[
     return features
 
 
-def _dataset(table: Table, schema: Schema, features: list[Floats], targets: tuple[Target, ...]) -> Dataset:
+def _dataset(
+    table: Table, schema: Schema, features: list[Floats], targets: tuple[Target, ...]
+) -> Dataset:
     height = table.frame.height
-    lines = np.arange(table.first_line, table.first_line + height) if table.lines is None else table.lines[:height]
-    weights = _weights(table, schema.weights)
+    lines = (
+        np.arange(table.first_line, table.first_line + height)
+        if table.lines is None
+        else table.lines[:height]
+    )
+    weights = weights_of(table, schema.weights)
     return Dataset(
         schema,
         tuple(features),
@@ -147,7 +157,7 @@ def _targets(table: Table, roles: Roles) -> list[str]:
     return names
 
 
-def _weights(table: Table, name: str | None) -> Floats | None:
+def weights_of(table: Table, name: str | None) -> Floats | None:
     if name is None:
         return None
     name = table.find(name)
@@ -159,10 +169,16 @@ def _without_unusable(table: Table, targets: dict[str, Floats], weights: Floats 
     if absent.all():
         raise InputError(f"No row has a value for {listed(targets)}.")
     if absent.any():
-        places = joined([table.place_of(row) for row in absent.nonzero()[0][:5]], total=int(absent.sum()))
-        table.note(f"Left out {counted(absent.sum(), 'row')} with no value for {listed(targets)}: {places}.")
+        places = joined(
+            [table.place_of(row) for row in absent.nonzero()[0][:5]], total=int(absent.sum())
+        )
+        table.note(
+            f"Left out {counted(absent.sum(), 'row')} with no value for {listed(targets)}: {places}."
+        )
     if weights is not None:
-        usable = (weights == 0) | ((weights >= _limits.SMALLEST_AMOUNT) & (weights <= _limits.LARGEST_AMOUNT))
+        usable = (weights == 0) | (
+            (weights >= _limits.SMALLEST_AMOUNT) & (weights <= _limits.LARGEST_AMOUNT)
+        )
         if (wrong := ~usable & ~absent).any():
             row = int(wrong.argmax())
             found = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
@@ -186,7 +202,9 @@ def _is_two_valued(values: Floats) -> bool:
 def _target(table: Table, column: Column, values: Floats, reading: Reading) -> Target:
     name = quoted(column.name)
     if column.kind == "date":
-        raise InputError(f"The target {name} holds dates. Turn them into a number, such as days since a start.")
+        raise InputError(
+            f"The target {name} holds dates. Turn them into a number, such as days since a start."
+        )
     if reading == "distances":
         if column.kind == "category" and len(column.levels) > 2:
             raise InputError(
@@ -196,11 +214,17 @@ def _target(table: Table, column: Column, values: Floats, reading: Reading) -> T
             )
         size, spread = np.abs(values).max(), np.ptp(values / 2)
         if size > _limits.LARGEST_AMOUNT or 0 < spread < _limits.SMALLEST_AMOUNT:
-            raise InputError(f"The target {name} is outside the limits of 1e-50 to 1e50. Rescale it.")
+            raise InputError(
+                f"The target {name} is outside the limits of 1e-50 to 1e50. Rescale it."
+            )
         return Target(column, values)
     if column.kind == "number":
         whole = bool(np.all(np.rint(values) == values))
-        column, codes = as_classes(column, values, table.typed and table.frame[column.name].dtype in (pl.Float32, pl.Float64))
+        column, codes = as_classes(
+            column,
+            values,
+            table.typed and table.frame[column.name].dtype in (pl.Float32, pl.Float64),
+        )
         count = len(column.levels)
         if count > 2 and (not whole or count > max(50, len(values) / 4)):
             raise InputError(
@@ -209,7 +233,9 @@ def _target(table: Table, column: Column, values: Floats, reading: Reading) -> T
             )
         values = codes
     if len(column.levels) > _limits.MAX_CLASSES:
-        raise InputError(f"The target {name} has {len(column.levels):,} classes; the limit is {_limits.MAX_CLASSES:,}.")
+        raise InputError(
+            f"The target {name} has {len(column.levels):,} classes; the limit is {_limits.MAX_CLASSES:,}."
+        )
     if len(column.levels) == 1:
         table.note(f"The target {name} has only one class, so every model predicts it.")
     return Target(column, values)

@@ -11,7 +11,7 @@ import polars as pl
 from openpyxl.utils import get_column_letter
 
 from leastloss._data import layout
-from leastloss._data.table import File, Table
+from leastloss._data.table import Input, Table
 from leastloss._errors import InputError, listed, quoted, unknown
 
 
@@ -21,7 +21,7 @@ class _Number(str):
     __slots__ = ()
 
 
-def read_workbook(data: bytes, file: File) -> Table:
+def read_workbook(data: bytes, file: Input) -> Table:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which do not matter.
@@ -53,7 +53,7 @@ def read_workbook(data: bytes, file: File) -> Table:
     return table
 
 
-def _chosen_sheet(book: Any, file: File) -> tuple[str, list[list[str]]]:
+def _chosen_sheet(book: Any, file: Input) -> tuple[str, list[list[str]]]:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if file.sheet is not None:
         if file.sheet not in sheets:

@@ -13,7 +13,11 @@ _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
 
 def csv_of(frame: pl.DataFrame, header: list[str], separator: str = ",") -> bytes:
     """`header` may repeat a name or hold an empty one, which a frame cannot."""
-    names = pl.DataFrame([[name or None for name in header]], schema=dict.fromkeys(frame.columns, pl.String), orient="row")
+    names = pl.DataFrame(
+        [[name or None for name in header]],
+        schema=dict.fromkeys(frame.columns, pl.String),
+        orient="row",
+    )
     buffer = io.BytesIO()
     try:
         for part in (names, frame):
@@ -59,7 +63,9 @@ def _workbook_of(frame: pl.DataFrame, header: list[str]) -> bytes:
             for row, value in enumerate(series, 1):
                 if isinstance(value, str):
                     if len(value) > _SHEET_CELL:
-                        raise InputError("A cell is longer than a worksheet allows. Write CSV or Parquet.")
+                        raise InputError(
+                            "A cell is longer than a worksheet allows. Write CSV or Parquet."
+                        )
                     sheet.write_string(row, place, value)  # Never a formula or a link.
                 elif value is not None:
                     sheet.write(row, place, value, style)
@@ -70,13 +76,19 @@ def _as_sheet_values(series: pl.Series) -> pl.Series:
     """Text becomes numbers only where that changes nothing that was written."""
     dtype = series.dtype
     if dtype == pl.String:
-        plain = series.str.contains(r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$") & (series.str.len_bytes() < 16)
+        plain = series.str.contains(r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$") & (
+            series.str.len_bytes() < 16
+        )
         return series.cast(pl.Float64) if plain.all() else series
     if isinstance(dtype, pl.Datetime):
         return series.dt.replace_time_zone(None)
     if dtype.is_float():
         series = series.fill_nan(None)
         return series if series.is_finite().all() else series.cast(pl.String)
-    if dtype in (pl.Boolean, pl.Date) or (dtype.is_integer() and (series.cast(pl.Float64).abs() < 1e15).all()):
+    if dtype in (pl.Boolean, pl.Date) or (
+        dtype.is_integer() and (series.cast(pl.Float64).abs() < 1e15).all()
+    ):
         return series
-    return pl.Series([None if value is None else str(value) for value in series.to_list()], dtype=pl.String)
+    return pl.Series(
+        [None if value is None else str(value) for value in series.to_list()], dtype=pl.String
+    )

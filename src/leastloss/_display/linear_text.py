@@ -36,8 +36,14 @@ def explanations(model: FittedLinear, schema: Schema) -> list[str]:
     sentences = []
     if model.output != "number":
         two = all(len(column.levels) == 2 for column in schema.targets)
-        sentences.append("That class is predicted at 0 and above." if two else "The class with the largest score is predicted.")
-    if any(term.is_indicator or schema.features[term.column].kind == "boolean" for term in model.terms):
+        sentences.append(
+            "That class is predicted at 0 and above."
+            if two
+            else "The class with the largest score is predicted."
+        )
+    if any(
+        term.is_indicator or schema.features[term.column].kind == "boolean" for term in model.terms
+    ):
         sentences.append("[...] is 1 where it holds, and otherwise 0.")
     if any(term.kind == "level" for term in model.terms):
         sentences.append("A category with no term adds 0.")
@@ -47,7 +53,9 @@ def explanations(model: FittedLinear, schema: Schema) -> list[str]:
         if not term.is_indicator and schema.features[term.column].missing
     ]
     if not all(term.is_indicator for term in model.terms):
-        sentences.append(f"A missing number counts as its training mean{': ' if filled else ''}{joined(filled, 6)}.")
+        sentences.append(
+            f"A missing number counts as its training mean{': ' if filled else ''}{joined(filled, 6)}."
+        )
     return sentences
 
 
@@ -63,14 +71,26 @@ def linear_text(model: FittedLinear, schema: Schema, whole: bool = False) -> str
 def _lines(model: FittedLinear, equation: Equation, schema: Schema, whole: bool) -> str:
     places = [place for place, value in enumerate(equation.coefficients) if value]
     hidden = 0 if whole else max(len(places) - _MOST_LINES, 0)
-    by_effect = sorted(places, key=lambda place: abs(equation.coefficients[place]) * model.terms[place].spread)
-    errors = [f"± {words.number(error, 3)}" if error is not None else "" for error in equation.standard_errors]
+    by_effect = sorted(
+        places, key=lambda place: abs(equation.coefficients[place]) * model.terms[place].spread
+    )
+    errors = [
+        f"± {words.number(error, 3)}" if error is not None else ""
+        for error in equation.standard_errors
+    ]
     errors = errors or [""] * (len(model.terms) + 1)
     rows = [(equation.intercept, "", errors[0])] + [
-        (equation.coefficients[place], f"× {term_label(model.terms[place], schema)}", errors[place + 1])
+        (
+            equation.coefficients[place],
+            f"× {term_label(model.terms[place], schema)}",
+            errors[place + 1],
+        )
         for place in sorted(by_effect[hidden:])
     ]
-    cells = [[f"  {'-' if value < 0 else '+'} {words.number(abs(value), 6)}", label, error] for value, label, error in rows]
+    cells = [
+        [f"  {'-' if value < 0 else '+'} {words.number(abs(value), 6)}", label, error]
+        for value, label, error in rows
+    ]
     if equation.standard_errors:
         cells.insert(0, ["", "", "standard error"])
     more = f"\n  ... and {hidden:,} terms of smaller effect; see show --as rules" if hidden else ""

@@ -41,15 +41,28 @@ class _Allowed:
     def narrowed(self, condition: ex.Condition, holds: bool) -> "_Allowed":
         match condition:
             case ex.AtMost(_, threshold, if_missing):
-                low, high = (self.low, min(self.high, threshold)) if holds else (max(self.low, threshold), self.high)
-                return replace(self, low=low, high=high, missing=self.missing and if_missing == holds)
+                low, high = (
+                    (self.low, min(self.high, threshold))
+                    if holds
+                    else (max(self.low, threshold), self.high)
+                )
+                return replace(
+                    self, low=low, high=high, missing=self.missing and if_missing == holds
+                )
             case ex.Among(_, codes, if_missing):
                 kept = self.codes.intersection(codes) if holds else self.codes.difference(codes)
-                return replace(self, codes=kept, present=bool(kept), missing=self.missing and if_missing == holds)
+                return replace(
+                    self,
+                    codes=kept,
+                    present=bool(kept),
+                    missing=self.missing and if_missing == holds,
+                )
             case ex.Equals(_, value):
                 return replace(self, exactly=value, missing=False)
             case ex.Missing():
-                return replace(self, present=self.present and not holds, missing=self.missing and holds)
+                return replace(
+                    self, present=self.present and not holds, missing=self.missing and holds
+                )
 
     def worded(self, column: Column) -> str:
         name = words.safe(column.name)
@@ -74,12 +87,18 @@ def rules_of(record: ModelRecord) -> list[Rule]:
     """For trees, lookups and constants."""
     schema, model = record.schema, record.model
 
-    def narrowed(allowed: dict[int, _Allowed], condition: ex.Condition, holds: bool) -> dict[int, _Allowed]:
+    def narrowed(
+        allowed: dict[int, _Allowed], condition: ex.Condition, holds: bool
+    ) -> dict[int, _Allowed]:
         index = condition.column
-        before = allowed.get(index) or _Allowed(frozenset(range(len(schema.features[index].levels))))
+        before = allowed.get(index) or _Allowed(
+            frozenset(range(len(schema.features[index].levels)))
+        )
         return allowed | {index: before.narrowed(condition, holds)}
 
-    def walk(part: ex.Expression, allowed: dict[int, _Allowed], is_fallback: bool = False) -> Iterator[Rule]:
+    def walk(
+        part: ex.Expression, allowed: dict[int, _Allowed], is_fallback: bool = False
+    ) -> Iterator[Rule]:
         if isinstance(part, ex.Constant):
             conditions = tuple(one.worded(schema.features[index]) for index, one in allowed.items())
             yield Rule(part.node, conditions, *_result(record, part.node, is_fallback), is_fallback)
@@ -109,7 +128,9 @@ def _result(record: ModelRecord, node: int | None, is_fallback: bool) -> tuple[s
         rows = model.entries[node or 0].rows
     else:
         estimates, rows, weight = model.estimates, record.rows, record.weight  # type: ignore[union-attr]
-    return words.outcome(schema, estimates), "no rows" if is_fallback else words.support(schema, estimates, rows, weight)
+    return words.outcome(schema, estimates), "no rows" if is_fallback else words.support(
+        schema, estimates, rows, weight
+    )
 
 
 def rules_text(record: ModelRecord) -> str:

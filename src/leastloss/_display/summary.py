@@ -21,7 +21,12 @@ def size_of(record: ModelRecord) -> str:
     if isinstance(model, FittedLookup):
         return counted(len(model.entries), "entry", "entries")
     if isinstance(model, FittedLinear):
-        count = sum(map(bool, (value for group in model.equations for one in group for value in one.coefficients)))
+        count = sum(
+            map(
+                bool,
+                (value for group in model.equations for one in group for value in one.coefficients),
+            )
+        )
         return counted(count, "coefficient")
     return "no features"
 
@@ -42,7 +47,9 @@ def body(record: ModelRecord) -> str:
         return linear_text(record.model, record.schema)
     lines = rules_text(record).split("\n")
     if len(lines) > _MOST_LOOKUP_LINES:
-        lines[_MOST_LOOKUP_LINES - 2 : -1] = [f"... and {len(lines) - _MOST_LOOKUP_LINES + 1:,} more; see --as rules"]
+        lines[_MOST_LOOKUP_LINES - 2 : -1] = [
+            f"... and {len(lines) - _MOST_LOOKUP_LINES + 1:,} more; see --as rules"
+        ]
     return "\n".join(lines)
 
 
@@ -66,7 +73,9 @@ def proof_sentence(record: ModelRecord) -> str:
     reason = {
         "time_limit": "the search reached its time limit",
         "interrupt": "the search was interrupted",
-    }.get(certificate.stopped_by, f"the {words.safe(record.optimizer)} optimizer gives no proof here")
+    }.get(
+        certificate.stopped_by, f"the {words.safe(record.optimizer)} optimizer gives no proof here"
+    )
     sentence = f"Not proved optimal: {reason}."
     if certificate.proved_depth:
         sentence += f" No tree of depth {certificate.proved_depth} or less is better."
@@ -83,8 +92,17 @@ def summary(record: ModelRecord) -> str:
 def column_rows(record: ModelRecord) -> list[list[str]]:
     """How each column was read."""
     schema, used = record.schema, set(record.model.used_columns())
-    roles = [*(("target", column) for column in schema.targets), *(("used" if index in used else "not used", column) for index, column in enumerate(schema.features))]
-    rows = [[words.safe(column.name), role, column.kind, _contents(column), f"{column.missing:,}"] for role, column in roles]
+    roles = [
+        *(("target", column) for column in schema.targets),
+        *(
+            ("used" if index in used else "not used", column)
+            for index, column in enumerate(schema.features)
+        ),
+    ]
+    rows = [
+        [words.safe(column.name), role, column.kind, _contents(column), f"{column.missing:,}"]
+        for role, column in roles
+    ]
     return [["column", "role", "read as", "values", "missing"], *rows]
 
 
@@ -92,6 +110,9 @@ def _contents(column: Column) -> str:
     if column.low is None or column.high is None:
         return "none"
     if column.has_levels:
-        return joined([words.level(column, code) for code in range(min(6, len(column.levels)))], total=len(column.levels))
+        return joined(
+            [words.level(column, code) for code in range(min(6, len(column.levels)))],
+            total=len(column.levels),
+        )
     how = {",": " (decimal comma)", "dmy": " (day first)", "mdy": " (month first)"}
     return f"{column.spell(column.low)} to {column.spell(column.high)}{how.get(column.date_order or column.decimal or '', '')}"

@@ -17,7 +17,9 @@ def safe(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(
-        repr(letter)[1:-1] if unicodedata.category(letter) in ("Cc", "Zl", "Zp") or letter in _CONTROLS else letter
+        repr(letter)[1:-1]
+        if unicodedata.category(letter) in ("Cc", "Zl", "Zp") or letter in _CONTROLS
+        else letter
         for letter in text
     )
 
@@ -83,10 +85,14 @@ def outcome(schema: Schema, estimates: Sequence[Estimate]) -> str:
     answers = list(map(answer, schema.targets, estimates))
     if len(answers) == 1:
         return answers[0]
-    return ", ".join(f"{safe(column.name)} {text}" for column, text in zip(schema.targets, answers, strict=True))
+    return ", ".join(
+        f"{safe(column.name)} {text}" for column, text in zip(schema.targets, answers, strict=True)
+    )
 
 
-def support(schema: Schema, estimates: Sequence[Estimate], rows: int, weight: float | None = None) -> str:
+def support(
+    schema: Schema, estimates: Sequence[Estimate], rows: int, weight: float | None = None
+) -> str:
     parts = [counted(rows, "row")]
     if schema.weights is not None and weight is not None:
         parts.append(f"weight {number(weight)}")
@@ -97,12 +103,20 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """A plain table, with the first `left` columns flush left."""
 
     def width(text: str) -> int:
-        return sum(0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+        return sum(
+            0
+            if unicodedata.combining(letter)
+            else 1 + (unicodedata.east_asian_width(letter) in "WF")
+            for letter in text
+        )
 
     widths = [max(map(width, cells)) for cells in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         pads = [" " * (most - width(cell)) for cell, most in zip(row, widths, strict=True)]
-        cells = [cell + pad if place < left else pad + cell for place, (cell, pad) in enumerate(zip(row, pads, strict=True))]
+        cells = [
+            cell + pad if place < left else pad + cell
+            for place, (cell, pad) in enumerate(zip(row, pads, strict=True))
+        ]
         lines.append("  ".join(cells).rstrip())
     return "\n".join(lines)

@@ -31,14 +31,23 @@ class Evaluation:
         zero_probability_rows: Rows whose class was given probability 0. They count as 1e-15.
     """
 
-    def __init__(self, scored: Scored, schema: Schema, method: str, notes: Sequence[str], fits: Sequence[Fitted] = ()) -> None:
+    def __init__(
+        self,
+        scored: Scored,
+        schema: Schema,
+        method: str,
+        notes: Sequence[str],
+        fits: Sequence[Fitted] = (),
+    ) -> None:
         self._scored, self._schema, self._method, self._fits = scored, schema, method, fits
         self.notes = list(notes)
         self.rows = len(scored.weights)
         self.losses: dict[str, dict[str, Any]] = {
             name: {
                 "loss": loss.mean_and_total(scored.costs[name][0], scored.weights)[0],
-                "standard_error": None if loss.is_maximum else standard_error(scored.costs[name][0], scored.weights, scored.units),
+                "standard_error": None
+                if loss.is_maximum
+                else standard_error(scored.costs[name][0], scored.weights, scored.units),
                 "baseline_loss": loss.mean_and_total(scored.costs[name][1], scored.weights)[0],
             }
             for name, loss in scored.losses.items()
@@ -73,7 +82,8 @@ class Evaluation:
             "rows", "loss_name", "loss", "standard_error", "baseline_loss", "losses", "confusion",
             "log_likelihood", "likelihood", "zero_probability_rows", "notes",
         )  # fmt: skip
-        return {"method": self._method} | {name: getattr(self, name) for name in names}
+        described = {"method": self._method} | {name: getattr(self, name) for name in names}
+        return described | {"confusion": _with_text_keys(self.confusion)}
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.loss_name} {self.loss:.6g}, best constant {self.baseline_loss:.6g}>"
@@ -83,28 +93,57 @@ class Evaluation:
         if remarks := self._remarks():
             parts[0] += "\n" + words.wrapped(" ".join(remarks))
         parts += [words.aligned(rows) for rows in self._confusion_rows()]
-        return f"{words.safe(self._method[0].upper() + self._method[1:])}, {counted(self.rows, 'row')}:\n" + "\n\n".join(parts)
+        return f"{self._title()}:\n" + "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        from leastloss._display.html import evaluation_html
+
+        return evaluation_html(
+            self._title(), self._loss_rows(), self._remarks(), self._confusion_rows()
+        )
+
+    def _title(self) -> str:
+        return (
+            f"{words.safe(self._method[0].upper() + self._method[1:])}, {counted(self.rows, 'row')}"
+        )
 
     def _beats_the_constant(self) -> bool:
         """By two standard errors of the row-by-row difference."""
         scored = self._scored
         own, constant = scored.costs[self.loss_name]
-        noise = 0.0 if scored.losses[self.loss_name].is_maximum else standard_error(own - constant, scored.weights, scored.units)
+        noise = (
+            0.0
+            if scored.losses[self.loss_name].is_maximum
+            else standard_error(own - constant, scored.weights, scored.units)
+        )
         return self.loss < self.baseline_loss * (1 - 1e-9) - 2 * (noise or 0)
 
     def _loss_rows(self) -> list[list[str]]:
         rows = [["", "model", "standard error", "best constant"]]
         for name, figures in self.losses.items():
-            is_brier = name == "squared" and all(len(column.levels) == 2 for column in self._schema.targets)
+            is_brier = name == "squared" and all(
+                len(column.levels) == 2 for column in self._schema.targets
+            )
             values = [figures[key] for key in ("loss", "standard_error", "baseline_loss")]
             title = "Brier score" if is_brier else words.safe(self._scored.losses[name].title)
-            rows.append([title, *("" if value is None else words.loss_value(name, value) for value in values)])
+            rows.append(
+                [
+                    title,
+                    *("" if value is None else words.loss_value(name, value) for value in values),
+                ]
+            )
         return rows
 
     def _remarks(self) -> list[str]:
-        remarks = [] if self._beats_the_constant() else ["On these rows the model is not clearly better than the constant."]
+        remarks = (
+            []
+            if self._beats_the_constant()
+            else ["On these rows the model is not clearly better than the constant."]
+        )
         if self.log_likelihood is not None:
-            remarks.append(f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}.")
+            remarks.append(
+                f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}."
+            )
         if self.zero_probability_rows:
             remarks.append(
                 f"Probability zero was given to the class of {counted(self.zero_probability_rows, 'row')}, "
@@ -117,18 +156,39 @@ class Evaluation:
         classes, labels = target.classes, target.column.levels
         if not classes:
             return None
-        cells = target.codes % (classes + 1) * classes + codes_of(target.column, scored.predictions[index])
+        cells = target.codes % (classes + 1) * classes + codes_of(
+            target.column, scored.predictions[index]
+        )
         table = np.bincount(cells, scored.weights, (classes + 1) * classes).reshape(-1, classes)
-        rows = (table.astype(np.int64) if np.all(table % 1 == 0) and table.max() < 2**53 else table).tolist()
+        rows = (
+            table.astype(np.int64) if np.all(table % 1 == 0) and table.max() < 2**53 else table
+        ).tolist()
         actual = (*labels, UNSEEN_CLASS) if any(rows[-1]) else labels
-        return {label: dict(zip(labels, row, strict=True)) for label, row in zip(actual, rows, strict=False)}
+        return {
+            label: dict(zip(labels, row, strict=True))
+            for label, row in zip(actual, rows, strict=False)
+        }
 
     def _confusion_rows(self) -> list[list[list[str]]]:
         tables = []
         for column, confusion in zip(self._schema.targets, self._confusions, strict=True):
             if confusion and len(column.levels) <= _MOST_CLASSES_SHOWN:
-                labels = [*(words.level(column, code) for code in range(len(column.levels))), UNSEEN_CLASS]
+                labels = [
+                    *(words.level(column, code) for code in range(len(column.levels))),
+                    UNSEEN_CLASS,
+                ]
                 corner = f"{words.safe(column.name)}: actual ↓ predicted →"
-                counts = [[label, *map(words.number, row.values())] for label, row in zip(labels, confusion.values(), strict=False)]
+                counts = [
+                    [label, *map(words.number, row.values())]
+                    for label, row in zip(labels, confusion.values(), strict=False)
+                ]
                 tables.append([[corner, *labels[:-1]], *counts])
         return tables
+
+
+def _with_text_keys(value: Any) -> Any:
+    return (
+        {str(key): _with_text_keys(one) for key, one in value.items()}
+        if isinstance(value, dict)
+        else value
+    )

@@ -32,7 +32,15 @@ class Folds:
     manner: str  # Follows "cross-validation".
 
     @classmethod
-    def of(cls, table: Table, data: Dataset, count: int, seed: int, group: str | None, time_order: str | None) -> "Folds":
+    def of(
+        cls,
+        table: Table,
+        data: Dataset,
+        count: int,
+        seed: int,
+        group: str | None,
+        time_order: str | None,
+    ) -> "Folds":
         groups = times = None
         manner = ""
         if group is not None:
@@ -43,9 +51,13 @@ class Folds:
         if time_order is not None:
             column, times = infer(table, table.find(time_order))
             if column.kind == "category" or np.isnan(times).any():
-                raise InputError(f"The time order {quoted(time_order)} needs a number or a date in every row.")
+                raise InputError(
+                    f"The time order {quoted(time_order)} needs a number or a date in every row."
+                )
             manner += f", testing only on later {quoted(time_order)}"
-        return cls(_limits.whole("folds", count, 2), seed, data.targets[0].values, groups, times, manner)
+        return cls(
+            _limits.whole("folds", count, 2), seed, data.targets[0].values, groups, times, manner
+        )
 
     def outer(self, rows: Ints) -> list[Split]:
         splits = self._splits(rows, self.count, "outer")
@@ -54,7 +66,9 @@ class Folds:
                 what = f"{self.count + 1} different times, with rows left to train on"
             else:
                 what = f"{self.count} {'rows' if self.groups is None else 'groups'}"
-            raise InputError(f"Cross-validation with {self.count} folds needs at least {what}. Use fewer folds.")
+            raise InputError(
+                f"Cross-validation with {self.count} folds needs at least {what}. Use fewer folds."
+            )
         return splits
 
     def inner(self, outer: list[Split]) -> list[list[Split]]:
@@ -77,16 +91,27 @@ class Folds:
             blocks = _blocks_in_time(self.times[rows], count + 1)
             pairs = [(rows[blocks < fold], rows[blocks == fold]) for fold in range(1, count + 1)]
             if self.groups is not None:
-                pairs = [(train[~np.isin(self.groups[train], self.groups[test])], test) for train, test in pairs]
+                pairs = [
+                    (train[~np.isin(self.groups[train], self.groups[test])], test)
+                    for train, test in pairs
+                ]
         else:
             folds = self._dealt(rows, count)
             pairs = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
-        return [Split(frozenset({(family, fold)}), *pair) for fold, pair in enumerate(pairs) if all(map(len, pair))]
+        return [
+            Split(frozenset({(family, fold)}), *pair)
+            for fold, pair in enumerate(pairs)
+            if all(map(len, pair))
+        ]
 
     def _dealt(self, rows: Ints, count: int) -> Ints:
         """Like cards, in order of the target, so that each fold gets its share of every kind."""
         rng = np.random.default_rng(self.seed)
-        units = np.arange(len(rows)) if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
+        units = (
+            np.arange(len(rows))
+            if self.groups is None
+            else np.unique(self.groups[rows], return_inverse=True)[1]
+        )
         sizes = np.bincount(units)
         count = min(count, len(sizes))
         order = np.lexsort((rng.random(len(sizes)), np.bincount(units, self.strata[rows]) / sizes))
@@ -94,7 +119,9 @@ class Folds:
         if sizes.max() == 1:
             rounds = np.tile(np.arange(count), (len(sizes) // count + 1, 1))
             few_kinds = len(np.unique(self.strata[rows])) * count <= len(rows)
-            folds[order] = (rounds if few_kinds else rng.permuted(rounds, axis=1)).ravel()[: len(sizes)]
+            folds[order] = (rounds if few_kinds else rng.permuted(rounds, axis=1)).ravel()[
+                : len(sizes)
+            ]
             return folds[units]
         filled = np.zeros(count)
         for start in range(0, len(order), count):  # In each round, the largest to the emptiest.

@@ -28,17 +28,26 @@ class Scored:
     units: Ints | None = None  # Rows that share a number are not independent.
 
 
-def read_by(loss: Criterion, trained: Criterion, data: Dataset, predictions: Sequence[Predictions]) -> list[Predictions] | None:
-    read = [as_read_by(loss, trained, *pair) for pair in zip(data.schema.targets, predictions, strict=True)]
+def read_by(
+    loss: Criterion, trained: Criterion, data: Dataset, predictions: Sequence[Predictions]
+) -> list[Predictions] | None:
+    read = [
+        as_read_by(loss, trained, *pair)
+        for pair in zip(data.schema.targets, predictions, strict=True)
+    ]
     return None if any(one is None for one in read) else [one for one in read if one is not None]
 
 
-def decided(loss: Criterion, data: Dataset, predictions: Sequence[Predictions]) -> list[Predictions]:
+def decided(
+    loss: Criterion, data: Dataset, predictions: Sequence[Predictions]
+) -> list[Predictions]:
     """Probabilities turned into the cheapest decisions, for a model trained under another loss."""
     if not isinstance(loss, Decisions):
         return list(predictions)
     return [
-        one if one.shares is None else Predictions(loss.decide(column, one.shares) * 1.0, one.shares, one.log_shares)
+        one
+        if one.shares is None
+        else Predictions(loss.decide(column, one.shares) * 1.0, one.shares, one.log_shares)
         for column, one in zip(data.schema.targets, predictions, strict=True)
     ]
 
@@ -54,13 +63,19 @@ def scored(
     for target in data.targets:
         if main.reading == "distances" and target.classes and (target.values < 0).any():
             place = f"{data.line_word} {data.lines[(target.values < 0).argmax()]}"
-            raise InputError(f"{quoted(target.column.name)} on {place} has a value that training never saw, so it has no rank.")
+            raise InputError(
+                f"{quoted(target.column.name)} on {place} has a value that training never saw, so it has no rank."
+            )
     losses, costs, zeros = {}, {}, np.zeros(len(data), dtype=bool)
     for name, loss in suitable_losses(main, data.schema).items():
         read = read_by(loss, trained, data, predictions)
-        unranked = loss.reading == "distances" and any(one.classes and one.values.min() < 0 for one in data.targets)
+        unranked = loss.reading == "distances" and any(
+            one.classes and one.values.min() < 0 for one in data.targets
+        )
         if read is not None and not unranked:
-            constant = FittedConstant(baselines[name].estimates).predict((), len(data), loss.needs_shares)
+            constant = FittedConstant(baselines[name].estimates).predict(
+                (), len(data), loss.needs_shares
+            )
             losses[name] = loss
             costs[name] = loss.row_costs(data.targets, read), loss.row_costs(data.targets, constant)
             if loss.needs_shares:
@@ -77,14 +92,24 @@ def joined_scores(parts: Sequence[Scored]) -> Scored:
         return np.concatenate(present) if len(present) == len(arrays) else None
 
     first = parts[0]
-    losses = {name: loss for name, loss in first.losses.items() if all(name in part.losses for part in parts)}
+    losses = {
+        name: loss
+        for name, loss in first.losses.items()
+        if all(name in part.losses for part in parts)
+    }
     return Scored(
         losses,
         {
-            name: (np.concatenate([part.costs[name][0] for part in parts]), np.concatenate([part.costs[name][1] for part in parts]))
+            name: (
+                np.concatenate([part.costs[name][0] for part in parts]),
+                np.concatenate([part.costs[name][1] for part in parts]),
+            )
             for name in losses
         },
-        [Target(pieces[0].column, np.concatenate([one.values for one in pieces])) for pieces in zip(*(part.targets for part in parts), strict=True)],
+        [
+            Target(pieces[0].column, np.concatenate([one.values for one in pieces]))
+            for pieces in zip(*(part.targets for part in parts), strict=True)
+        ],
         [
             Predictions(
                 np.concatenate([one.values for one in pieces]),
@@ -106,4 +131,8 @@ def standard_error(costs: Floats, weights: Floats, units: Ints | None) -> float 
     if units is not None:
         pulls = np.bincount(np.unique(units, return_inverse=True)[1], pulls).astype(np.float64)
     size = float(np.abs(pulls).max()) or 1.0  # Squares of large losses would overflow.
-    return size * float(np.sqrt(np.square(pulls / size).sum() * len(pulls) / (len(pulls) - 1))) if len(pulls) > 1 else None
+    return (
+        size * float(np.sqrt(np.square(pulls / size).sum() * len(pulls) / (len(pulls) - 1)))
+        if len(pulls) > 1
+        else None
+    )

@@ -29,7 +29,9 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
         loss: The main loss. By default, the one that the model was fitted under.
     """
     if not isinstance(model, Model):
-        raise InputError("evaluate takes a model first, as fit or load returns it, and then a table.")
+        raise InputError(
+            "evaluate takes a model first, as fit or load returns it, and then a table."
+        )
     record = model._record
     main = resolve_loss(loss) or model._loss
     baselines = _baselines(model, main)
@@ -37,8 +39,15 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     predictions = record.model.predict(data.features, len(data), with_shares=True)
     notes = list(data.notes)
     if unseen := sum(int((target.values < 0).sum()) for target in data.targets if target.classes):
-        notes.append(f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a mistake.")
-    return Evaluation(scored(data, predictions, model._loss, main, baselines), record.schema, "on the table given", notes)
+        notes.append(
+            f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a mistake."
+        )
+    return Evaluation(
+        scored(data, predictions, model._loss, main, baselines),
+        record.schema,
+        "on the table given",
+        notes,
+    )
 
 
 def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:
@@ -47,12 +56,18 @@ def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:
     if main.name in known and main.settings() == known[main.name].settings():
         return record.baselines
     if main.reading != "classes" or "log" not in known:
-        raise InputError(f"This model can be scored under {listed(known)}. For another loss, use cross_validate or fit again.")
+        raise InputError(
+            f"This model can be scored under {listed(known)}. For another loss, use cross_validate or fit again."
+        )
     # The best constant for any loss on classes follows from the training counts.
     main.check(record.schema.targets)
     estimates = tuple(
-        main.best(Target(column, np.arange(len(one.counts), dtype=np.float64)), np.array(one.counts))
-        for column, one in zip(record.schema.targets, record.baselines["log"].estimates, strict=True)
+        main.best(
+            Target(column, np.arange(len(one.counts), dtype=np.float64)), np.array(one.counts)
+        )
+        for column, one in zip(
+            record.schema.targets, record.baselines["log"].estimates, strict=True
+        )
     )
     return record.baselines | {main.name: Baseline(estimates, np.nan)}
 
@@ -83,7 +98,16 @@ def cross_validate(
     """
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    data, criterion, plan = prepare_folds(table, Roles(target, features, columns, weights), loss, [model_class], folds, seed, group, time_order)
+    data, criterion, plan = prepare_folds(
+        table,
+        Roles(target, features, columns, weights),
+        loss,
+        [model_class],
+        folds,
+        seed,
+        group,
+        time_order,
+    )
     with budget.running():
         evaluation = validated(data, Candidate(model_class, criterion, chosen), plan, budget)
     if evaluation is None:
@@ -93,7 +117,14 @@ def cross_validate(
 
 
 def prepare_folds(
-    source: Any, roles: Roles, loss: Any, model_classes: Sequence[object], count: int, seed: int, group: str | None, time_order: str | None
+    source: Any,
+    roles: Roles,
+    loss: Any,
+    model_classes: Sequence[object],
+    count: int,
+    seed: int,
+    group: str | None,
+    time_order: str | None,
 ) -> tuple[Dataset, Criterion, Folds]:
     if group is not None:
         roles = replace(roles, ignore=[*roles.ignore, group])
@@ -101,10 +132,14 @@ def prepare_folds(
     return data, criterion, Folds.of(table, data, count, seed, group, time_order)
 
 
-def validated(data: Dataset, candidate: Candidate, folds: Folds, budget: Budget) -> Evaluation | None:
+def validated(
+    data: Dataset, candidate: Candidate, folds: Folds, budget: Budget
+) -> Evaluation | None:
     """None after Ctrl-C."""
     splits = folds.outer(np.arange(len(data)))
     trials = Trials(data, [candidate], splits, limited(budget, [candidate]))
     if budget.interrupted:
         return None
-    return trials.evaluation(folds, [(split, 0) for split in splits], candidate.loss, "cross-validation")
+    return trials.evaluation(
+        folds, [(split, 0) for split in splits], candidate.loss, "cross-validation"
+    )

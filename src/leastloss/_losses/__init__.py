@@ -12,7 +12,19 @@ from leastloss._losses.pinball import Pinball, Quantile
 from leastloss._losses.squared import Squared
 from leastloss._losses.worst_case import WorstCase
 
-__all__ = ["NAMED", "Costs", "Criterion", "Loss", "LossLike", "LossRecord", "Quantile", "criterion_of", "record_of", "resolve_loss", "suitable_losses"]
+__all__ = [
+    "NAMED",
+    "Costs",
+    "Criterion",
+    "Loss",
+    "LossLike",
+    "LossRecord",
+    "Quantile",
+    "criterion_of",
+    "record_of",
+    "resolve_loss",
+    "suitable_losses",
+]
 
 LossLike = str | Quantile | Costs | Loss
 NAMED: dict[str, Criterion] = {

@@ -114,7 +114,9 @@ class Criterion(ABC):
         """By row."""
 
     @abstractmethod
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         """The constant with the least loss, pseudo-rows included."""
 
     def check_best(self, target: Target, weights: Floats) -> None:  # noqa: B027
@@ -146,7 +148,9 @@ class Criterion(ABC):
     def row_costs(self, targets: Sequence[Target], predictions: Sequence[Predictions]) -> Floats:
         costs = self.costs(targets[0], predictions[0])
         for target, predicted in zip(targets[1:], predictions[1:], strict=True):
-            costs = (np.maximum if self.is_maximum else np.add)(costs, self.costs(target, predicted))
+            costs = (np.maximum if self.is_maximum else np.add)(
+                costs, self.costs(target, predicted)
+            )
         return costs
 
     def mean_and_total(self, costs: Floats, weights: Floats) -> tuple[float, float]:
@@ -163,7 +167,9 @@ def last_largest(scores: Floats) -> Any:
 
 def class_estimate(counts: Floats, choice: int, smoothing: Smoothing) -> Estimate:
     smoothed = counts + smoothing.rows
-    return Estimate(float(choice), tuple((smoothed / smoothed.sum()).tolist()), tuple(counts.tolist()))
+    return Estimate(
+        float(choice), tuple((smoothed / smoothed.sum()).tolist()), tuple(counts.tolist())
+    )
 
 
 def farthest(values: Floats, *also: float) -> Floats:

@@ -75,7 +75,9 @@ class Custom(Criterion):
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         costs = np.asarray(self._code.costs(target.values.copy(), predictions.values), np.float64)
         if costs.shape != target.values.shape or not (costs.min() >= 0 and costs.max() < 1e150):
-            raise InputError(f"{self.label}.costs must give one finite cost, 0 or more, for each row.")
+            raise InputError(
+                f"{self.label}.costs must give one finite cost, 0 or more, for each row."
+            )
         return costs
 
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:
@@ -84,7 +86,9 @@ class Custom(Criterion):
             raise InputError(f"{self.label}.gradient must give one finite number for each row.")
         return slopes
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         value = float(self._code.best_constant(target.values.copy(), weights.copy()))
         if not np.isfinite(value):
             raise InputError(f"{self.label}.best_constant must give a finite number.")
@@ -95,13 +99,23 @@ class Custom(Criterion):
         best = self.best(target, weights).value
         least = self._total(target, weights, best)
         steps = np.ptp(target.values) * np.array([1e-1, 1e-2, 1e-3])
-        for rival in (*np.quantile(target.values, [0, 0.25, 0.5, 0.75, 1]), *(best + steps), *(best - steps)):
+        for rival in (
+            *np.quantile(target.values, [0, 0.25, 0.5, 0.75, 1]),
+            *(best + steps),
+            *(best - steps),
+        ):
             inside = target.values.min() <= rival <= target.values.max()
             with np.errstate(all="ignore"):
-                costs = self._code.costs(target.values.copy(), np.full(len(weights), rival)) if inside else np.inf
+                costs = (
+                    self._code.costs(target.values.copy(), np.full(len(weights), rival))
+                    if inside
+                    else np.inf
+                )
                 total = np.sum(costs * weights)
             if 0 <= total < least * (1 - 1e-6):
-                raise InputError(f"{self.label}.best_constant gave {best:g}, but {rival:g} costs less.")
+                raise InputError(
+                    f"{self.label}.best_constant gave {best:g}, but {rival:g} costs less."
+                )
 
     def _total(self, target: Target, weights: Floats, value: float) -> float:
         return float(self.costs(target, Predictions(np.full(len(weights), value))) @ weights)

@@ -39,7 +39,9 @@ class Costs:
         ):
             raise InputError("Costs takes a dict such as {('bad', 'good'): 5}.")
         checked = {
-            (plain_label(pair[0]), plain_label(pair[1])): _limits.amount(f"The cost of {pair}", amount)
+            (plain_label(pair[0]), plain_label(pair[1])): _limits.amount(
+                f"The cost of {pair}", amount
+            )
             for pair, amount in self.amounts.items()
         }
         object.__setattr__(self, "amounts", checked)
@@ -90,9 +92,13 @@ class Decisions(Criterion):
 
     def decide(self, column: Column, counts: Floats) -> Any:
         """The cheapest class, from counts or probabilities along the last axis."""
-        return last_largest(counts if self.amounts is None else -(counts @ self.matrix(column)[:-1]))
+        return last_largest(
+            counts if self.amounts is None else -(counts @ self.matrix(column)[:-1])
+        )
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         counts = target.counts(weights)
         return class_estimate(counts, self.decide(target.column, counts), smoothing)
 
@@ -103,7 +109,9 @@ class Decisions(Criterion):
             caps = rows.weights * len(codes)
             return NativeLoss(_native.mistakes(rows.table, codes, classes), caps.sum(), caps, whole)
         matrices = [self.matrix(target.column)[:-1] for target in rows.targets]
-        caps = rows.weights * sum(matrix.max(axis=1)[code] for matrix, code in zip(matrices, codes, strict=True))
+        caps = rows.weights * sum(
+            matrix.max(axis=1)[code] for matrix, code in zip(matrices, codes, strict=True)
+        )
         return NativeLoss(
             _native.costs(rows.table, codes, classes, [matrix.ravel() for matrix in matrices]),
             caps.sum(),

@@ -56,14 +56,18 @@ class Log(Criterion):
         logs = _log_probabilities(target, predictions)
         return 0.0 - np.where(np.isneginf(logs), math.log(PROBABILITY_FLOOR), logs)
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         counts = target.counts(weights)
         return class_estimate(counts, last_largest(counts), smoothing)
 
     def smoothing_penalty(self, estimate: Estimate, smoothing: Smoothing) -> float:
         if smoothing.rows == 0:
             return 0.0
-        return -smoothing.rows * sum(math.log(share * len(estimate.shares)) for share in estimate.shares)
+        return -smoothing.rows * sum(
+            math.log(share * len(estimate.shares)) for share in estimate.shares
+        )
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         codes, classes = rows.class_codes()
@@ -72,7 +76,9 @@ class Log(Criterion):
         # A leaf that is fitted again with a new row of weight w costs at most this much more.
         caps = len(codes) * rows.weights * (1 + np.log(total / rows.weights))
         scale = len(codes) * total * (abs(math.log(total)) + 4) / 16
-        return NativeLoss(_native.entropy(rows.table, codes, classes, added), scale, caps, refinable=False)
+        return NativeLoss(
+            _native.entropy(rows.table, codes, classes, added), scale, caps, refinable=False
+        )
 
     def impurity(self) -> Criterion:
         return self

@@ -69,7 +69,9 @@ class Pinball(Criterion):
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:
         return np.where(actual > predicted, -self.under, self.over) * (actual != predicted)
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         """The highest of the equally good values."""
         share = self.under / (self.under + self.over)
         if weights.min() == weights.max():

@@ -36,12 +36,16 @@ class Squared(Criterion):
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:
         return 2 * (predicted - actual)
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         values = target.values
         total = weights.sum() + smoothing.rows
         mean = ((weights * values).sum() + smoothing.rows * smoothing.centre) / total
         # A second pass mends the sum's rounding, where that matters beside the spread.
-        left = ((weights * (values - mean)).sum() + smoothing.rows * (smoothing.centre - mean)) / total
+        left = (
+            (weights * (values - mean)).sum() + smoothing.rows * (smoothing.centre - mean)
+        ) / total
         if abs(left) > 1e-14 * abs(values[0] - mean):
             mean += left
         return Estimate(float(mean))
@@ -67,12 +71,16 @@ class Squared(Criterion):
                 values = values - pseudo.centre
             elif not careful:
                 # One of the values, so that adding a constant to the target changes nothing.
-                values = values - values[np.abs(values - self.best(target, rows.weights).value).argmin()]
+                values = (
+                    values - values[np.abs(values - self.best(target, rows.weights).value).argmin()]
+                )
             centred.append(np.ascontiguousarray(values))
             caps += rows.weights * farthest(values, 0.0) ** 2
         make = _native.careful_squared if careful else _native.squared
         scale = sum(float((rows.weights * values * values).sum()) for values in centred)
-        return NativeLoss(make(rows.table, centred, [pseudo.rows for pseudo in smoothing]), scale, caps)
+        return NativeLoss(
+            make(rows.table, centred, [pseudo.rows for pseudo in smoothing]), scale, caps
+        )
 
     def impurity(self) -> Criterion:
         return self

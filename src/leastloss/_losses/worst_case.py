@@ -30,7 +30,9 @@ class WorstCase(Criterion):
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         return np.abs(target.values - predictions.values)
 
-    def best(self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING) -> Estimate:
+    def best(
+        self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING
+    ) -> Estimate:
         # A weight counts copies of a row, and copies cannot move a maximum.
         return Estimate(float(target.values.min() / 2 + target.values.max() / 2))
 

@@ -26,7 +26,9 @@ def flags_of(record: ModelRecord, table: Table) -> NDArray[Any]:
         found = {"unseen category": unseen}
         if column.low is not None and column.kind != "category":
             outside = ((values < column.low) | (values > column.high)) & ~unseen
-            found["unseen category" if column.kind == "boolean" else "extrapolation"] = outside | unseen if column.kind == "boolean" else outside
+            found["unseen category" if column.kind == "boolean" else "extrapolation"] = (
+                outside | unseen if column.kind == "boolean" else outside
+            )
         if not column.missing:
             found["missing"] = np.isnan(values)
         for kind, rows in found.items():

@@ -17,6 +17,7 @@ from leastloss._errors import InputError
 from leastloss._files import PathLike, write_atomically
 from leastloss._losses import NAMED, Criterion
 from leastloss._losses.base import Predictions
+from leastloss._model.explanations import explanations_of
 from leastloss._model.flags import flags_of
 from leastloss._model.inspection import encoded_table, gains_at
 from leastloss._model.predictions import answers_of, as_read_by, labels_of
@@ -37,7 +38,10 @@ class Model:
     @property
     def classes(self) -> Any:
         """The labels, in the order of `predict_proba`; None for numbers. A list for several targets."""
-        labels = [labels_of(column) if column.has_levels else None for column in self._record.schema.targets]
+        labels = [
+            labels_of(column) if column.has_levels else None
+            for column in self._record.schema.targets
+        ]
         return labels[0] if len(labels) == 1 else labels
 
     @property
@@ -57,13 +61,24 @@ class Model:
 
     def predict_rank(self, table: Any) -> Floats:
         """For an ordinal target under a distance: the rank from 0, before rounding to a label."""
-        if self._loss.reading == "classes" or not all(one.has_levels for one in self._record.schema.targets):
-            raise InputError("Only an ordinal target under a loss on distances has ranks. Use predict.")
-        return _side_by_side([one.values for one in self._predictions(self._open(table), with_shares=False)])
+        if self._loss.reading == "classes" or not all(
+            one.has_levels for one in self._record.schema.targets
+        ):
+            raise InputError(
+                "Only an ordinal target under a loss on distances has ranks. Use predict."
+            )
+        return _side_by_side(
+            [one.values for one in self._predictions(self._open(table), with_shares=False)]
+        )
 
     def flags(self, table: Any) -> NDArray[Any]:
         """For each row, how it is unlike the training rows, such as "extrapolation: age"; or ""."""
         return flags_of(self._record, self._open(table))
+
+    def explain(self, table: Any) -> list[str]:
+        """For each row, the rule that it meets, or its largest linear terms beside an average row."""
+        opened = self._open(table)
+        return explanations_of(self._record, self._features(opened), opened.frame.height)
 
     def encode(self, table: Any, *, signs: bool = False) -> pl.DataFrame:
         """The numbers that a linear model multiplies. With `signs`, binary ones are -1/1, not 0/1."""
@@ -98,10 +113,17 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model: {summary.headline(self._record)}>"
 
+    def _repr_html_(self) -> str:
+        from leastloss._display.html import model_html
+
+        return model_html(self._record)
+
     def _open(self, source: Any) -> Table:
         schema = self._record.schema
         columns = (*schema.features, *schema.targets)
-        return open_table(source, as_text={column.name for column in columns if column.kind != "number"})
+        return open_table(
+            source, as_text={column.name for column in columns if column.kind != "number"}
+        )
 
     def _features(self, table: Table) -> list[Floats]:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())
@@ -111,14 +133,19 @@ class Model:
 
     def _shares(self, predictions: Sequence[Predictions]) -> list[Floats]:
         check_gives_probabilities(self._record)
-        read = [as_read_by(NAMED["log"], self._loss, *pair) for pair in zip(self._record.schema.targets, predictions, strict=True)]
+        read = [
+            as_read_by(NAMED["log"], self._loss, *pair)
+            for pair in zip(self._record.schema.targets, predictions, strict=True)
+        ]
         return [np.array(one.shares) for one in read if one is not None and one.shares is not None]
 
 
 def check_gives_probabilities(record: ModelRecord) -> None:
     if record.criterion.reading == "classes":
         if not record.model.has_shares:
-            raise InputError(f"A linear model under {record.loss.name} gives no probabilities. Fit it under log.")
+            raise InputError(
+                f"A linear model under {record.loss.name} gives no probabilities. Fit it under log."
+            )
     elif any(len(column.levels) != 2 for column in record.schema.targets):
         raise InputError("This model predicts numbers, not classes, so it has no probabilities.")
 

@@ -21,20 +21,33 @@ class Contest:
     units: Ints | None
 
     @classmethod
-    def of(cls, trials: Trials, splits: Sequence[Split], folds: Folds, loss: Criterion) -> "Contest":
+    def of(
+        cls, trials: Trials, splits: Sequence[Split], folds: Folds, loss: Criterion
+    ) -> "Contest":
         parts = []
         for split in splits:
             test = trials.data.take(split.test)
             costs = []
             for index, candidate in enumerate(trials.candidates):
-                read = read_by(loss, candidate.loss, test, trials.predictions(split, index, test, loss, loss.needs_shares))
+                read = read_by(
+                    loss,
+                    candidate.loss,
+                    test,
+                    trials.predictions(split, index, test, loss, loss.needs_shares),
+                )
                 assert read is not None
                 costs.append(loss.row_costs(test.targets, read))
-            parts.append(np.max(costs, axis=1, keepdims=True) if loss.is_maximum else np.array(costs))
+            parts.append(
+                np.max(costs, axis=1, keepdims=True) if loss.is_maximum else np.array(costs)
+            )
         if loss.is_maximum:
             return cls(np.hstack(parts), np.ones(len(parts)), None)
         rows = np.concatenate([split.test for split in splits])
-        return cls(np.hstack(parts), trials.data.weights[rows], None if folds.groups is None else folds.groups[rows])
+        return cls(
+            np.hstack(parts),
+            trials.data.weights[rows],
+            None if folds.groups is None else folds.groups[rows],
+        )
 
     @property
     def means(self) -> Floats:
@@ -54,6 +67,8 @@ class Contest:
         close = [
             index
             for index, rank in enumerate(ranks)
-            if means[index] <= means[best] * (1 + 1e-12) + max(simplicity, luck if rank == (0,) else 0) * self.noise(index, best)
+            if means[index]
+            <= means[best] * (1 + 1e-12)
+            + max(simplicity, luck if rank == (0,) else 0) * self.noise(index, best)
         ]
         return min(close, key=lambda index: (ranks[index], means[index]))

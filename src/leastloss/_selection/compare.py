@@ -53,8 +53,16 @@ class Comparison:
         best = self.best
         if best is self.entries[0]:
             return "Nothing beats the constant on held-out rows: no model found a pattern that holds up."
-        close = [entry.name for entry in self.entries[1:] if entry is not best and self._within_noise(entry, best)]
-        rest = f" The {' and the '.join(close)} {'is' if len(close) == 1 else 'are'} within noise of it." if close else ""
+        close = [
+            entry.name
+            for entry in self.entries[1:]
+            if entry is not best and self._within_noise(entry, best)
+        ]
+        rest = (
+            f" The {' and the '.join(close)} {'is' if len(close) == 1 else 'are'} within noise of it."
+            if close
+            else ""
+        )
         return f"The {best.name} has the lowest held-out {self.loss.title}.{rest}"
 
     def _within_noise(self, one: Entry, other: Entry) -> bool:
@@ -62,7 +70,9 @@ class Comparison:
         if self.loss.is_maximum or ours.rows != theirs.rows:
             return False
         difference = ours._scored.costs[self.loss.name][0] - theirs._scored.costs[self.loss.name][0]
-        return ours.loss - theirs.loss <= 2 * (standard_error(difference, ours._scored.weights, ours._scored.units) or 0)
+        return ours.loss - theirs.loss <= 2 * (
+            standard_error(difference, ours._scored.weights, ours._scored.units) or 0
+        )
 
     def table_rows(self) -> list[list[str]]:
         rows = [["model", "size", "training", "proved", "held out", "standard error", "time"]]
@@ -73,15 +83,37 @@ class Comparison:
                 for value in (entry.training_loss, held_out.loss, held_out.standard_error)
             )
             proved = "yes" if model.certificate.optimal else "no"
-            rows.append([entry.name, summary.size_of(model._record), training, proved, loss, error, f"{entry.seconds:.1f} s"])
+            rows.append(
+                [
+                    entry.name,
+                    summary.size_of(model._record),
+                    training,
+                    proved,
+                    loss,
+                    error,
+                    f"{entry.seconds:.1f} s",
+                ]
+            )
         return rows
 
     def __str__(self) -> str:
         method = self.entries[-1].selection.held_out._method
         title = f"{self.loss.title.capitalize()} for {summary.targets_of(self.entries[0].selection.best._record)}, {method}:"
-        settings = [f"{entry.name}: {settings_of(entry.selection.model_class)}" for entry in self.entries[1:]]
-        remarks = [words.wrapped(words.safe(text)) for text in (self.verdict, *(f"Warning: {one}" for one in self.warnings))]
-        return "\n\n".join([f"{words.safe(title)}\n{words.aligned(self.table_rows(), left=2)}", "\n".join(settings), *remarks])
+        settings = [
+            f"{entry.name}: {settings_of(entry.selection.model_class)}"
+            for entry in self.entries[1:]
+        ]
+        remarks = [
+            words.wrapped(words.safe(text))
+            for text in (self.verdict, *(f"Warning: {one}" for one in self.warnings))
+        ]
+        return "\n\n".join(
+            [
+                f"{words.safe(title)}\n{words.aligned(self.table_rows(), left=2)}",
+                "\n".join(settings),
+                *remarks,
+            ]
+        )
 
     def describe(self) -> dict[str, Any]:
         models = [
@@ -103,7 +135,9 @@ class Comparison:
         }  # fmt: skip
 
 
-def compared(data: Dataset, loss: Criterion, tree: Tree, choose_size: bool, folds: Folds, budget: Budget) -> Comparison:
+def compared(
+    data: Dataset, loss: Criterion, tree: Tree, choose_size: bool, folds: Folds, budget: Budget
+) -> Comparison:
     trees = range_up_to(tree, data, loss) if choose_size else [tree]
     smooth = NAMED["log"] if loss.form is Form.DECISIONS else loss
     contenders = {
@@ -124,11 +158,17 @@ def compared(data: Dataset, loss: Criterion, tree: Tree, choose_size: bool, fold
             continue
         if not isinstance(selection, Selection) or budget.interrupted:
             raise KeyboardInterrupt
-        predictions = selection.best._record.model.predict(data.features, len(data), with_shares=True)
+        predictions = selection.best._record.model.predict(
+            data.features, len(data), with_shares=True
+        )
         if candidates[0].loss != loss:
             predictions = decided(loss, data, predictions)
-            notes.append("The linear model is fitted and proved under log loss, and then takes the cheapest decision.")
-        training_loss = loss.mean_and_total(loss.row_costs(data.targets, predictions), data.weights)[0]
+            notes.append(
+                "The linear model is fitted and proved under log loss, and then takes the cheapest decision."
+            )
+        training_loss = loss.mean_and_total(
+            loss.row_costs(data.targets, predictions), data.weights
+        )[0]
         entries.append(Entry(name, selection, training_loss, time.monotonic() - started))
         notes += [f"{name.capitalize()}: {note}" for note in selection.held_out.notes]
     return Comparison(entries, loss, len(data), warnings, notes)
@@ -138,18 +178,33 @@ def _leaks(data: Dataset, folds: Folds, budget: Budget) -> list[str]:
     """A column that gives the answer away was often recorded after it."""
     rows = np.sort(np.random.default_rng(folds.seed).permutation(len(data))[:5000])
     loss = NAMED["zero_one" if all(target.classes for target in data.targets) else "squared"]
-    parts = [(data.take(rows[start::2]), data.take(rows[1 - start :: 2])) for start in (0, 1)] if len(rows) >= 20 else []
+    parts = (
+        [(data.take(rows[start::2]), data.take(rows[1 - start :: 2])) for start in (0, 1)]
+        if len(rows) >= 20
+        else []
+    )
 
     def held_out(index: int, model_class: Tree | Constant) -> float:
         total = 0.0
         for train, test in ((_only(train, index), _only(test, index)) for train, test in parts):
-            fitted, _ = search(train, model_class, loss, Greedy() if isinstance(model_class, Tree) else None, budget, [])
+            fitted, _ = search(
+                train,
+                model_class,
+                loss,
+                Greedy() if isinstance(model_class, Tree) else None,
+                budget,
+                [],
+            )
             total += recount(fitted, test, loss)[1]
         return total
 
     tree = Tree(max_depth=5, splits="multiway")
     limit = _ALMOST_PERFECT * held_out(0, Constant()) if data.features else 0.0
-    names = [column.name for index, column in enumerate(data.schema.features) if not budget.spent and held_out(index, tree) < limit]
+    names = [
+        column.name
+        for index, column in enumerate(data.schema.features)
+        if not budget.spent and held_out(index, tree) < limit
+    ]
     if not names:
         return []
     return [

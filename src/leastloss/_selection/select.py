@@ -24,10 +24,16 @@ from leastloss._fitting import ModelClass, fit_dataset
 from leastloss._losses import Criterion, LossLike
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
-from leastloss._selection.candidates import complexity, linear_range, most_leaves, tree_range
+from leastloss._selection.candidates import (
+    complexity,
+    linear_range,
+    most_leaves,
+    sizes_below,
+    tree_range,
+)
 from leastloss._selection.choosing import Contest
 
-SIMPLICITY = 0.5
+SIMPLICITY = 0.25
 _MOST_CELLS = 1_000_000  # Past this, a time-limited choice is made on a sample of the rows.
 
 
@@ -57,13 +63,21 @@ class Selection:
     def __str__(self) -> str:
         return f"{self.best}\n\n{self._choice()}\n\n{self.held_out}"
 
+    def _repr_html_(self) -> str:
+        return self.best._repr_html_() + self.held_out._repr_html_()
+
     def _choice(self) -> str:
         text = f"Chosen from {len(self.candidates)} candidates: {settings_of(self.model_class)}"
         if not self.size_curve:
             return text
         name = self.held_out.loss_name
         rows = [
-            [str(one["leaves"]), words.loss_value(name, one["training_loss"]), "yes" if one["proved"] else "no", words.loss_value(name, one["held_out_loss"])]
+            [
+                str(one["leaves"]),
+                words.loss_value(name, one["training_loss"]),
+                "yes" if one["proved"] else "no",
+                words.loss_value(name, one["held_out_loss"]),
+            ]
             for one in self.size_curve
         ]
         return f"{text}\n{words.aligned([['leaves', 'training', 'proved', 'held out'], *rows], left=0)}"
@@ -117,13 +131,30 @@ def select(
     if not isinstance(up_to, Tree | Linear | None):
         raise InputError("up_to must be an ll.Tree(...) or an ll.Linear(...).")
     top = up_to or Tree()
-    given = [top] if candidates is None else list(candidates) if isinstance(candidates, Iterable) else [candidates]
+    given = (
+        [top]
+        if candidates is None
+        else list(candidates)
+        if isinstance(candidates, Iterable)
+        else [candidates]
+    )
     if not given:
         raise InputError("select needs at least one candidate.")
-    data, criterion, plan = prepare_folds(table, Roles(target, features, columns, weights), loss, given, folds, seed, group, time_order)
+    data, criterion, plan = prepare_folds(
+        table,
+        Roles(target, features, columns, weights),
+        loss,
+        given,
+        folds,
+        seed,
+        group,
+        time_order,
+    )
     classes = range_up_to(top, data, criterion) if candidates is None else given
     with budget.running():
-        selection = selected(data, candidates_of(classes, criterion, chosen), criterion, plan, budget, simplicity)
+        selection = selected(
+            data, candidates_of(classes, criterion, chosen), criterion, plan, budget, simplicity
+        )
     if not isinstance(selection, Selection) or budget.interrupted:
         raise Interrupted(selection.best if isinstance(selection, Selection) else selection)
     return selection
@@ -133,12 +164,22 @@ def range_up_to(top: Tree | Linear, data: Dataset, loss: Criterion) -> list[Mode
     return tree_range(top, data, loss) if isinstance(top, Tree) else linear_range(top, data, loss)
 
 
-def candidates_of(classes: Sequence[ModelClass], loss: Criterion, optimizer: Optimizer | None) -> list[Candidate]:
-    return [Candidate(one, loss, optimizer if isinstance(one, Tree | Linear) else None) for one in dict.fromkeys(classes)]
+def candidates_of(
+    classes: Sequence[ModelClass], loss: Criterion, optimizer: Optimizer | None
+) -> list[Candidate]:
+    return [
+        Candidate(one, loss, optimizer if isinstance(one, Tree | Linear) else None)
+        for one in dict.fromkeys(classes)
+    ]
 
 
 def selected(
-    data: Dataset, candidates: Sequence[Candidate], loss: Criterion, folds: Folds, budget: Budget, simplicity: float = SIMPLICITY
+    data: Dataset,
+    candidates: Sequence[Candidate],
+    loss: Criterion,
+    folds: Folds,
+    budget: Budget,
+    simplicity: float = SIMPLICITY,
 ) -> Selection | Model:
     """Just a model, if Ctrl-C came before there was a choice."""
     budget = limited(budget, candidates)
@@ -154,19 +195,32 @@ def selected(
     trees = [index for index, one in enumerate(candidates) if isinstance(one.model_class, Tree)]
     # Something to show after Ctrl-C; it also sorts the columns while there is surely time.
     first = fitted(max(trees, key=ranks.__getitem__), 0.02) if trees else None
-    trials = Trials(data, candidates, [*outer, *(split for splits in inner for split in splits)], budget.stage(0.65))
+    trials = Trials(
+        data,
+        candidates,
+        [*outer, *(split for splits in inner for split in splits)],
+        budget.stage(0.65),
+    )
     if budget.interrupted:
         return first or fitted(0, 1)
 
     simplest = ranks.index(min(ranks))
-    picks = [Contest.of(trials, splits, folds, loss).winner(trials, simplicity) if splits else simplest for splits in inner]
+    picks = [
+        Contest.of(trials, splits, folds, loss).winner(trials, simplicity) if splits else simplest
+        for splits in inner
+    ]
     method = "nested cross-validation" if len(candidates) > 1 else "cross-validation"
     held_out = trials.evaluation(folds, list(zip(outer, picks, strict=True)), loss, method)
     if len(rows) < len(data):
-        held_out.notes.append(f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} rows.")
+        held_out.notes.append(
+            f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} rows."
+        )
     contest = Contest.of(trials, outer, folds, loss)
     winner = contest.winner(trials, simplicity)
-    family = _family(candidates, winner if winner in trees or not trees else min(trees, key=contest.means.__getitem__))
+    family = _family(
+        candidates,
+        winner if winner in trees or not trees else min(trees, key=contest.means.__getitem__),
+    )
     models = {winner: fitted(winner, 0.75 if family else 1)}
     for done, index in enumerate(family):
         if index not in models and not budget.with_grace().spent:
@@ -176,11 +230,43 @@ def selected(
         candidates[winner].model_class,
         held_out,
         [
-            {"model_class": one.model_class, "held_out_loss": float(contest.means[index]), "standard_error": contest.noise(index)}
+            {
+                "model_class": one.model_class,
+                "held_out_loss": float(contest.means[index]),
+                "standard_error": contest.noise(index),
+            }
             for index, one in enumerate(candidates)
         ],
-        [_point(candidates[index].model_class, models[index], float(contest.means[index])) for index in family if index in models],
+        [
+            _point(candidates[index].model_class, models[index], float(contest.means[index]))
+            for index in family
+            if index in models
+        ],
     )
+
+
+def size_curve_of(
+    data: Dataset, largest: Candidate, model: Model, folds: Folds, budget: Budget
+) -> list[dict[str, Any]]:
+    """For a tree whose size the user fixed: that tree, and the smaller ones like it."""
+    tree = largest.model_class
+    assert isinstance(tree, Tree)
+    smaller = [
+        replace(tree, max_leaves=leaves) for leaves in (1, *sizes_below(model.describe()["leaves"]))
+    ]
+    candidates = [
+        replace(largest, model_class=one) for one in smaller if model.describe()["leaves"] > 1
+    ] + [largest]
+    outer = folds.outer(_rows_to_use(data, folds, budget))
+    trials = Trials(data, candidates, outer, budget.stage(0.7))
+    if budget.interrupted:
+        return []
+    models = [
+        fit_dataset(data, one.model_class, one.loss, one.optimizer, budget.share(0.5))
+        for one in candidates[:-1]
+    ]
+    means = Contest.of(trials, outer, folds, largest.loss).means.tolist()
+    return list(map(_point, [one.model_class for one in candidates], [*models, model], means))
 
 
 def _rows_to_use(data: Dataset, folds: Folds, budget: Budget) -> np.ndarray:
@@ -194,11 +280,21 @@ def _family(candidates: Sequence[Candidate], member: int) -> list[int]:
     """The constant and the trees that differ from one candidate only in size, smallest first."""
 
     def sizeless(one: ModelClass) -> object:
-        return replace(one, max_depth=None, max_leaves=None, leaf_penalty=0) if isinstance(one, Tree) else None
+        return (
+            replace(one, max_depth=None, max_leaves=None, leaf_penalty=0)
+            if isinstance(one, Tree)
+            else None
+        )
 
     kind = sizeless(candidates[member].model_class)
-    family = [index for index, one in enumerate(candidates) if isinstance(one.model_class, Constant) or sizeless(one.model_class) == kind]
-    return sorted(family, key=lambda index: complexity(candidates[index].model_class)) if kind else []
+    family = [
+        index
+        for index, one in enumerate(candidates)
+        if isinstance(one.model_class, Constant) or sizeless(one.model_class) == kind
+    ]
+    return (
+        sorted(family, key=lambda index: complexity(candidates[index].model_class)) if kind else []
+    )
 
 
 def _point(model_class: ModelClass, model: Model, held_out_loss: float) -> dict[str, Any]:
@@ -207,4 +303,9 @@ def _point(model_class: ModelClass, model: Model, held_out_loss: float) -> dict[
         is_capped = model_class.max_leaves is not None
         leaves = int(most_leaves(model_class)) if is_capped else model.describe()["leaves"]
     certificate = model.certificate
-    return {"leaves": leaves, "training_loss": certificate.loss, "held_out_loss": held_out_loss, "proved": certificate.optimal}
+    return {
+        "leaves": leaves,
+        "training_loss": certificate.loss,
+        "held_out_loss": held_out_loss,
+        "proved": certificate.optimal,
+    }

@@ -36,7 +36,12 @@ def scaled(matrix: Matrix, factors: Floats) -> Matrix:
 def sparse_factors(matrix: Matrix) -> Any:
     from scipy.sparse.linalg import splu
 
-    return splu(sparse.csc_array(matrix), permc_spec="COLAMD", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return splu(
+        sparse.csc_array(matrix),
+        permc_spec="COLAMD",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    )
 
 
 def solver_for(matrix: Matrix) -> Solve:
@@ -55,7 +60,7 @@ def solver_for(matrix: Matrix) -> Solve:
             else:
                 lower = linalg.cho_factor(plus_diagonal(unit, jitter), check_finite=False)
                 solve = lambda right: linalg.cho_solve(lower, right, check_finite=False)  # noqa: E731, B023
-            return lambda right: (solve((right.T * factors).T).T * factors).T  # noqa: B023
+            return lambda right: (solve((right.T * factors).T).T * factors).T
         except (linalg.LinAlgError, RuntimeError):
             if jitter.min() > 1:
                 raise

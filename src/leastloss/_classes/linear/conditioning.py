@@ -45,11 +45,16 @@ def conditioned(data: Source, spec: Linear, equations: int, level: float) -> Con
     powers = np.array(gram.diagonal()[first:])
     means = (gram @ np.eye(basis.width, 1))[1:, 0] if spec.intercept else 0.0
     spreads = np.sqrt(np.maximum(powers - means**2, 0))
-    terms = [structs.replace(term, spread=float(one)) for term, one in zip(basis.terms, spreads * basis.scales, strict=True)]
+    terms = [
+        structs.replace(term, spread=float(one))
+        for term, one in zip(basis.terms, spreads * basis.scales, strict=True)
+    ]
     varied = np.flatnonzero(spreads > 1e-7 * np.sqrt(powers))
     factors = np.concatenate([np.ones(first), 1 / np.where(spreads > 0, spreads, 1)])
     basis = replace(basis, terms=terms, scales=basis.scales / factors[first:])
-    result = _keeping(Conditioned(basis, scaled(gram, factors), (cross * factors, squares), level), varied)
+    result = _keeping(
+        Conditioned(basis, scaled(gram, factors), (cross * factors, squares), level), varied
+    )
     if spec.l1 or spec.l2 or result.basis.width == 0:
         return result  # A penalty is defined on these columns, and settles their redundancies.
     return _sparse_full_rank(result) if basis.is_sparse else _dense_full_rank(data, result)
@@ -95,8 +100,12 @@ def _sparse_full_rank(full: Conditioned) -> Conditioned:
             if pivots[0] > 1e-9 or not (pivots <= 1e-9).any():
                 break
             # The constant is a sum of terms: drop the largest of them.
-            null = sparse_factors(plus_diagonal(gram, np.full(gram.shape[0], 1e-13))).solve(np.eye(gram.shape[0], 1))
-            full = _keeping(full, np.delete(np.arange(gram.shape[0] - 1), np.abs(null[1:]).argmax()))
+            null = sparse_factors(plus_diagonal(gram, np.full(gram.shape[0], 1e-13))).solve(
+                np.eye(gram.shape[0], 1)
+            )
+            full = _keeping(
+                full, np.delete(np.arange(gram.shape[0] - 1), np.abs(null[1:]).argmax())
+            )
             gram = full.gram
     else:
         pivots = _pivots(gram)
@@ -133,4 +142,6 @@ def _dense_full_rank(data: Source, full: Conditioned) -> Conditioned:
     upper = triangle(upper[:, columns])
     upper *= np.sign(upper.diagonal())[:, None]
     transform = linalg.solve_triangular(upper, np.eye(len(columns)))
-    return Conditioned(replace(kept.basis, transform=transform), np.eye(len(columns)), None, full.level)
+    return Conditioned(
+        replace(kept.basis, transform=transform), np.eye(len(columns)), None, full.level
+    )

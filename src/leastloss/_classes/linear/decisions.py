@@ -19,7 +19,10 @@ _IDLE_ROUNDS = 3
 def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
     assert isinstance(problem.loss, Decisions)
     rows = problem.design.whole()
-    costs = problem.loss.matrix(problem.column)[rows.y.astype(np.intp)] * (rows.weights / rows.weights.sum())[:, None]
+    costs = (
+        problem.loss.matrix(problem.column)[rows.y.astype(np.intp)]
+        * (rows.weights / rows.weights.sum())[:, None]
+    )
     search = _LineSearch(problem, rows.x, costs)
     zeros = np.zeros((costs.shape[1], problem.width))
     if problem.width == 0 or costs.shape[1] == 1:
@@ -27,17 +30,30 @@ def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
     constant = zeros.copy()
     constant[costs.sum(axis=0).argmin(), 0] = problem.design.basis.intercept
     # Unpenalized, it separates whatever can be separated; with a ridge, it often errs less.
-    ridge = Penalty(np.zeros(problem.width), 1e-3 * (np.arange(problem.width) >= problem.design.basis.intercept))
-    starts = [fit_likelihood(one).coefficients for one in (problem, replace(problem, penalty=ridge))]
+    ridge = Penalty(
+        np.zeros(problem.width), 1e-3 * (np.arange(problem.width) >= problem.design.basis.intercept)
+    )
+    starts = [
+        fit_likelihood(one).coefficients for one in (problem, replace(problem, penalty=ridge))
+    ]
     best = min([constant, *map(search.improved, starts)], key=search.cost)
-    solution = Solution(best, float(costs.min(axis=1).sum()), 1e-12 * float(costs.max(axis=1).sum()), problem.budget.spent)
+    solution = Solution(
+        best,
+        float(costs.min(axis=1).sum()),
+        1e-12 * float(costs.max(axis=1).sum()),
+        problem.budget.spent,
+    )
     if search.cost(best) > solution.bound + solution.tolerance and not solution.timed_out:
         solution = proved(problem, rows.x, costs, solution, most_rows_to_prove)
         if search.cost(solution.coefficients) >= search.cost(best):
             solution = replace(solution, coefficients=best)
     # A model outside the proof's box may beat all those inside it.
     bound = min(solution.bound, search.cost(solution.coefficients))
-    return replace(solution, coefficients=solution.coefficients - solution.coefficients[0], bound=bound - solution.tolerance / 4)
+    return replace(
+        solution,
+        coefficients=solution.coefficients - solution.coefficients[0],
+        bound=bound - solution.tolerance / 4,
+    )
 
 
 class _LineSearch:
@@ -58,9 +74,15 @@ class _LineSearch:
                 if least == 0 or self.problem.should_stop(least):
                     return best
                 label = 1 if classes == 2 else int(self.rng.integers(classes))
-                direction = np.eye(1, width, turn)[0] if turn < width else self.rng.normal(size=width) * (self.rng.random(width) < 0.7)
+                direction = (
+                    np.eye(1, width, turn)[0]
+                    if turn < width
+                    else self.rng.normal(size=width) * (self.rng.random(width) < 0.7)
+                )
                 moved = best.copy()
-                moved[label] += self._best_step(self.x @ best.T, label, self.x @ direction) * direction
+                moved[label] += (
+                    self._best_step(self.x @ best.T, label, self.x @ direction) * direction
+                )
                 cost = self.cost(moved)
                 if cost <= least:  # Equal moves count too: they lead across plateaus.
                     idle *= cost > least - 1e-14
@@ -78,7 +100,9 @@ class _LineSearch:
         if len(moving) == 0:
             return 0.0
         steps = (scores[moving, rival[moving]] - own[moving]) / rates[moving]
-        changes = np.sign(rates[moving]) * (self.costs[moving, label] - self.costs[moving, rival[moving]])
+        changes = np.sign(rates[moving]) * (
+            self.costs[moving, label] - self.costs[moving, rival[moving]]
+        )
         order = np.argsort(steps)
         steps = steps[order]
         edges = np.concatenate([[steps[0] - 1], steps, [steps[-1] + 1]])

@@ -1,7 +1,7 @@
 """Gradient descent, with steps that need no tuning."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -39,15 +39,23 @@ class _Descent:
         self.unit = 1.0  # How far a coefficient may have to move.
         if not self.scores:
             if problem.design.basis.intercept:
-                level = problem.loss.best(Target(problem.column, self.rows.y), self.rows.weights).value
+                level = problem.loss.best(
+                    Target(problem.column, self.rows.y), self.rows.weights
+                ).value
                 self.start[0] = level / self.rows.x[0, 0]
             self.unit = float(np.abs(self.rows.y - self.rows.x @ self.start).mean()) or 1.0
 
     def loss(self, flat: Floats) -> float:
         rows = self.rows
         if self.scores:
-            return self.scores.judged(rows, flat)[0] / float(rows.weights.sum()) if len(flat) else math.log(self.scores.classes)
-        costs = self.problem.loss.costs(Target(self.problem.column, rows.y), Predictions(rows.x @ flat))
+            return (
+                self.scores.judged(rows, flat)[0] / float(rows.weights.sum())
+                if len(flat)
+                else math.log(self.scores.classes)
+            )
+        costs = self.problem.loss.costs(
+            Target(self.problem.column, rows.y), Predictions(rows.x @ flat)
+        )
         return float(costs @ rows.weights / rows.weights.sum())
 
     def objective(self, flat: Floats) -> float:
@@ -57,16 +65,27 @@ class _Descent:
         expected_weight = self.problem.design.total_weight * len(rows) / len(self.rows)
         if self.scores:
             return -self.scores.pull(rows, *self.scores.judged(rows, flat)[1:]) / expected_weight
-        return np.asarray(rows.x.T @ (rows.weights * self.problem.loss.slopes(rows.y, rows.x @ flat)) / expected_weight)
+        return np.asarray(
+            rows.x.T
+            @ (rows.weights * self.problem.loss.slopes(rows.y, rows.x @ flat))
+            / expected_weight
+        )
 
     def passes(self, batch_size: int | None) -> Iterator[Floats]:
+        current = self.start
         if batch_size is not None and batch_size < len(self.rows):
-            return self._adaptive(self.start, batch_size)
-        return self._accelerated()
+            yield from self._adaptive(current, batch_size)
+            return
+        if (
+            not self.problem.loss.is_smooth
+        ):  # Steps that must always descend would creep along kinks.
+            current = yield from self._accelerated(current, 1e-4)
+            current = yield from self._adaptive(current, len(self.rows))
+        yield from self._accelerated(current, 1e-15)
 
-    def _accelerated(self) -> Iterator[Floats]:
+    def _accelerated(self, current: Floats, least_gain: float) -> Generator[Floats, None, Floats]:
         """Nesterov's momentum, dropped whenever it stops helping. Steps are found by halving."""
-        current = ahead = self.start
+        ahead = current
         objective, step, run = self.objective(current), None, 0
         while True:
             gradient, loss = self.gradient(self.rows, ahead), self.loss(ahead)
@@ -78,18 +97,20 @@ class _Descent:
                     break
                 step /= 2
             reached = self.objective(moved)
-            if reached < objective - 1e-15 * objective:
+            if reached < objective * (1 - least_gain):
                 run += 1
-                current, ahead, objective = moved, moved + run / (run + 3) * (moved - current), reached
+                current, ahead, objective = (
+                    moved,
+                    moved + run / (run + 3) * (moved - current),
+                    reached,
+                )
                 yield current
             elif run:
                 ahead, run = current, 0
             else:
-                break
-        if not self.problem.loss.is_smooth:  # It may have stalled at a kink, short of the optimum.
-            yield from self._adaptive(current, len(self.rows))
+                return current
 
-    def _adaptive(self, current: Floats, batch_size: int) -> Iterator[Floats]:
+    def _adaptive(self, current: Floats, batch_size: int) -> Generator[Floats, None, Floats]:
         """Adam (Kingma and Ba, 2015), with its rate halved whenever the objective stops falling."""
         rng, count = np.random.default_rng(self.problem.budget.seed), len(self.rows)
         rate, steps, before, recent = 0.1 * self.unit, 0, math.inf, list[float]()
@@ -98,7 +119,11 @@ class _Descent:
         while rate > 1e-8 * self.unit:
             order = rng.permutation(count)
             for start in range(0, count, batch_size):
-                batch = self.rows if batch_size == count else self.rows.take(order[start : start + batch_size])
+                batch = (
+                    self.rows
+                    if batch_size == count
+                    else self.rows.take(order[start : start + batch_size])
+                )
                 # A short last batch counts for less, so that every row counts alike.
                 gradient = self.gradient(batch, current) * len(batch) / batch_size
                 steps += 1
@@ -114,3 +139,4 @@ class _Descent:
                 if sum(recent) >= before * (1 - 1e-9):
                     rate /= 2
                 before, recent = sum(recent), []
+        return current

@@ -41,7 +41,9 @@ def stacked(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     parts = [block.x for block in blocks]
     return Block(
-        sparse.vstack(parts, format="csr") if any(map(sparse.issparse, parts)) else np.concatenate([part.T for part in parts], axis=1).T,
+        sparse.vstack(parts, format="csr")
+        if any(map(sparse.issparse, parts))
+        else np.concatenate([part.T for part in parts], axis=1).T,
         np.concatenate([block.y for block in blocks]),
         np.concatenate([block.weights for block in blocks]),
     )
@@ -66,7 +68,9 @@ class Basis:
         return self.intercept + len(self.kept)
 
     def keeping(self, places: Ints) -> "Basis":
-        return replace(self, kept=self.kept[places], centres=self.centres[places], scales=self.scales[places])
+        return replace(
+            self, kept=self.kept[places], centres=self.centres[places], scales=self.scales[places]
+        )
 
     def matrix(self, features: Sequence[Floats], rows: int) -> Matrix:
         if self.is_sparse:
@@ -83,16 +87,24 @@ class Basis:
     def _sparse_matrix(self, features: Sequence[Floats], rows: int) -> Matrix:
         parts: list[Any] = [sparse.csr_array(np.ones((rows, int(self.intercept))))]
         terms = [self.terms[index] for index in self.kept]
-        for (column, kind), group in itertools.groupby(range(len(terms)), lambda at: (terms[at].column, terms[at].kind)):
+        for (column, kind), group in itertools.groupby(
+            range(len(terms)), lambda at: (terms[at].column, terms[at].kind)
+        ):
             places = np.array(list(group))
             if kind != "level":
-                values = (terms[places[0]].of(features[column]) - self.centres[places]) / self.scales[places]
+                values = (
+                    terms[places[0]].of(features[column]) - self.centres[places]
+                ) / self.scales[places]
                 parts.append(sparse.csr_array(values[:, None]))
                 continue
             codes = np.array([terms[at].code for at in places])
             found = np.minimum(np.searchsorted(codes, features[column]), len(codes) - 1)
             hits = np.flatnonzero(codes[found] == features[column])
-            parts.append(sparse.csr_array((1 / self.scales[places][found[hits]], (hits, found[hits])), (rows, len(codes))))
+            parts.append(
+                sparse.csr_array(
+                    (1 / self.scales[places][found[hits]], (hits, found[hits])), (rows, len(codes))
+                )
+            )
         return sparse.hstack(parts, format="csr")
 
     @functools.cached_property
@@ -103,7 +115,10 @@ class Basis:
         values = [np.ones(first), -self.centres / self.scales, 1 / self.scales]
         rows = [np.zeros(first + count, np.intp), self.kept + 1]
         matrix = sparse.csr_array(
-            (np.concatenate(values), (np.concatenate(rows), np.concatenate([np.arange(first + count), places]))),
+            (
+                np.concatenate(values),
+                (np.concatenate(rows), np.concatenate([np.arange(first + count), places])),
+            ),
             (len(self.terms) + 1, self.width),
         )
         return matrix if self.transform is None else matrix @ self.transform
@@ -131,11 +146,15 @@ class Design:
 
     def fold(self, read: Callable[[Block], T], merge: Callable[[T, T], T] = added) -> T:
         basis, target = self.basis, self.target
-        if isinstance(self.data, Dataset) and (basis.is_sparse or len(self) * basis.width <= _CACHED_CELLS):
+        if isinstance(self.data, Dataset) and (
+            basis.is_sparse or len(self) * basis.width <= _CACHED_CELLS
+        ):
             if self._cached is None:
                 self._cached = list(_blocks(self.data, basis, target))
             return functools.reduce(merge, map(read, self._cached))
-        parts = self.data.map(lambda part: functools.reduce(merge, map(read, _blocks(part, basis, target))))
+        parts = self.data.map(
+            lambda part: functools.reduce(merge, map(read, _blocks(part, basis, target)))
+        )
         return functools.reduce(merge, parts)
 
     def whole(self) -> Block:

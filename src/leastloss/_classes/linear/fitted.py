@@ -36,15 +36,26 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
 
     def used_columns(self) -> list[int]:
         equations = [equation for group in self.equations for equation in group]
-        return sorted({term.column for one in equations for term, value in zip(self.terms, one.coefficients, strict=True) if value})
+        return sorted(
+            {
+                term.column
+                for one in equations
+                for term, value in zip(self.terms, one.coefficients, strict=True)
+                if value
+            }
+        )
 
     def _pieces(self, equation: Equation) -> Iterator[list[tuple[Term, float]]]:
         """What is added, in order: one term, or all the levels of one category."""
         pairs = [pair for pair in zip(self.terms, equation.coefficients, strict=True) if pair[1]]
-        for (_, kind), group in itertools.groupby(pairs, lambda pair: (pair[0].column, pair[0].kind)):
+        for (_, kind), group in itertools.groupby(
+            pairs, lambda pair: (pair[0].column, pair[0].kind)
+        ):
             yield from [list(group)] if kind == "level" else ([pair] for pair in group)
 
-    def contributions(self, equation: Equation, features: Sequence[Floats], rows: slice = slice(None)) -> Iterator[tuple[int, Floats]]:
+    def contributions(
+        self, equation: Equation, features: Sequence[Floats], rows: slice = slice(None)
+    ) -> Iterator[tuple[int, Floats]]:
         """Each piece's column, and what it adds to each row."""
         for piece in self._pieces(equation):
             term, coefficient = piece[0]
@@ -55,7 +66,10 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
                 table[[one.code for one, _ in piece]] = [value for _, value in piece]
                 yield term.column, table[np.fmin(values, top).astype(np.intp)]
             else:
-                yield term.column, coefficient * term.of(values, bool(np.isnan(values.min(initial=0))))
+                yield (
+                    term.column,
+                    coefficient * term.of(values, bool(np.isnan(values.min(initial=0)))),
+                )
 
     def score(self, equation: Equation, features: Sequence[Floats], rows: int) -> Floats:
         total = np.full(rows, equation.intercept)
@@ -66,16 +80,22 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
                 total[block] += added
         return total
 
-    def predict(self, features: Sequence[Floats], rows: int, with_shares: bool) -> list[Predictions]:
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_shares: bool
+    ) -> list[Predictions]:
         predictions = []
         for equations in self.equations:
             with np.errstate(over="ignore", invalid="ignore"):
                 scores = np.array([self.score(one, features, rows) for one in equations])
-            require(np.isfinite(scores).all(), "Some values are so large that the prediction overflows.")
+            require(
+                np.isfinite(scores).all(), "Some values are so large that the prediction overflows."
+            )
             if self.output == "number":
                 predictions.append(Predictions(scores[0]))
                 continue
-            chosen = (scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)).astype(np.float64)
+            chosen = (
+                scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)
+            ).astype(np.float64)
             if not (with_shares and self.has_shares):
                 predictions.append(Predictions(chosen))
                 continue
@@ -89,11 +109,18 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
         outputs = []
         for equations in self.equations:
             scores = tuple(
-                ex.Affine(one.intercept, tuple(_expression_of(piece, schema) for piece in self._pieces(one)))
+                ex.Affine(
+                    one.intercept,
+                    tuple(_expression_of(piece, schema) for piece in self._pieces(one)),
+                )
                 for one in equations
             )
-            shares = tuple(ex.Softmax(scores, index) for index in range(len(scores) * self.has_shares))
-            outputs.append(ex.Output(scores[0] if self.output == "number" else ex.Largest(scores), shares))
+            shares = tuple(
+                ex.Softmax(scores, index) for index in range(len(scores) * self.has_shares)
+            )
+            outputs.append(
+                ex.Output(scores[0] if self.output == "number" else ex.Largest(scores), shares)
+            )
         return outputs
 
     def shown(self, target: int, column: Column) -> dict[str, Equation]:
@@ -101,7 +128,11 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
         equations = self.equations[target]
         if self.output == "number":
             return {"": equations[0]}
-        return {column.spell(code): one for code, one in enumerate(equations) if code or len(equations) != 2}
+        return {
+            column.spell(code): one
+            for code, one in enumerate(equations)
+            if code or len(equations) != 2
+        }
 
     def describe(self, schema: Schema) -> dict[str, Any]:
         names = names_of(self.terms, schema)
@@ -116,28 +147,53 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
         described = {
             "intercept": each(lambda one: one.intercept),
             "coefficients": each(lambda one: dict(zip(names, one.coefficients, strict=True))),
-            "fill_values": {name: term.fill for name, term in zip(names, self.terms, strict=True) if not term.is_indicator},
+            "fill_values": {
+                name: term.fill
+                for name, term in zip(names, self.terms, strict=True)
+                if not term.is_indicator
+            },
         }
         if any(one.standard_errors for group in self.equations for one in group):
-            described["intercept_standard_error"] = each(lambda one: (*one.standard_errors, None)[0])
-            described["standard_errors"] = each(lambda one: dict(zip(names, one.standard_errors[1:], strict=False)))
+            described["intercept_standard_error"] = each(
+                lambda one: (*one.standard_errors, None)[0]
+            )
+            described["standard_errors"] = each(
+                lambda one: dict(zip(names, one.standard_errors[1:], strict=False))
+            )
         if self.history:
             described["loss_history"] = list(self.history)
         return described
 
     def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
-        require([len(group) for group in self.equations] == [count or 1 for count in class_counts], "the equations do not match the targets")
-        require((self.output == "number") == (not any(class_counts)), "the output does not match the loss")
+        require(
+            [len(group) for group in self.equations] == [count or 1 for count in class_counts],
+            "the equations do not match the targets",
+        )
+        require(
+            (self.output == "number") == (not any(class_counts)),
+            "the output does not match the loss",
+        )
         for equation in (one for group in self.equations for one in group):
-            require(len(equation.coefficients) == len(self.terms), "the coefficients do not match the terms")
-            require(len(equation.standard_errors) in (0, len(self.terms) + 1), "the standard errors do not match the terms")
-        require(len({(term.column, term.kind, term.code) for term in self.terms}) == len(self.terms), "a term is repeated")
+            require(
+                len(equation.coefficients) == len(self.terms),
+                "the coefficients do not match the terms",
+            )
+            require(
+                len(equation.standard_errors) in (0, len(self.terms) + 1),
+                "the standard errors do not match the terms",
+            )
+        require(
+            len({(term.column, term.kind, term.code) for term in self.terms}) == len(self.terms),
+            "a term is repeated",
+        )
         for term in self.terms:
             require(0 <= term.column < len(schema.features), "a term names no column")
             column = schema.features[term.column]
             suits = term.kind == "missing" or column.has_levels == (term.kind != "value")
             place = term.code if column.has_levels else term.origin
-            require(suits and column.holds(place) and term.unit > 0, "a term does not suit its column")
+            require(
+                suits and column.holds(place) and term.unit > 0, "a term does not suit its column"
+            )
             require(term.unit != 1 or term.origin == 0, "a term does not suit its column")
 
 
@@ -145,13 +201,20 @@ def _expression_of(piece: list[tuple[Term, float]], schema: Schema) -> tuple[flo
     term, coefficient = piece[0]
 
     def by_level(values: Any, otherwise: float) -> ex.Case:
-        branches = tuple(((ex.Among(term.column, (code,), False),), ex.Constant(float(value))) for code, value in values)
+        branches = tuple(
+            ((ex.Among(term.column, (code,), False),), ex.Constant(float(value)))
+            for code, value in values
+        )
         return ex.Case(branches, ex.Constant(otherwise))
 
     if term.kind == "level":
         return 1.0, by_level(((one.code, value) for one, value in piece), 0.0)
     if term.kind == "rank":
-        return coefficient, by_level(enumerate(range(len(schema.features[term.column].levels))), term.fill)
+        return coefficient, by_level(
+            enumerate(range(len(schema.features[term.column].levels))), term.fill
+        )
     if term.kind == "missing":
-        return coefficient, ex.Case((((ex.Missing(term.column),), ex.Constant(1.0)),), ex.Constant(0.0))
+        return coefficient, ex.Case(
+            (((ex.Missing(term.column),), ex.Constant(1.0)),), ex.Constant(0.0)
+        )
     return coefficient, ex.Value(term.column, term.fill, term.origin, term.unit)

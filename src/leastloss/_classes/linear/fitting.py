@@ -25,10 +25,15 @@ _MOST_ROWS_TO_PROVE_UNASKED = 400
 def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
     data, loss = task.source, task.loss
     if (spec.l1 or spec.l2) and loss.form in (Form.MINIMAX, Form.DECISIONS):
-        raise InputError(f"The penalties l1 and l2 work with squared, log, absolute and quantile loss, not {loss.name}.")
+        raise InputError(
+            f"The penalties l1 and l2 work with squared, log, absolute and quantile loss, not {loss.name}."
+        )
     columns = data.measured_schema.targets
     on_classes = loss.reading == "classes"
-    levels = [0.0 if on_classes or not spec.intercept else one for one in data.remembered("levels", lambda: _levels(task))]
+    levels = [
+        0.0 if on_classes or not spec.intercept else one
+        for one in data.remembered("levels", lambda: _levels(task))
+    ]
     equations = max(max(len(column.levels) - 1, 1) for column in columns) if on_classes else 1
     key = ("conditioned", spec.intercept, bool(spec.l1 or spec.l2), on_classes)
     shape = data.remembered(key, lambda: conditioned(data, spec, equations, levels[0]))
@@ -40,27 +45,52 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
     for index, column in enumerate(columns):
         budget = task.budget.share(1 / (len(columns) - index))
         moments = shape.moments if index == 0 else None
-        problem = Problem(Design(data, basis, index), shape.gram, penalty, loss, column, budget, levels[index], moments)
+        problem = Problem(
+            Design(data, basis, index),
+            shape.gram,
+            penalty,
+            loss,
+            column,
+            budget,
+            levels[index],
+            moments,
+        )
         solutions.append(_solved(problem, task))
-    in_user_units = [(basis.to_user @ one.coefficients.T).T if one.in_user_units is None else one.in_user_units for one in solutions]
+    in_user_units = [
+        (basis.to_user @ one.coefficients.T).T if one.in_user_units is None else one.in_user_units
+        for one in solutions
+    ]
 
     task.notes.extend(_notes(spec, shape, task) + [one.note for one in solutions if one.note])
     histories = [one.history for one in solutions]
     fitted = FittedLinear(
         tuple(basis.terms),
-        tuple(_equations(user, one.variances, shape) for user, one in zip(in_user_units, solutions, strict=True)),
+        tuple(
+            _equations(user, one.variances, shape)
+            for user, one in zip(in_user_units, solutions, strict=True)
+        ),
         "number" if not on_classes else "probabilities" if loss.needs_shares else "class",
-        tuple(sum(one[min(epoch, len(one) - 1)] for one in histories) for epoch in range(max(map(len, histories)))),
+        tuple(
+            sum(one[min(epoch, len(one) - 1)] for one in histories)
+            for epoch in range(max(map(len, histories)))
+        ),
     )
     combine: Callable[[list[float]], float] = max if loss.is_maximum else sum
     bounds = [max(one.bound, 0.0) for one in solutions]
-    roundings = [_rounding(task, shape, user, bound) for user, bound in zip(in_user_units, bounds, strict=True)]
+    roundings = [
+        _rounding(task, shape, user, bound)
+        for user, bound in zip(in_user_units, bounds, strict=True)
+    ]
     return fitted, Claim(
         scope=_scope(spec, shape, task) + max((one.proviso for one in solutions), key=len),
         lower_bound=combine(bounds),
-        tolerance=combine([one.tolerance + rounding for one, rounding in zip(solutions, roundings, strict=True)]),
+        tolerance=combine(
+            [one.tolerance + rounding for one, rounding in zip(solutions, roundings, strict=True)]
+        ),
         penalty=sum(penalty.value(row) for one in solutions for row in one.coefficients),
-        stopped_by=task.budget.stop_reason if any(one.timed_out for one in solutions) else "finished",
+        stopped_by=task.budget.stop_reason
+        if any(one.timed_out for one in solutions)
+        else "finished",
     )
 
 
@@ -121,7 +151,12 @@ def _rounding(task: Task, shape: Conditioned, user: Floats, bound: float) -> flo
     if task.loss.form in (Form.DECISIONS, Form.OTHER):
         return 0.0
     terms = shape.basis.terms
-    sizes = np.array([1.0, *(abs(term.mean) + term.spread * (6 if task.loss.is_maximum else 1) for term in terms)])
+    sizes = np.array(
+        [
+            1.0,
+            *(abs(term.mean) + term.spread * (6 if task.loss.is_maximum else 1) for term in terms),
+        ]
+    )
     error = 4 * EPSILON * float((np.abs(user) @ sizes).max())
     return error * (error + 2 * bound**0.5) if task.loss.form is Form.LEAST_SQUARES else error
 
@@ -129,8 +164,14 @@ def _rounding(task: Task, shape: Conditioned, user: Floats, bound: float) -> flo
 def _notes(spec: Linear, shape: Conditioned, task: Task) -> list[str]:
     notes, terms, rows = [], shape.basis.terms, len(task.source)
     if len(terms) + spec.intercept > rows:
-        advice = "" if spec.l1 or spec.l2 else " The model can fit noise exactly; consider a penalty (l1 or l2)."
-        notes.append(f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows ({rows:,}).{advice}")
+        advice = (
+            ""
+            if spec.l1 or spec.l2
+            else " The model can fit noise exactly; consider a penalty (l1 or l2)."
+        )
+        notes.append(
+            f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows ({rows:,}).{advice}"
+        )
     if shape.redundant and not (spec.l1 or spec.l2):
         names = names_of(terms, task.source.schema)
         notes.append(

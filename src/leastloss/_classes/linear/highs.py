@@ -14,10 +14,16 @@ from leastloss._classes.linear.algebra import Matrix
 class Program:
     """Minimizes `costs` over variables between `low` and `high`."""
 
-    def __init__(self, costs: Floats, low: Floats, high: Floats, budget: Budget, **options: Any) -> None:
+    def __init__(
+        self, costs: Floats, low: Floats, high: Floats, budget: Budget, **options: Any
+    ) -> None:
         self.budget = budget
         self.highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
-        for name, value in {"output_flag": False, "random_seed": budget.seed % 2**31, **options}.items():
+        for name, value in {
+            "output_flag": False,
+            "random_seed": budget.seed % 2**31,
+            **options,
+        }.items():
             self.highs.setOptionValue(name, value)
         self.highs.addVars(len(costs), low, high)
         self.highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
@@ -33,13 +39,20 @@ class Program:
     def require(self, matrix: Matrix, at_least: Floats) -> None:
         rows = sparse.csr_array(matrix)
         self.highs.addRows(
-            len(at_least), at_least, np.full(len(at_least), np.inf), rows.nnz,
-            rows.indptr[:-1].astype(np.int32), rows.indices.astype(np.int32), rows.data,
+            len(at_least),
+            at_least,
+            np.full(len(at_least), np.inf),
+            rows.nnz,
+            rows.indptr[:-1].astype(np.int32),
+            rows.indices.astype(np.int32),
+            rows.data,
         )
 
     def solve(self) -> bool:
         """Whether it reached the optimum."""
-        self.highs.setOptionValue("time_limit", self.highs.getRunTime() + min(self.budget.seconds_left, 1e9))
+        self.highs.setOptionValue(
+            "time_limit", self.highs.getRunTime() + min(self.budget.seconds_left, 1e9)
+        )
         self.highs.run()
         return bool(self.highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)
 

@@ -92,7 +92,9 @@ def minimize_kinked(
                 primal_share = dual_share = min(primal_share, dual_share)
             if not is_corrector:
                 moved = dual_share * step_dual
-                reached = (plus + primal_share * step_plus) @ (above - moved) + (minus + primal_share * step_minus) @ (below + moved)
+                reached = (plus + primal_share * step_plus) @ (above - moved) + (
+                    minus + primal_share * step_minus
+                ) @ (below + moved)
                 centre = (reached / gap) ** 3 * gap / (2 * len(y))
                 # After a short first step, its second-order term misleads more than it corrects.
                 trust = 1.0 if min(primal_share, dual_share) > 0.1 else primal_share * dual_share
@@ -118,7 +120,11 @@ def _room(fastest_shrink: float) -> float:
     return 1.0 if fastest_shrink <= 0.9995 else 0.9995 / fastest_shrink
 
 
-def minimize_quadratic(quadratic: Matrix, linear: Floats, l1: Floats, start: Floats, unit: float) -> Floats:
+def minimize_quadratic(
+    quadratic: Matrix, linear: Floats, l1: Floats, start: Floats, unit: float
+) -> Floats:
     if not l1.any():
         return start + solver_for(quadratic)(linear - quadratic @ start)
-    return minimize_kinked(None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, lambda: False)[0]
+    return minimize_kinked(
+        None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, lambda: False
+    )[0]

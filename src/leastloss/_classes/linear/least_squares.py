@@ -34,9 +34,14 @@ def fit_least_squares(problem: Problem) -> Solution:
         return _penalized(problem, cross, variance)
     solve = solver_for(problem.gram)
     coefficients = solve(cross)
-    least, tolerance = variance - cross @ coefficients, 1e-12 * variance * (1 + coefficients @ coefficients / (variance or 1))
+    least, tolerance = (
+        variance - cross @ coefficients,
+        1e-12 * variance * (1 + coefficients @ coefficients / (variance or 1)),
+    )
     precise = None
-    if not basis.is_sparse and (basis.transform is not None or len(design) * basis.width <= _CELLS_WORTH_EVERY_DIGIT):
+    if not basis.is_sparse and (
+        basis.transform is not None or len(design) * basis.width <= _CELLS_WORTH_EVERY_DIGIT
+    ):
         precise, least = _refined(problem, basis.to_user @ problem.raised(coefficients), solve)
         tolerance = 1e-12 * least
     elif tolerance > 1e-10 * least:
@@ -59,10 +64,14 @@ def fit_least_squares(problem: Problem) -> Solution:
 def _penalized(problem: Problem, cross: Floats, variance: float) -> Solution:
     penalty, unit = problem.penalty, math.sqrt(variance) or 1.0
     curvature = plus_diagonal(2 * problem.gram, 2 * penalty.l2)
-    coefficients = minimize_quadratic(curvature, 2 * cross, penalty.l1, np.zeros(problem.width), unit)
+    coefficients = minimize_quadratic(
+        curvature, 2 * cross, penalty.l1, np.zeros(problem.width), unit
+    )
     pull, squares = moments_of(problem, coefficients)
     # The dual values are twice the residuals.
-    bound = squares + 2 * pull @ coefficients - penalty.conjugate(2 * pull, coefficients, unit, unit)
+    bound = (
+        squares + 2 * pull @ coefficients - penalty.conjugate(2 * pull, coefficients, unit, unit)
+    )
     tolerance = 1e-9 * (squares + penalty.value(coefficients)) + 1e-11 * variance
     return Solution(problem.raised(coefficients)[None], bound - 1e-14 * variance, tolerance)
 
@@ -72,7 +81,9 @@ def _refined(problem: Problem, user: Floats, solve: Solve) -> tuple[Floats, floa
     basis, total = problem.design.basis, problem.design.total_weight
     powers = np.exp2(np.round(np.log2(basis.scales)))  # Dividing by these is exact.
     original = Design(
-        problem.design.data, replace(basis, centres=0 * basis.centres, scales=powers, transform=None), problem.design.target
+        problem.design.data,
+        replace(basis, centres=0 * basis.centres, scales=powers, transform=None),
+        problem.design.target,
     )
     places = np.concatenate([np.arange(int(basis.intercept)), basis.kept + 1])
     powers = np.concatenate([np.ones(int(basis.intercept)), powers])

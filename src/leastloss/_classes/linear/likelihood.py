@@ -11,7 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import Matrix, plus_diagonal, solver_for, variances, weighted_gram
+from leastloss._classes.linear.algebra import (
+    Matrix,
+    plus_diagonal,
+    solver_for,
+    variances,
+    weighted_gram,
+)
 from leastloss._classes.linear.design import Block, added
 from leastloss._classes.linear.interior import minimize_quadratic
 from leastloss._classes.linear.problem import Problem, Solution
@@ -55,7 +61,11 @@ class Scores:
         total = shares.sum(axis=0)
         shares /= total
         actual = block.y == np.arange(self.classes)[:, None]
-        return float((np.log(total) - (scores * actual).sum(axis=0)) @ block.weights), shares, actual
+        return (
+            float((np.log(total) - (scores * actual).sum(axis=0)) @ block.weights),
+            shares,
+            actual,
+        )
 
     def pull(self, block: Block, shares: Floats, actual: Floats) -> Floats:
         """Minus the gradient."""
@@ -68,10 +78,14 @@ class Scores:
             rest = np.delete(shares, one, axis=0).sum(axis=0)  # 1 - p would lose a tiny remainder.
             grid[row][row] = weighted_gram(block.x, block.weights * shares[one] * rest)
             for place, other in enumerate(free[:row]):
-                grid[row][place] = grid[place][row] = -weighted_gram(block.x, block.weights * shares[one] * shares[other])
+                grid[row][place] = grid[place][row] = -weighted_gram(
+                    block.x, block.weights * shares[one] * shares[other]
+                )
         if self.free == 1:
             return grid[0][0]
-        return sparse.block_array(grid, format="csr") if sparse.issparse(block.x) else np.block(grid)
+        return (
+            sparse.block_array(grid, format="csr") if sparse.issparse(block.x) else np.block(grid)
+        )
 
 
 def fit_likelihood(problem: Problem) -> Solution:
@@ -84,8 +98,15 @@ def fit_likelihood(problem: Problem) -> Solution:
     if is_large:
         # A slight ridge keeps the start finite where only the sample is separable.
         ridge = replace(problem.penalty, l2=problem.penalty.l2 + 1e-6)
-        sampled = replace(problem, design=design.sample(_SAMPLE_ROWS, problem.budget.seed), penalty=ridge)
-        start = _Newton(sampled, scores).run(start, 1e-5, certify=False).coefficients[scores.first :].ravel()
+        sampled = replace(
+            problem, design=design.sample(_SAMPLE_ROWS, problem.budget.seed), penalty=ridge
+        )
+        start = (
+            _Newton(sampled, scores)
+            .run(start, 1e-5, certify=False)
+            .coefficients[scores.first :]
+            .ravel()
+        )
     return _Newton(problem, scores).run(start, 1e-6 if is_large else 1e-13)
 
 
@@ -118,15 +139,20 @@ class _Newton:
                 break
             flat = flat + share * step
             objective, pull, curvature = trial
-        solution = Solution(self.scores.by_class(flat, self.problem.width), bound, _TOLERANCE, stopped)
+        solution = Solution(
+            self.scores.by_class(flat, self.problem.width), bound, _TOLERANCE, stopped
+        )
         if stopped or not certify or self.penalty:
             return solution
         if largest_move > 0.3:  # The loss has stopped falling, and yet the scores keep moving.
-            return replace(solution, note=(
-                f"The columns separate some rows of {quoted(self.problem.column.name)} perfectly, so no finite "
-                "optimum exists. The loss is at its limit, but some coefficients would grow without end; "
-                "a small l2 penalty gives finite ones."
-            ))
+            return replace(
+                solution,
+                note=(
+                    f"The columns separate some rows of {quoted(self.problem.column.name)} perfectly, so no finite "
+                    "optimum exists. The loss is at its limit, but some coefficients would grow without end; "
+                    "a small l2 penalty gives finite ones."
+                ),
+            )
         return replace(solution, variances=self._variances(curvature))
 
     def _measured(self, flat: Floats) -> tuple[float, Floats, Matrix]:
@@ -146,7 +172,9 @@ class _Newton:
         matrix = plus_diagonal(curvature, extra)
         if not self.penalty.l1.any():
             return solver_for(matrix)(pull - extra * flat)
-        return minimize_quadratic(matrix, pull + curvature @ flat, self.penalty.l1, flat, 1.0) - flat
+        return (
+            minimize_quadratic(matrix, pull + curvature @ flat, self.penalty.l1, flat, 1.0) - flat
+        )
 
     def _certified(self, flat: Floats, step: Floats) -> tuple[float, float, float]:
         """The objective after the step, a lower bound, and the most that any score moves."""
@@ -162,7 +190,9 @@ class _Newton:
             after = scores.judged(block, flat + step)[0]
             return (after, entropy, scores.pull(block, shares, actual)), float(np.abs(moves).max())
 
-        sums, largest_move = design.fold(read, lambda one, other: (added(one[0], other[0]), max(one[1], other[1])))
+        sums, largest_move = design.fold(
+            read, lambda one, other: (added(one[0], other[0]), max(one[1], other[1]))
+        )
         after, entropy, pull = (part / design.total_weight for part in sums)
         bound = entropy - self.penalty.conjugate(pull, flat, 1.0, 1.0) - 1e-13
         return after + self.penalty.value(flat + step), bound, largest_move

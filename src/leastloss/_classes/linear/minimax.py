@@ -20,8 +20,14 @@ def fit_minimax(problem: Problem) -> Solution:
     least, bound = unit, 0.0
     floor = 1e-14 * float(np.abs(rows.y - level).max(initial=0))
     program = Program(
-        np.append(np.zeros(width), 1.0), np.append(np.full(width, -np.inf), 0.0), np.full(width + 1, np.inf), problem.budget,
-        primal_feasibility_tolerance=1e-10, dual_feasibility_tolerance=1e-10, presolve="off", small_matrix_value=1e-12,
+        np.append(np.zeros(width), 1.0),
+        np.append(np.full(width, -np.inf), 0.0),
+        np.full(width + 1, np.inf),
+        problem.budget,
+        primal_feasibility_tolerance=1e-10,
+        dual_feasibility_tolerance=1e-10,
+        presolve="off",
+        small_matrix_value=1e-12,
     )
     current, signed = centre, list[Block]()
     while len(rows) and least - bound > 1e-10 * unit + floor and len(signed) < 1000:
@@ -29,14 +35,24 @@ def fit_minimax(problem: Problem) -> Solution:
         x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
         signed.append(Block(x, signs * (rows.y - level - rows.x @ centre), rows.weights))
         program.require(sparse.hstack([x, np.ones((len(rows), 1))]), signed[-1].y / unit)
-        if problem.should_stop(least) or not program.solve() or (values := program.values()) is None:
+        if (
+            problem.should_stop(least)
+            or not program.solve()
+            or (values := program.values()) is None
+        ):
             break
         current = centre + unit * values[:-1]
-        bound = max(bound, _dual_bound(problem, stacked(signed), program.duals(), unit * values[:-1], unit))
-        rows, worst = _worst_rows(problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8)
+        bound = max(
+            bound, _dual_bound(problem, stacked(signed), program.duals(), unit * values[:-1], unit)
+        )
+        rows, worst = _worst_rows(
+            problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8
+        )
         if worst < least:
             best, least = current, worst
-    return Solution(problem.raised(best)[None], bound - floor, 1e-9 * unit + 4 * floor, problem.budget.spent)
+    return Solution(
+        problem.raised(best)[None], bound - floor, 1e-9 * unit + 4 * floor, problem.budget.spent
+    )
 
 
 def _dual_bound(problem: Problem, rows: Block, duals: Floats, change: Floats, unit: float) -> float:
@@ -46,7 +62,9 @@ def _dual_bound(problem: Problem, rows: Block, duals: Floats, change: Floats, un
     return float(duals @ rows.y - problem.penalty.conjugate(rows.x.T @ duals, change, unit, 1.0))
 
 
-def _worst_rows(problem: Problem, coefficients: Floats, above: float, count: int) -> tuple[Block, float]:
+def _worst_rows(
+    problem: Problem, coefficients: Floats, above: float, count: int
+) -> tuple[Block, float]:
     """At most `count` rows whose errors exceed `above`, and the largest error."""
     level = problem.level
 

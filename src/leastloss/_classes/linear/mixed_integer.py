@@ -20,7 +20,9 @@ _MARGIN = 1e-5
 _MOST_CELLS = 2_000_000
 
 
-def proved(problem: Problem, x: Matrix, costs: Floats, start: Solution, most_rows: float) -> Solution:
+def proved(
+    problem: Problem, x: Matrix, costs: Floats, start: Solution, most_rows: float
+) -> Solution:
     """With a bound, and with the program's model if it found one."""
     classes, width = start.coefficients.shape
     if not most_rows or x.shape[0] * width * classes > _MOST_CELLS:
@@ -48,7 +50,10 @@ def proved(problem: Problem, x: Matrix, costs: Floats, start: Solution, most_row
         np.concatenate([np.full(free, -1.0), np.zeros(len(rows))]),
         np.ones(free + len(rows)),
         problem.budget,
-        mip_rel_gap=0.0, mip_abs_gap=1e-7, mip_feasibility_tolerance=1e-8, primal_feasibility_tolerance=1e-8,
+        mip_rel_gap=0.0,
+        mip_abs_gap=1e-7,
+        mip_feasibility_tolerance=1e-8,
+        primal_feasibility_tolerance=1e-8,
     )
     binary = np.arange(free, free + len(rows), dtype=np.int32)
     program.highs.changeColsIntegrality(len(rows), binary, np.ones(len(rows), np.uint8))
@@ -58,8 +63,17 @@ def proved(problem: Problem, x: Matrix, costs: Floats, start: Solution, most_row
         signs = (np.eye(classes)[labels[chosen]] - np.eye(classes)[rival])[:, 1:]
         leads = (signs[:, :, None] * x[rows[chosen], None, :]).reshape(len(chosen), free)
         switches = sparse.eye_array(len(rows), format="csr")[chosen]
-        program.require(sparse.hstack([sparse.csr_array(leads), -reach * switches]), np.full(len(chosen), _MARGIN - reach))
-    _suggest(program, np.linalg.solve(robust, (start.coefficients - start.coefficients[0]).T).T, x, rows, labels)
+        program.require(
+            sparse.hstack([sparse.csr_array(leads), -reach * switches]),
+            np.full(len(chosen), _MARGIN - reach),
+        )
+    _suggest(
+        program,
+        np.linalg.solve(robust, (start.coefficients - start.coefficients[0]).T).T,
+        x,
+        rows,
+        labels,
+    )
 
     finished = program.solve()
     values = program.values()
@@ -80,7 +94,12 @@ def _robust_scaling(x: Floats, intercept: bool) -> Floats:
     """By medians, so that one far row does not squeeze the others into the margin."""
     centres = np.median(x, axis=0) * intercept
     distances = np.abs(x - centres)
-    scales = np.array([np.median(column[column > 1e-12]) if column.max() > 1e-12 else 1.0 for column in distances.T])
+    scales = np.array(
+        [
+            np.median(column[column > 1e-12]) if column.max() > 1e-12 else 1.0
+            for column in distances.T
+        ]
+    )
     scaling = np.diag(1 / scales)
     if intercept:
         scaling[0] = -centres / scales / x[0, 0]
@@ -88,7 +107,9 @@ def _robust_scaling(x: Floats, intercept: bool) -> Floats:
     return scaling
 
 
-def _suggest(program: Program, coefficients: Floats, x: Floats, rows: Floats, labels: Floats) -> None:
+def _suggest(
+    program: Program, coefficients: Floats, x: Floats, rows: Floats, labels: Floats
+) -> None:
     coefficients = coefficients / (np.abs(coefficients).max() or 1)
     scores = x @ coefficients.T
     clear = np.diff(np.sort(scores, axis=1)[:, -2:], axis=1)[:, 0] >= _MARGIN

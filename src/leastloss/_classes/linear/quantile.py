@@ -67,8 +67,12 @@ def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float
     # Written around the solution, so that a large target does not cancel.
     centre = coefficients if penalty else np.zeros(problem.width)
     bound = duals @ residuals + pull @ centre - penalty.conjugate(pull, centre, unit, 1.0)
-    objective = shares @ np.maximum(loss.under * residuals, -loss.over * residuals) + penalty.value(coefficients)
-    return Solution(coefficients, bound - floor, 1e-9 * max(objective, unit) + 4 * floor, problem.budget.spent)
+    objective = shares @ np.maximum(loss.under * residuals, -loss.over * residuals) + penalty.value(
+        coefficients
+    )
+    return Solution(
+        coefficients, bound - floor, 1e-9 * max(objective, unit) + 4 * floor, problem.budget.spent
+    )
 
 
 def _by_undecided_rows(problem: Problem, sample_rows: int) -> Solution:
@@ -80,7 +84,11 @@ def _by_undecided_rows(problem: Problem, sample_rows: int) -> Solution:
     inverse = None if design.basis.is_sparse else solver_for(problem.gram)(np.eye(problem.width))
 
     def margins(block: Block) -> Floats:
-        distance = 1.0 if inverse is None else np.sqrt(np.einsum("ij,ij->j", inverse @ block.x.T, block.x.T).clip(1e-300))
+        distance = (
+            1.0
+            if inverse is None
+            else np.sqrt(np.einsum("ij,ij->j", inverse @ block.x.T, block.x.T).clip(1e-300))
+        )
         return np.asarray((block.y - level - block.x @ first) / distance)
 
     sampled = np.abs(margins(sample))
@@ -100,7 +108,9 @@ def _by_undecided_rows(problem: Problem, sample_rows: int) -> Solution:
     return replace(solution, timed_out=True)
 
 
-def _reduced(problem: Problem, margins: Callable[[Block], Floats], band: float, tried: list[Floats]) -> tuple[Block, int]:
+def _reduced(
+    problem: Problem, margins: Callable[[Block], Floats], band: float, tried: list[Floats]
+) -> tuple[Block, int]:
     """The rows in the band or on the other side of a fit tried before, then the two averages."""
     level = problem.level
 
@@ -111,10 +121,21 @@ def _reduced(problem: Problem, margins: Callable[[Block], Floats], band: float, 
             residuals = block.y - level - block.x @ coefficients
             sides &= [residuals >= 0, residuals <= 0]
         weights = sides * block.weights
-        return [block.take(np.flatnonzero(~sides.any(axis=0)))], weights @ block.x, weights @ (block.y - level), weights.sum(axis=1)
+        return (
+            [block.take(np.flatnonzero(~sides.any(axis=0)))],
+            weights @ block.x,
+            weights @ (block.y - level),
+            weights.sum(axis=1),
+        )
 
     blocks, x, y, weights = problem.design.fold(read)
     undecided, some = sum(map(len, blocks)), weights > 0
     averages = x[some] / weights[some, None]
-    blocks.append(Block(sparse.csr_array(averages) if problem.design.basis.is_sparse else averages, y[some] / weights[some] + level, weights[some]))
+    blocks.append(
+        Block(
+            sparse.csr_array(averages) if problem.design.basis.is_sparse else averages,
+            y[some] / weights[some] + level,
+            weights[some],
+        )
+    )
     return stacked(blocks), undecided

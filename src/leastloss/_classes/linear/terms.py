@@ -31,7 +31,9 @@ class Term(Record, frozen=True):
 
     def of(self, values: Floats, may_be_missing: bool = True) -> Floats:
         if self.is_indicator:
-            return (np.isnan(values) if self.kind == "missing" else values == self.code).astype(np.float64)
+            return (np.isnan(values) if self.kind == "missing" else values == self.code).astype(
+                np.float64
+            )
         if self.kind == "rank":
             return np.where(values >= 0, values, self.fill)
         if self.unit != 1:
@@ -61,7 +63,10 @@ def terms_for(data: Source, intercept: bool) -> list[Term]:
     total = data.total_weight
 
     def tally(part: Dataset) -> list[Floats]:
-        return [_tally(column, values, part.weights) for column, values in zip(columns, part.features, strict=True)]
+        return [
+            _tally(column, values, part.weights)
+            for column, values in zip(columns, part.features, strict=True)
+        ]
 
     terms: list[Term] = []
     has_constant = intercept
@@ -89,13 +94,17 @@ def _tally(column: Column, values: Floats, weights: Floats) -> Floats:
     """Weights by level, or the sum and weight of the values; then the weight that is missing."""
     if column.kind == "category":
         levels = len(column.levels)
-        return np.bincount(np.fmin(values, levels).astype(np.intp), weights, levels + 1).astype(np.float64)
+        return np.bincount(np.fmin(values, levels).astype(np.intp), weights, levels + 1).astype(
+            np.float64
+        )
     missing = 0.0
     if column.missing:
         absent = np.isnan(values)
         missing, values, weights = weights[absent].sum(), values[~absent], weights[~absent]
     if max(abs(column.low or 0), abs(column.high or 0)) > _LARGEST_VALUE:
-        raise InputError(f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. Rescale it.")
+        raise InputError(
+            f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. Rescale it."
+        )
     return np.array([values @ weights, weights.sum(), missing])
 
 
@@ -106,4 +115,6 @@ def _measure(index: int, column: Column, sums: list[float]) -> Term:
         return Term(index, "rank" if column.has_levels else "value", fill=mean, mean=mean)
     origin = float(math.floor(column.low / MICROSECONDS_PER_DAY) * MICROSECONDS_PER_DAY)
     days = (mean - origin) / MICROSECONDS_PER_DAY
-    return Term(index, "value", fill=days, origin=origin, unit=float(MICROSECONDS_PER_DAY), mean=days)
+    return Term(
+        index, "value", fill=days, origin=origin, unit=float(MICROSECONDS_PER_DAY), mean=days
+    )

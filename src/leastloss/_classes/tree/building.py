@@ -38,19 +38,27 @@ def leaves_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> Iterator[I
 
 
 def build_tree(
-    plan: Plan, features: Sequence[Feature], data: Dataset, loss: Criterion, smoothing: Sequence[Smoothing]
+    plan: Plan,
+    features: Sequence[Feature],
+    data: Dataset,
+    loss: Criterion,
+    smoothing: Sequence[Smoothing],
 ) -> FittedTree:
     nodes: list[Node] = []
 
     def add(plan: Plan, rows: Ints) -> int:
         index, weights = len(nodes), data.weights[rows]
         estimates = tuple(
-            loss.best(target.take(rows), weights, pseudo) for target, pseudo in zip(data.targets, smoothing, strict=True)
+            loss.best(target.take(rows), weights, pseudo)
+            for target, pseudo in zip(data.targets, smoothing, strict=True)
         )
         nodes.append(Node(len(rows), float(weights.sum()), estimates))
         if plan is not None:
             feature = features[plan[0]]
-            column, values = data.measured_schema.features[feature.column], data.features[feature.column]
+            column, values = (
+                data.measured_schema.features[feature.column],
+                data.features[feature.column],
+            )
             branches = branches_of(plan, features, rows)
             parts = [values[part] for _, part in branches]
             if np.isnan(parts[0][0]) and np.isnan(parts[0]).all():  # "Is missing" comes second.
@@ -58,7 +66,12 @@ def build_tree(
             children = tuple(add(*branch) for branch in branches)
             heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
             test = _test(feature, column, parts, heavier)
-            nodes[index] = replace(nodes[index], test=test, children=children, histogram=_histogram(column, values[rows], weights))
+            nodes[index] = replace(
+                nodes[index],
+                test=test,
+                children=children,
+                histogram=_histogram(column, values[rows], weights),
+            )
         return index
 
     add(plan, np.arange(len(data)))
@@ -79,11 +92,15 @@ def _test(feature: Feature, column: Column, parts: list[Floats], heavier: int) -
             groups = [list(range(cut)), list(range(cut, len(column.levels)))]
         if other != STAY and not groups[1]:
             other = 0  # The test asks only whether there is a value.
-        return Test(feature.column, missing, saw_missing, groups=tuple(map(tuple, groups)), other=other)
+        return Test(
+            feature.column, missing, saw_missing, groups=tuple(map(tuple, groups)), other=other
+        )
     if len(parts[1]) == 0:
         return Test(feature.column, missing, saw_missing)
     between = between_moments if column.kind == "date" else between_numbers
-    return Test(feature.column, missing, saw_missing, between(float(parts[0].max()), float(parts[1].min())))
+    return Test(
+        feature.column, missing, saw_missing, between(float(parts[0].max()), float(parts[1].min()))
+    )
 
 
 def _histogram(column: Column, values: Floats, weights: Floats) -> tuple[float, ...]:
@@ -93,5 +110,9 @@ def _histogram(column: Column, values: Floats, weights: Floats) -> tuple[float, 
     if steps > _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
         return ()
     if not column.has_levels:
-        values = np.minimum((values / 2 - column.low / 2) / (column.high / 2 - column.low / 2) * steps, steps - 1)
-    return tuple(np.bincount(np.fmin(values, steps).astype(np.intp), weights, steps + 1)[:steps].tolist())
+        values = np.minimum(
+            (values / 2 - column.low / 2) / (column.high / 2 - column.low / 2) * steps, steps - 1
+        )
+    return tuple(
+        np.bincount(np.fmin(values, steps).astype(np.intp), weights, steps + 1)[:steps].tolist()
+    )

@@ -95,20 +95,35 @@ class Engine:
         impurity = criterion.native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
         tie = impurity.scale * TIE_BREAK / 8 * (shrink if impurity.refinable else 1)
         plan, finished = _native.grow(
-            self.rows.table, impurity.loss, depth, leaves, tie, min_weight,
-            budget.seconds_left, lambda *_: budget.poll(lambda: "growing a first tree"),
+            self.rows.table,
+            impurity.loss,
+            depth,
+            leaves,
+            tie,
+            min_weight,
+            budget.seconds_left,
+            lambda *_: budget.poll(lambda: "growing a first tree"),
         )
         if finished:
             self.task.data.memo[key] = depth, plan
         return plan, finished
 
-    def prepare(self, loss: _native.Loss, penalty: float, tie: float, caps: Floats | None, floors: bool) -> _native.Search:
+    def prepare(
+        self, loss: _native.Loss, penalty: float, tie: float, caps: Floats | None, floors: bool
+    ) -> _native.Search:
         groups = slice(None if floors and self.proves and "floors" not in switched_off else 0)
         return _native.Search(
-            self.rows.table, loss, penalty, tie, min_weight_of(self.spec),
+            self.rows.table,
+            loss,
+            penalty,
+            tie,
+            min_weight_of(self.spec),
             None if caps is None else np.ascontiguousarray(caps),
-            self.rows.group_rows[groups], self.rows.group_ends[groups],
-            instruction_set(), switched_off, _limits.CACHE_BYTES // self.task.budget.sharers,
+            self.rows.group_rows[groups],
+            self.rows.group_ends[groups],
+            instruction_set(),
+            switched_off,
+            _limits.CACHE_BYTES // self.task.budget.sharers,
         )
 
     def run(

@@ -8,7 +8,13 @@ import numpy as np
 from leastloss import _expression as ex
 from leastloss import _limits
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.common import Hypothesis, check_estimates, describe_estimates, outputs_of, require
+from leastloss._classes.common import (
+    Hypothesis,
+    check_estimates,
+    describe_estimates,
+    outputs_of,
+    require,
+)
 from leastloss._data.schema import Column, Record, Schema
 from leastloss._losses.base import Estimate, Predictions
 
@@ -65,13 +71,17 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
     def used_columns(self) -> list[int]:
         return sorted({node.test.column for node in self.nodes if node.test})
 
-    def walk(self, features: Sequence[Floats], rows: Ints, index: int = 0) -> Iterator[tuple[int, Ints]]:
+    def walk(
+        self, features: Sequence[Floats], rows: Ints, index: int = 0
+    ) -> Iterator[tuple[int, Ints]]:
         """Each node, parents first, with the rows that reach it."""
         yield index, rows
         node = self.nodes[index]
         if node.test and len(rows):
             branches = node.test.branches_of(features[node.test.column][rows])
-            for child, members in zip(node.children, rows_by_branch(rows, branches, len(node.children)), strict=True):
+            for child, members in zip(
+                node.children, rows_by_branch(rows, branches, len(node.children)), strict=True
+            ):
                 yield from self.walk(features, members, child)
 
     def apply(self, features: Sequence[Floats], rows: int) -> Ints:
@@ -83,7 +93,9 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
                 ends[members] = index
         return ends
 
-    def predict(self, features: Sequence[Floats], rows: int, with_shares: bool) -> list[Predictions]:
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_shares: bool
+    ) -> list[Predictions]:
         ends = self.apply(features, rows)
         by_target = zip(*(node.estimates for node in self.nodes), strict=True)
         return [Predictions.of(estimates, ends, with_shares) for estimates in by_target]
@@ -91,7 +103,9 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         return outputs_of(self.nodes[0].estimates, self._expression)
 
-    def _expression(self, target: int, read: Callable[[Estimate], float], index: int = 0) -> ex.Expression:
+    def _expression(
+        self, target: int, read: Callable[[Estimate], float], index: int = 0
+    ) -> ex.Expression:
         node = self.nodes[index]
         own = ex.Constant(read(node.estimates[target]), index)
         test = node.test
@@ -107,7 +121,9 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
             return ex.Case(branches, own if test.other == STAY else below[test.other])
         if test.threshold is None:
             return ex.Case((((ex.Missing(test.column),), below[1]),), below[0])
-        return ex.Case((((ex.AtMost(test.column, test.threshold, test.missing == 0),), below[0]),), below[1])
+        return ex.Case(
+            (((ex.AtMost(test.column, test.threshold, test.missing == 0),), below[0]),), below[1]
+        )
 
     def describe(self, schema: Schema) -> dict[str, Any]:
         nodes = []
@@ -121,7 +137,10 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
 
     def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
         reached = sorted(child for node in self.nodes for child in node.children)
-        require(self.nodes and reached == list(range(1, len(self.nodes))), "the nodes do not form a tree")
+        require(
+            self.nodes and reached == list(range(1, len(self.nodes))),
+            "the nodes do not form a tree",
+        )
         for index, node in enumerate(self.nodes):
             require(all(child > index for child in node.children), "the nodes form a cycle")
             require(node.rows > 0 and node.weight > 0, "a node has no rows")
@@ -143,12 +162,17 @@ def rows_by_branch(rows: Ints, branches: Ints, count: int) -> list[Ints]:
 
 
 def _describe_test(test: Test, column: Column) -> dict[str, Any]:
-    described: dict[str, Any] = {"column": column.name, "missing_branch": None if test.missing == STAY else test.missing}
+    described: dict[str, Any] = {
+        "column": column.name,
+        "missing_branch": None if test.missing == STAY else test.missing,
+    }
     if test.groups is not None:
         described["values"] = [[column.levels[code] for code in group] for group in test.groups]
         described["other_branch"] = None if test.other == STAY else test.other
     elif test.threshold is not None:
-        described["threshold"] = column.spell(test.threshold) if column.kind == "date" else test.threshold
+        described["threshold"] = (
+            column.spell(test.threshold) if column.kind == "date" else test.threshold
+        )
     return described
 
 
@@ -161,6 +185,11 @@ def _check_test(test: Test, column: Column, branches: int) -> None:
         return
     codes = [code for group in test.groups for code in group]
     require(len(test.groups) == branches > 1, "a test has the wrong branches")
-    require(STAY <= test.missing < branches and STAY <= test.other < branches, "a test has the wrong branches")
+    require(
+        STAY <= test.missing < branches and STAY <= test.other < branches,
+        "a test has the wrong branches",
+    )
     require(test.missing != STAY or test.other == STAY, "a test has the wrong branches")
-    require(len(set(codes)) == len(codes) and all(map(column.holds, codes)), "a test names no value")
+    require(
+        len(set(codes)) == len(codes) and all(map(column.holds, codes)), "a test names no value"
+    )

@@ -21,18 +21,26 @@ from leastloss._optimizers import Greedy
 def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
     data, loss = task.data, task.loss
     if min_weight_of(spec) > data.total_weight:
-        raise InputError(f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} rows.")
+        raise InputError(
+            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} rows."
+        )
     smoothing = task.smoothing(spec.smoothing)
     try:
         engine = _engine(spec, task)
     except OutOfTime:
-        task.notes.append("The search was stopped before it had sorted the columns, so the tree is one leaf.")
+        task.notes.append(
+            "The search was stopped before it had sorted the columns, so the tree is one leaf."
+        )
         features, outcome = list[Feature](), Outcome(None)
     else:
         # Trees of other sizes on the same rows make good starts, once pruned.
         hints = data.remembered(("plans", spec.splits, loss.reading, task.optimizer), list[Plan])
         usable = [] if isinstance(task.optimizer, Greedy) else hints[-4:]
-        outcome = search_maximum(engine, usable) if loss.is_maximum else search_sum(engine, smoothing, usable)
+        outcome = (
+            search_maximum(engine, usable)
+            if loss.is_maximum
+            else search_sum(engine, smoothing, usable)
+        )
         hints.append(outcome.plan)
         features = engine.features
         if spec.max_depth is None and loss.form is Form.DECISIONS:
@@ -42,7 +50,11 @@ def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
     if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
         task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
     leaves = [node.estimates for node in tree.nodes if node.test is None]
-    pseudo = sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves) if spec.smoothing else 0.0
+    pseudo = (
+        sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves)
+        if spec.smoothing
+        else 0.0
+    )
     return tree, Claim(
         scope=_scope(spec, task, features),
         lower_bound=outcome.bound,
@@ -57,11 +69,16 @@ def _engine(spec: Tree, task: Task) -> Engine:
     data, of_classes = task.data, task.loss.reading == "classes"
     key = (spec.splits, of_classes)
     budget = task.budget.with_grace()
-    features = data.remembered(("features", key), lambda: ranked_features(data, spec.splits == "multiway", of_classes, budget))
+    features = data.remembered(
+        ("features", key),
+        lambda: ranked_features(data, spec.splits == "multiway", of_classes, budget),
+    )
     if isinstance(task.optimizer, Greedy):
         rows = data.remembered(("plain rows", key), lambda: plain_rows(data, features))
     else:
-        rows = data.remembered(("compact rows", key), lambda: compact_rows(data, features, of_classes))
+        rows = data.remembered(
+            ("compact rows", key), lambda: compact_rows(data, features, of_classes)
+        )
     return Engine(spec, task, features, rows)
 
 
@@ -70,7 +87,11 @@ def gains_of(spec: Tree, task: Task) -> dict[str, float]:
     engine = _engine(spec, task)
     impurity = task.loss.impurity().native(engine.rows, task.smoothing(0), careful=True)
     gains = dict.fromkeys((column.name for column in task.data.schema.features), 0.0)
-    for feature, gain in zip(engine.features, _native.gains(engine.rows.table, impurity.loss, min_weight_of(spec)), strict=True):
+    for feature, gain in zip(
+        engine.features,
+        _native.gains(engine.rows.table, impurity.loss, min_weight_of(spec)),
+        strict=True,
+    ):
         name = task.data.schema.features[feature.column].name
         gains[name] = max(gains[name], gain / task.data.total_weight)
     return gains
@@ -84,7 +105,9 @@ def _scope(spec: Tree, task: Task, features: list[Feature]) -> str:
         limits.append(f"at least {spec.min_leaf_rows} rows in each leaf")
     schema = task.data.schema
     scope = f"every {spec.splits} tree of {', '.join(limits)}, on {counted(len(schema.features), 'column')}"
-    restricted = dict.fromkeys(schema.features[feature.column].name for feature in features if feature.restricted)
+    restricted = dict.fromkeys(
+        schema.features[feature.column].name for feature in features if feature.restricted
+    )
     if restricted and not _order_holds_the_best(spec, task):
         scope += (
             f", where the subsets of {listed(restricted, 4)} (over {_native.MAX_SUBSET_LEVELS} "
@@ -97,7 +120,9 @@ def _order_holds_the_best(spec: Tree, task: Task) -> bool:
     """Fisher (1958) and Breiman et al. (1984) show this for a single test."""
     target, *others = task.data.targets
     one_test = spec.max_depth == 1 or spec.max_leaves == 2
-    simple = task.loss.form is Form.LEAST_SQUARES or (task.loss.reading == "classes" and target.classes == 2)
+    simple = task.loss.form is Form.LEAST_SQUARES or (
+        task.loss.reading == "classes" and target.classes == 2
+    )
     return one_test and simple and not others and spec.min_leaf_rows == 1
 
 
@@ -108,10 +133,15 @@ def _note_conflicts(task: Task, features: list[Feature]) -> None:
         return
     example = np.zeros(int(groups.max()) + 1, np.intp)
     example[groups] = np.arange(len(data))
-    differs = np.logical_or.reduce([target.values != target.values[example[groups]] for target in data.targets])
+    differs = np.logical_or.reduce(
+        [target.values != target.values[example[groups]] for target in data.targets]
+    )
     mixed = np.unique(groups[differs])
     if len(mixed):
-        cited = [f"{data.line_word}s {joined([str(line) for line in data.lines[groups == group][:7]], 6, int((groups == group).sum()))}" for group in mixed[:5]]
+        cited = [
+            f"{data.line_word}s {joined([str(line) for line in data.lines[groups == group][:7]], 6, int((groups == group).sum()))}"
+            for group in mixed[:5]
+        ]
         more = f"; and {counted(len(mixed) - 5, 'more group')}" if len(mixed) > 5 else ""
         task.notes.append(
             "No tree can get every row right. These rows conflict, with the same features and "

@@ -42,7 +42,10 @@ class _Widths:
         leaves, low = self.engine.leaves, self._floor()
         while True:
             if self.penalty:
-                leaves = min(leaves, int(min(self.objective - low / 2, 1e9 * self.penalty) / self.penalty + 1e-9))
+                leaves = min(
+                    leaves,
+                    int(min(self.objective - low / 2, 1e9 * self.penalty) / self.penalty + 1e-9),
+                )
             if leaves < 2:
                 return self.objective, True
             low, used = self._narrowest(leaves, low, only_prune)
@@ -54,7 +57,9 @@ class _Widths:
 
     def _narrowest(self, leaves: int, low: float, only_prune: bool) -> tuple[float, int | None]:
         """Raises `low`, below which no tree's width lies, to the least width. None on a time-out."""
-        high, used = (self.width, self.leaves) if self.leaves <= leaves else (self._width_of(None), 1)
+        high, used = (
+            (self.width, self.leaves) if self.leaves <= leaves else (self._width_of(None), 1)
+        )
         smallest, step = False, 0
         while low < high or not smallest:
             # Widths are few, so asking for any gain at all often ends what halving would prolong.
@@ -79,10 +84,18 @@ class _Widths:
         loss = _native.within(engine.rows.table, self.values, width)
         search = engine.prepare(loss, _LEAF, _LEAF / 8, None, floors=False)
         found = engine.run(
-            search, [self.plan, *self.starts], lambda *_: f"best {self.objective:.5g}",
-            only_prune=only_prune, leaves=leaves, ceiling=0.5,
+            search,
+            [self.plan, *self.starts],
+            lambda *_: f"best {self.objective:.5g}",
+            only_prune=only_prune,
+            leaves=leaves,
+            ceiling=0.5,
         )
-        return found._replace(finished=not engine.task.budget.with_grace().spent) if only_prune else found
+        return (
+            found._replace(finished=not engine.task.budget.with_grace().spent)
+            if only_prune
+            else found
+        )
 
     def _offer(self, plan: Plan, width: float, leaves: int) -> None:
         gain = self.objective - (width / 2 + self.penalty * leaves)
@@ -102,4 +115,7 @@ class _Widths:
             return 0.0
         starts = np.concatenate([[0], rows.group_ends[:-1]]).astype(np.intp)
         grouped = [values[rows.group_rows] for values in self.values]
-        return max(float((np.maximum.reduceat(one, starts) - np.minimum.reduceat(one, starts)).max()) for one in grouped)
+        return max(
+            float((np.maximum.reduceat(one, starts) - np.minimum.reduceat(one, starts)).max())
+            for one in grouped
+        )

@@ -34,7 +34,9 @@ class Feature:
         return second.view(np.int8)
 
 
-def ranked_features(data: Dataset, multiway: bool, of_classes: bool, budget: Budget) -> list[Feature]:
+def ranked_features(
+    data: Dataset, multiway: bool, of_classes: bool, budget: Budget
+) -> list[Feature]:
     features = []
     for index, (column, values) in enumerate(zip(data.schema.features, data.features, strict=True)):
         if budget.spent:
@@ -63,7 +65,11 @@ def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
     if declared_levels:
         codes = np.fmin(values, declared_levels).astype(np.intp)
         present = np.bincount(codes, minlength=declared_levels + 1) > 0
-        return (np.cumsum(present, dtype=np.uint32) - 1)[codes], int(present.sum()), bool(present[-1])
+        return (
+            (np.cumsum(present, dtype=np.uint32) - 1)[codes],
+            int(present.sum()),
+            bool(present[-1]),
+        )
     has_missing = bool(np.isnan(values.min()))
     if has_missing:
         values = np.where(np.isnan(values), np.inf, values)  # Sorting is far slower with NaN.
@@ -87,5 +93,7 @@ def _orders_by_target(data: Dataset, ranks: Ranks, of_classes: bool) -> list[Ran
         count = 1 if target.classes == 2 else _MOST_ORDERS
         signals += [np.equal(target.values, code).astype(np.float64) for code in commonest[:count]]
     weight = np.bincount(ranks, data.weights)
-    means = [np.bincount(ranks, data.weights * signal) / weight for signal in signals[:_MOST_ORDERS]]
+    means = [
+        np.bincount(ranks, data.weights * signal) / weight for signal in signals[:_MOST_ORDERS]
+    ]
     return [np.argsort(np.argsort(mean, kind="stable")).astype(np.uint32) for mean in means]

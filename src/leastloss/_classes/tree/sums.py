@@ -23,10 +23,21 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     def prepared(native: NativeLoss, scale: float) -> tuple[NativeLoss, float, _native.Search]:
         tiny = scale * TIE_BREAK
         # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
-        return native, scale, engine.prepare(native.loss, penalty + tiny, tiny / 8, native.caps, floors=not engine.spec.smoothing)
+        return (
+            native,
+            scale,
+            engine.prepare(
+                native.loss, penalty + tiny, tiny / 8, native.caps, floors=not engine.spec.smoothing
+            ),
+        )
 
     # Searches that differ only in their size limits share one cache of solved subtrees.
-    key = (id(rows), task.loss, replace(engine.spec, max_depth=None, max_leaves=None), engine.proves)
+    key = (
+        id(rows),
+        task.loss,
+        replace(engine.spec, max_depth=None, max_leaves=None),
+        engine.proves,
+    )
     if task.data.memo.get("search", (None,))[0] != key:
         first = task.loss.native(rows, smoothing, careful=False)
         task.data.memo["search"] = key, prepared(first, (first.scale + penalty) or 1.0)
@@ -39,9 +50,16 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     while True:
         tiny = scale * TIE_BREAK
         found = engine.run(search, starts, status)
-        allowance = 1.25 * tiny * (engine.most_leaves + 1) + 2.0**-52 * scale * math.sqrt(len(rows.weights))
+        allowance = 1.25 * tiny * (engine.most_leaves + 1) + 2.0**-52 * scale * math.sqrt(
+            len(rows.weights)
+        )
         is_whole = native.whole and not penalty and allowance < 0.25
-        if is_whole or not native.refinable or found.cost > _TOO_SMALL * scale or not found.finished:
+        if (
+            is_whole
+            or not native.refinable
+            or found.cost > _TOO_SMALL * scale
+            or not found.finished
+        ):
             break
         # Far-off values have swamped the rest: count again with care, at the scale of the result.
         careful = task.loss.native(rows, smoothing, careful=True)
@@ -59,4 +77,6 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     bound = found.bound - allowance
     if is_whole:
         bound, allowance = math.ceil(bound), 2.0**-52 * found.cost
-    return Outcome(found.plan, bound / total, 2 * allowance / total, found.finished, found.proved_depth)
+    return Outcome(
+        found.plan, bound / total, 2 * allowance / total, found.finished, found.proved_depth
+    )

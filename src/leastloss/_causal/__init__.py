@@ -1,0 +1,1 @@
+"""Discrete Bayesian networks: seeing a value against setting it."""

@@ -1,0 +1,184 @@
+"""The public face of a network."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._causal.graph import Variable, Variables, check_table_size, in_order
+from leastloss._causal.inference import ImpossibleEvidence, posterior
+from leastloss._data.levels import folded
+from leastloss._data.schema import spell_label
+from leastloss._data.sources import open_table
+from leastloss._errors import InputError, quoted, unknown
+from leastloss._files import PathLike, read_bytes, write_atomically
+
+CAVEAT = "This assumes that the arcs are causal, and that no common cause is left out."
+IDLE = "idle"
+
+
+class CausalAnswer(dict[str, float]):
+    """A plain distribution, which says what it assumes when it is shown."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}  # {CAVEAT}"
+
+
+class Network:
+    """A discrete Bayesian network. Get one from `read` or `fit`.
+
+    Attributes:
+        log_likelihood: Of the rows that it was fitted to; otherwise None.
+        notes: What `fit` left out or had no rows for.
+    """
+
+    def __init__(self, variables: Variables) -> None:
+        in_order({name: variable.parents for name, variable in variables.items()})
+        self._variables = dict(variables)
+        self._idle = {name: 0 for name, variable in variables.items() if variable.is_decision}
+        self.log_likelihood: float | None = None
+        self.notes: list[str] = []
+
+    @classmethod
+    def read(cls, path: PathLike) -> "Network":
+        """Reads a BIF file."""
+        from leastloss._causal.bif import read_bif
+        from leastloss._data.text import decoded
+
+        return cls(read_bif(decoded(read_bytes(path), str(path)), str(path)))
+
+    @classmethod
+    def fit(
+        cls,
+        table: Any,
+        edges: Iterable[tuple[str, str]],
+        *,
+        smoothing: float = 0.0,
+        weights: str | None = None,
+    ) -> "Network":
+        """Counts each variable's table by maximum likelihood.
+
+        Args:
+            edges: Pairs of columns, cause first.
+            smoothing: Pseudo-rows added to every cell.
+            weights: A column that counts copies of each row.
+        """
+        from leastloss._causal.learning import learned
+
+        result = learned(
+            open_table(table, as_text=None), edges, weights, _limits.amount("smoothing", smoothing)
+        )
+        network = cls(result.variables)
+        network.log_likelihood, network.notes = result.log_likelihood, result.notes
+        return network
+
+    def write(self, path: PathLike) -> None:
+        """Writes a BIF file, with every digit."""
+        from leastloss._causal.bif import bif_of
+
+        write_atomically(path, bif_of(self._variables))
+
+    @property
+    def states(self) -> dict[str, tuple[str, ...]]:
+        """Each variable's states."""
+        return {name: variable.states for name, variable in self._variables.items()}
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        return [
+            (parent, name)
+            for name, variable in self._variables.items()
+            for parent in variable.parents
+        ]
+
+    def query(
+        self,
+        target: str,
+        *,
+        given: Mapping[str, Any] | None = None,
+        do: Mapping[str, Any] | None = None,
+    ) -> dict[str, float]:
+        """The exact distribution of `target`, by state.
+
+        Args:
+            given: States that were seen.
+            do: States that were set from outside. The answer then assumes that the arcs are causal.
+        """
+        states = self._variable(target).states
+        observed, fixed = self._codes(given), self._codes(do)
+        is_causal = bool(fixed) or any(observed.get(name) for name in self._idle)
+        observed |= {
+            name: code
+            for name, code in self._idle.items()
+            if name not in observed and name not in fixed
+        }
+        possible = all(observed.pop(name, code) == code for name, code in fixed.items())
+        weights = posterior(self._variables, target, observed, fixed).tolist() if possible else []
+        total = sum(weights)
+        if total == 0:
+            raise ImpossibleEvidence(
+                f"The evidence is impossible: {quoted(dict(given or {}))} has probability zero{' once the others are set' if fixed else ''}."
+            )
+        answer = {state: weight / total for state, weight in zip(states, weights, strict=True)}
+        return CausalAnswer(answer) if is_causal else answer
+
+    def intervene(self, do: Mapping[str, Any] | None = None, **more: Any) -> "Network":
+        """The network after variables are set: their arcs are cut, and their states certain."""
+        variables = dict(self._variables)
+        for name, code in self._codes({**(do or {}), **more}).items():
+            states = variables[name].states
+            variables[name] = Variable(states, (), np.eye(len(states))[code])
+        return Network(variables)
+
+    def augment(self, name: str) -> "Network":
+        """Adds the decision variable `F_name`, with the state "idle" and those of the variable.
+
+        Giving it a state sets the variable to that state. It is idle unless a query gives it.
+        """
+        old, decision = self._variable(name), f"F_{name}"
+        if decision in self._variables or IDLE in old.states:
+            raise InputError(
+                f"Cannot augment {quoted(name)}: the name {quoted(decision)} or the state 'idle' is taken."
+            )
+        count = len(old.states)
+        check_table_size(name, [count + 1, *old.table.shape])
+        table = np.stack(
+            [old.table, *(np.broadcast_to(row, old.table.shape) for row in np.eye(count))]
+        )
+        return Network(
+            self._variables
+            | {
+                name: Variable(old.states, (decision, *old.parents), table),
+                decision: Variable(
+                    (IDLE, *old.states), (), np.full(count + 1, 1 / (count + 1)), is_decision=True
+                ),
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Network: {len(self._variables)} variables, {len(self.edges)} arcs>"
+
+    def _repr_svg_(self) -> str:
+        from leastloss._display.network import network_svg
+
+        return network_svg(self.edges, list(self._variables), None, {}, {})
+
+    def _variable(self, name: str) -> Variable:
+        if not isinstance(name, str) or name not in self._variables:
+            raise unknown("variable", name, self._variables)
+        return self._variables[name]
+
+    def _codes(self, settings: Mapping[str, Any] | None) -> dict[str, int]:
+        if settings is not None and not isinstance(settings, Mapping):
+            raise InputError("States are given as a dict, such as {'smoke': 'yes'}.")
+        codes = {}
+        for name, state in (settings or {}).items():
+            states = self._variable(name).states
+            if state not in states:
+                alike = [one for one in states if folded(one) == folded(spell_label(state))]
+                if isinstance(state, str) or len(alike) != 1:
+                    raise unknown(f"state of {quoted(name)} called", state, states)
+                state = alike[0]
+            codes[name] = states.index(state)
+        return codes

@@ -1,0 +1,70 @@
+"""The command line. Each command is one file, loaded only when it is run."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from leastloss._errors import LeastLossError
+from leastloss._version import __version__
+
+_COMMANDS = (
+    "fit",
+    "predict",
+    "evaluate",
+    "compare",
+    "show",
+    "export",
+    "verify",
+    "network",
+    "query",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> Any:
+        return (
+            importlib.import_module(f"{__name__}.{cmd_name}").command
+            if cmd_name in _COMMANDS
+            else None
+        )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from leastloss._cli.output import note
+
+        try:
+            return super().invoke(ctx)
+        except LeastLossError as error:
+            note(str(error), "Error")
+            ctx.exit(2)
+        except MemoryError:
+            note("There is not enough memory for this table.", "Error")
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="leastloss")
+def cli() -> None:
+    """Fits small models that people can read, and proves how close to the best possible they are.
+
+    \b
+    Start with:  leastloss fit table.csv --target COLUMN
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A pipe gets UTF-8 on every system; a terminal shows what it can.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    cli(prog_name="leastloss")

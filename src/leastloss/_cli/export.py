@@ -1,0 +1,40 @@
+import sys
+
+import click
+
+from leastloss._cli import output
+from leastloss._cli.options import option
+from leastloss._errors import InputError
+from leastloss._export import export
+from leastloss._model.model import load
+
+
+@click.command("export")
+@click.argument("model")
+@option("--to", type=click.Choice(["sql", "python", "onnx"]), required=True)
+@option(
+    "--dialect",
+    default="duckdb",
+    show_default=True,
+    metavar="NAME",
+    help="sqlite, postgres or, untested, another that sqlglot writes.",
+)
+@option(
+    "--table",
+    default="data",
+    show_default=True,
+    metavar="NAME",
+    help="The table that the SQL selects from.",
+)
+@option("--probabilities", is_flag=True, help="Add a SQL column for each class.")
+@option("-o", "--output", "path", metavar="FILE", help="Write to this file.")
+def command(
+    model: str, to: str, dialect: str, table: str, probabilities: bool, path: str | None
+) -> None:
+    """Write a model as SQL, Python or ONNX that agrees with it on every row."""
+    output.check_outputs([path], [model])
+    if to == "onnx" and path is None and sys.stdout.isatty():
+        raise InputError("ONNX is not text. Name a file with -o.")
+    output.deliver(
+        export(load(model), to, dialect=dialect, table=table, probabilities=probabilities), path
+    )

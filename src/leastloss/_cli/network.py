@@ -1,0 +1,51 @@
+import click
+
+from leastloss._causal.network import Network
+from leastloss._cli import options, output
+from leastloss._cli.options import option
+from leastloss._errors import counted
+
+
+@click.command("network")
+@click.argument("table")
+@option(
+    "--edge",
+    "edges",
+    type=(str, str),
+    multiple=True,
+    required=True,
+    metavar="CAUSE EFFECT",
+    help="An arc between two columns. Repeatable.",
+)
+@option(
+    "--smoothing", type=float, default=0.0, metavar="X", help="Pseudo-rows added to every cell."
+)
+@option("--weights", metavar="COL", help="A column that counts copies of each row.")
+@option("-o", "--output", "path", metavar="NET.bif", help="Save the network to this file.")
+@options.json_flag
+@options.reading
+def command(
+    table: str,
+    edges: tuple[tuple[str, str], ...],
+    smoothing: float,
+    weights: str | None,
+    path: str | None,
+    as_json: bool,
+    reading: options.ReadOptions,
+) -> None:
+    """Fit a Bayesian network's tables to data, for a graph that you state."""
+    output.check_outputs([path], [table])
+    network = Network.fit(reading.of(table), edges, smoothing=smoothing, weights=weights)
+    if path is not None:
+        network.write(path)
+    output.notes(network.notes)
+    output.result(
+        f"A network of {counted(len(network.states), 'variable')} and {counted(len(network.edges), 'arc')}. Log-likelihood: {network.log_likelihood:.6g}.",
+        {
+            "states": network.states,
+            "edges": network.edges,
+            "log_likelihood": network.log_likelihood,
+            "notes": network.notes,
+        },
+        as_json,
+    )

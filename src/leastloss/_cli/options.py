@@ -1,0 +1,289 @@
+"""Groups of options that several commands share. Each arrives in the command as one object."""
+
+import csv
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+
+from leastloss._budget import Budget
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.schema import Ordinal
+from leastloss._data.table import Declared, Input
+from leastloss._data.training import Roles
+from leastloss._errors import InputError, quoted
+from leastloss._losses import Costs, LossLike, Quantile
+
+Command = Callable[..., Any]
+option = click.option
+json_flag = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _bundle(
+    name: str, kind: Any, *options: Callable[[Command], Command]
+) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**given: Any) -> Any:
+            group = kind(**{one.name: given.pop(one.name) for one in fields(kind)})
+            return command(**given, **{name: group})
+
+        return functools.reduce(lambda inner, add: add(inner), reversed(options), bundled)
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    sheet: str | None
+    encoding: str | None
+    separator: str | None
+    header_row: int | None
+    missing: tuple[str, ...]
+    decimal: Any
+    date_order: Any
+    keep_spelling: bool
+
+    def of(self, path: str) -> Input:
+        separator = {"tab": "\t", "\\t": "\t"}.get(self.separator or "", self.separator)
+        return Input(path, **vars(self) | {"separator": separator, "missing": self.missing or None})
+
+
+reading = _bundle(
+    "reading",
+    ReadOptions,
+    option("--sheet", metavar="NAME", help="The worksheet to read."),
+    option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+    option(
+        "--separator", metavar="CHAR", help="Between cells, if it is misjudged; 'tab' for a tab."
+    ),
+    option("--header-row", type=int, metavar="N", help="The line of the column names, from 1."),
+    option(
+        "--missing",
+        multiple=True,
+        metavar="TEXT",
+        help="Means 'no value', in place of NA, N/A, NaN, NULL and ?. Repeatable.",
+    ),
+    option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 01/02/2024."),
+    option(
+        "--keep-spelling",
+        is_flag=True,
+        help="Keep apart values that differ in case or outer spaces.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    target: tuple[str, ...]
+    feature: tuple[str, ...]
+    ignore: tuple[str, ...]
+    weights: str | None
+    categorical: tuple[str, ...]
+    number: tuple[str, ...]
+    ordinal: tuple[str, ...]
+
+    @property
+    def roles(self) -> Roles:
+        declared: dict[str, Declared] = dict.fromkeys(self.categorical, "categorical")
+        declared |= dict.fromkeys(self.number, "number")
+        for text in self.ordinal:
+            name, _, values = text.partition("=")
+            if not values.strip():
+                raise InputError(f"--ordinal takes 'COLUMN=low,mid,high'; got {quoted(text)}.")
+            declared[name] = Ordinal(
+                [
+                    value.strip()
+                    for value in next(
+                        csv.reader([values.replace("\n", " ")], skipinitialspace=True)
+                    )
+                ]
+            )
+        if len(declared) < len({*self.categorical}) + len({*self.number}) + len({*self.ordinal}):
+            raise InputError("A column can be given only one type.")
+        features = (
+            [name for name in self.feature if name not in self.ignore] if self.feature else None
+        )
+        return Roles(self.target, features, declared, self.weights, self.ignore)
+
+
+columns = _bundle(
+    "columns",
+    ColumnOptions,
+    option(
+        "--target",
+        multiple=True,
+        required=True,
+        metavar="COL",
+        help="The column to predict. Repeatable.",
+    ),
+    option("--feature", multiple=True, metavar="COL", help="Use only these columns. Repeatable."),
+    option("--ignore", multiple=True, metavar="COL", help="Leave this column out. Repeatable."),
+    option("--weights", metavar="COL", help="A column that counts copies of each row."),
+    option("--categorical", multiple=True, metavar="COL", help="Read as categories. Repeatable."),
+    option(
+        "--number",
+        multiple=True,
+        metavar="COL",
+        help="Read as numbers, though they look like codes.",
+    ),
+    option(
+        "--ordinal",
+        multiple=True,
+        metavar="'COL=a,b,c'",
+        help="Read as ordered values, lowest first.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class LossOptions:
+    loss: str
+    quantile: float | None
+    cost: tuple[tuple[str, str, float], ...]
+
+    @property
+    def chosen(self) -> LossLike:
+        wanted = {self.loss} - {"auto"}
+        wanted |= {"costs"} if self.cost else set()
+        wanted |= {"quantile"} if self.quantile is not None else set()
+        if len(wanted) > 1:
+            raise InputError(
+                f"The options ask for different losses: {' and '.join(sorted(wanted))}."
+            )
+        if wanted == {"costs"} and self.cost:
+            return Costs({(actual, predicted): amount for actual, predicted, amount in self.cost})
+        if self.quantile is not None:
+            return Quantile(self.quantile)
+        if self.loss in ("costs", "quantile"):
+            raise InputError(
+                "Give the costs with --cost ACTUAL PREDICTED AMOUNT."
+                if self.loss == "costs"
+                else "Give the quantile with --quantile, such as 0.9."
+            )
+        return self.loss
+
+
+loss = _bundle(
+    "loss",
+    LossOptions,
+    option(
+        "--loss",
+        default="auto",
+        metavar="NAME",
+        help="zero_one, absolute, squared, worst_case or log. By default, what suits the target.",
+    ),
+    option(
+        "--quantile", type=float, metavar="Q", help="Use the quantile loss, with Q between 0 and 1."
+    ),
+    option(
+        "--cost",
+        multiple=True,
+        type=(str, str, float),
+        metavar="ACTUAL PREDICTED AMOUNT",
+        help="What one kind of mistake costs; others cost 1. Repeatable.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class TreeOptions:
+    max_depth: str | None
+    max_leaves: int | None
+    min_leaf_rows: int | None
+    leaf_penalty: float | None
+    splits: str | None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.max_depth is not None:
+            try:
+                given["max_depth"] = (
+                    None if self.max_depth.lower() == "none" else int(self.max_depth)
+                )
+            except ValueError:
+                raise InputError(
+                    f"--max-depth takes a whole number or 'none'; got {quoted(self.max_depth)}."
+                ) from None
+        return given
+
+    @property
+    def sets_size(self) -> bool:
+        return bool(self.given.keys() - {"splits"})
+
+    @property
+    def tree(self) -> Tree:
+        return Tree(**self.given)
+
+
+tree = _bundle(
+    "tree",
+    TreeOptions,
+    option("--max-depth", metavar="N", help="The most tests on a path, or 'none'.  [default: 3]"),
+    option("--max-leaves", type=int, metavar="N", help="The most leaves."),
+    option("--min-leaf-rows", type=int, metavar="N", help="The fewest rows in a leaf."),
+    option("--leaf-penalty", type=float, metavar="X", help="Added to the mean loss for each leaf."),
+    option(
+        "--splits",
+        type=click.Choice(["binary", "multiway"]),
+        help="multiway gives each category a branch.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class FoldOptions:
+    cv: int | None
+    group: str | None
+    time_order: str | None
+
+    @property
+    def count(self) -> int:
+        if self.cv is not None and (self.cv < 0 or self.cv == 1):
+            raise InputError(f"--cv takes 2 or more folds, or 0 for none; got {self.cv}.")
+        return 5 if self.cv is None else self.cv
+
+
+folds = _bundle(
+    "folds",
+    FoldOptions,
+    option(
+        "--cv", type=int, metavar="K", help="Folds of cross-validation; 0 for none.  [default: 5]"
+    ),
+    option("--group", metavar="COL", help="Keep rows with the same value in one fold."),
+    option("--time-order", metavar="COL", help="Test each fold only on later rows."),
+)
+
+
+@dataclass(frozen=True)
+class EffortOptions:
+    time_limit: float | None
+    threads: int | None
+    seed: int
+
+    def start(self) -> Budget:
+        return Budget.start(self.time_limit, self.threads, self.seed)
+
+
+effort = _bundle(
+    "effort",
+    EffortOptions,
+    option(
+        "--time-limit",
+        type=float,
+        metavar="S",
+        help="Seconds for the whole command. By default a search gets 10.",
+    ),
+    option("--threads", type=int, metavar="N", help="By default, one for each processor."),
+    option(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="For the folds, and optimizers that draw samples.",
+    ),
+)

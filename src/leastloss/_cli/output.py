@@ -1,0 +1,57 @@
+"""Results go to standard output, and notes to standard error."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import click
+import msgspec
+
+from leastloss._display.words import safe
+from leastloss._errors import InputError
+from leastloss._files import check_writable, write_atomically
+
+
+def note(text: str, kind: str = "Note") -> None:
+    click.echo(f"{kind}: {safe(text)}", err=True)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in dict.fromkeys(texts):
+        note(text)
+
+
+def json_of(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+
+
+def result(text: object, described: Any, as_json: bool) -> None:
+    click.echo(json_of(described) if as_json else text)
+
+
+def deliver(content: str | bytes, path: str | None) -> None:
+    if isinstance(content, str):
+        content = (content.rstrip("\n") + "\n").encode()
+    if path is None or path == "-":
+        click.echo(content, nl=False)
+    else:
+        write_atomically(path, content)
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Before any work, so that neither the work nor an input is lost."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in outputs:
+        if path is not None and path != "-":
+            check_writable(path)
+            if os.path.realpath(path) in taken:
+                raise InputError(
+                    f"Writing {path} would overwrite another file of this command. Choose a new name."
+                )
+            taken.add(os.path.realpath(path))
+
+
+def command_line() -> str:
+    return shlex.join(["leastloss", *sys.argv[1:]])

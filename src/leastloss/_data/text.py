@@ -1,0 +1,28 @@
+"""Bytes to text."""
+
+from leastloss._errors import InputError
+
+
+def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
+    if encoding:
+        try:
+            text = data.decode(encoding)
+        except UnicodeError as error:
+            raise InputError(f"{name} is not in {encoding}: {error}.") from error
+    else:
+        from charset_normalizer import from_bytes
+
+        # Cells are not prose, so no reading is rejected for being unlike it.
+        match = from_bytes(
+            data,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            threshold=100,
+            preemptive_behaviour=False,
+        ).best()
+        text = "\0" if match is None else str(match)
+    if "\0" in text:
+        raise InputError(
+            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table in another "
+            "encoding, name that with --encoding."
+        )
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,215 @@
+"""A Python module with no dependencies."""
+
+from collections.abc import Iterator
+
+from leastloss import _expression as ex
+from leastloss._data.levels import SPACES, is_numeric
+from leastloss._data.schema import Column, Schema, moment_of
+from leastloss._export.results import Result, keys_among, results_of
+from leastloss._record import ModelRecord
+
+_HEAD = '''"""A model exported by leastloss. Call predict with a dict from column names to values."""
+
+import math
+from datetime import datetime, timedelta, timezone
+
+SPACES = {spaces!r}
+MISSING = {markers!r}'''
+
+_HELPERS = {
+    "_is_missing": """
+def _is_missing(value):
+    if isinstance(value, str):
+        return value.strip(SPACES) in MISSING
+    return value is None or str(value) in ("nan", "NaN", "NaT", "<NA>")""",
+    "_number": """
+def _number(value):
+    return math.nan if _is_missing(value) else float(value)""",
+    "_moment": '''
+def _moment(value):
+    """Microseconds since 1970 in UTC, from a date, a datetime or ISO text."""
+    if _is_missing(value):
+        return math.nan
+    moment = datetime.fromisoformat(str(value).strip())
+    moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
+    return float((moment - datetime(1970, 1, 1, tzinfo=timezone.utc)) // timedelta(microseconds=1))''',
+    "_spelled": """
+def _spelled(value):
+    if _is_missing(value):
+        return None
+    return value if isinstance(value, str) else str(value).removesuffix(".0")""",
+    "_folded": '''
+def _folded(value):
+    """Case and outer spaces do not tell categories apart."""
+    text = _spelled(value)
+    return text and "".join(letter.lower()[0] for letter in text.strip(SPACES))''',
+    "_code": """
+def _code(value):
+    text = _spelled(value)
+    try:
+        return text and (int(text) if text.strip().lstrip("-").isdigit() else float(text))
+    except ValueError:
+        return text""",
+    "_filled": """
+def _filled(number, fill):
+    return fill if math.isnan(number) else number""",
+    "_largest": """
+def _largest(scores):
+    return max(range(len(scores)), key=lambda index: (scores[index], index))""",
+    "_softmax": """
+def _softmax(scores):
+    odds = [math.exp(score - max(scores)) for score in scores]
+    return [one / sum(odds) for one in odds]""",
+}
+
+
+def to_python(record: ModelRecord) -> str:
+    writer, results = _Writer(record.schema), results_of(record)
+    if len(results) == 1:
+        functions = writer.functions(results[0], "predict", "predict_proba")
+    else:
+        functions = [
+            one
+            for at, result in enumerate(results)
+            for one in writer.functions(result, f"_predict_{at}", f"_proba_{at}")
+        ]
+        for name, part in (("predict", "_predict"), ("predict_proba", "_proba"))[
+            : 1 + bool(results[0].shares)
+        ]:
+            calls = ", ".join(
+                f"{result.column.name!r}: {part}_{at}(row)" for at, result in enumerate(results)
+            )
+            functions.append(f"def {name}(row: dict):\n    return {{{calls}}}")
+    body = "\n\n\n".join([*functions, *writer.extras.values()])
+    for name, source in reversed(_HELPERS.items()):  # Each calls only those before it.
+        if f"{name}(" in body:
+            body += "\n\n" + source
+    return _HEAD.format(spaces=SPACES, markers=record.schema.missing_markers) + f"\n\n\n{body}\n"
+
+
+class _Writer:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.extras: dict[object, str] = {}
+        self._names: dict[int, str] = {}
+
+    def functions(self, result: Result, predict: str, proba: str) -> list[str]:
+        target = result.column
+        sources = [
+            "\n".join(
+                [f"def {predict}(row: dict):", *self._returning([result.value], target, False, 1)]
+            )
+        ]
+        if shares := list(result.shares.values()):
+            sources.append(
+                "\n".join([f"def {proba}(row: dict):", *self._returning(shares, target, True, 1)])
+            )
+        return sources
+
+    def _returning(
+        self, parts: list[ex.Expression], target: Column, as_shares: bool, depth: int
+    ) -> Iterator[str]:
+        """`parts` have one shape, and differ in their constants."""
+        indent, first = "    " * depth, parts[0]
+        cases = [part for part in parts if isinstance(part, ex.Case)]
+        if cases:
+            for at, (when, _) in enumerate(cases[0].branches):
+                yield f"{indent}if {' and '.join(map(self._condition, when))}:"
+                yield from self._returning(
+                    [case.branches[at][1] for case in cases], target, as_shares, depth + 1
+                )
+            yield from self._returning([case.otherwise for case in cases], target, as_shares, depth)
+        elif isinstance(first, ex.Softmax):
+            yield f"{indent}return dict(zip({target.levels!r}, _softmax({self._list(first.scores)})))"
+        elif as_shares:
+            pairs = (
+                f"{label!r}: {self._number(part)}"
+                for label, part in zip(target.levels, parts, strict=True)
+            )
+            yield f"{indent}return {{{', '.join(pairs)}}}"
+        elif not target.has_levels:
+            yield f"{indent}return {self._number(first)}"
+        elif isinstance(first, ex.Constant):
+            yield f"{indent}return {target.levels[int(first.value)]!r}"
+        else:
+            yield f"{indent}return {target.levels!r}[{self._number(first)}]"
+
+    def _list(self, parts: tuple[ex.Expression, ...]) -> str:
+        return f"[{', '.join(map(self._number, parts))}]"
+
+    def _number(self, part: ex.Expression) -> str:
+        match part:
+            case ex.Constant(value):
+                return repr(value)
+            case ex.Value(index, fill, origin, unit):
+                value_text = (
+                    self._read(index)
+                    if unit == 1
+                    else f"({self._read(index)} - {origin!r}) / {unit!r}"
+                )
+                return f"_filled({value_text}, {fill!r})"
+            case ex.Affine(intercept, terms):
+                return f"{self._sum(part)}(row)" if terms else repr(intercept)
+            case ex.Largest(scores):
+                return f"_largest({self._list(scores)})"
+            case ex.Clipped(inner):
+                return f"min(max({self._number(inner)}, 0.0), 1.0)"
+            case ex.Nearest(inner, count):
+                return f"min(max(math.floor({self._number(inner)} + 0.5), 0), {count - 1})"
+        assert isinstance(part, ex.Case)
+        (first, *_), then = part.branches[0]
+        if not isinstance(first, ex.Among):
+            return f"({self._number(then)} if {self._condition(first)} else {self._number(part.otherwise)})"
+        lines = [
+            f"        {key!r}: {self._number(then)},\n"
+            for (when,), then in part.branches
+            if isinstance(when, ex.Among)
+            for key in self._keys(when)
+        ]
+        return f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, {self._number(part.otherwise)})"
+
+    def _sum(self, part: ex.Affine) -> str:
+        if id(part) not in self._names:
+            name = self._names[id(part)] = f"_sum_{len(self._names)}"
+            lines = [
+                f"    total += {'' if factor == 1 else f'{factor!r} * '}{self._number(one)}\n"
+                for factor, one in part.terms
+            ]
+            self.extras[name] = (
+                f"def {name}(row):\n    total = {part.intercept!r}\n{''.join(lines)}    return total"
+            )
+        return self._names[id(part)]
+
+    def _read(self, index: int) -> str:
+        column = self.schema.features[index]
+        by_level = "_code" if is_numeric(column) else "_spelled" if column.verbatim else "_folded"
+        return f"{by_level if column.has_levels else '_moment' if column.kind == 'date' else '_number'}(row[{column.name!r}])"
+
+    def _keys(self, condition: ex.Among) -> list[object]:
+        column = self.schema.features[condition.column]
+        return (
+            [column.levels[code] for code in condition.codes]
+            if is_numeric(column)
+            else list(keys_among(condition, column))
+        )
+
+    def _condition(self, condition: ex.Condition) -> str:
+        column, read = self.schema.features[condition.column], self._read(condition.column)
+
+        def literal(value: float) -> str:
+            return (
+                f"_moment({moment_of(value).isoformat(' ')!r})"
+                if column.kind == "date"
+                else repr(value)
+            )
+
+        match condition:
+            case ex.Missing():
+                return f"_is_missing(row[{column.name!r}])"
+            case ex.Equals(_, value):
+                return f"{read} == {literal(value)}"
+            case ex.AtMost(_, threshold, if_missing):
+                test = f"{read} <= {literal(threshold)}"
+                return f"(_is_missing(row[{column.name!r}]) or {test})" if if_missing else test
+            case ex.Among(_, _, if_missing):
+                return f"{read} in {(*self._keys(condition), *[None] * if_missing)!r}"

@@ -1,0 +1,80 @@
+"""What every export computes, as named expressions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from leastloss import _expression as ex
+from leastloss._classes.common import nearest_level
+from leastloss._data.levels import keys_of
+from leastloss._data.schema import Column
+from leastloss._model.predictions import prediction_name, probability_name
+from leastloss._record import ModelRecord
+
+
+@dataclass(frozen=True)
+class Result:
+    column: Column  # The target. If it has levels, `value` is the index of one.
+    name: str
+    value: ex.Expression
+    shares: dict[str, ex.Expression]  # By name, in the order of the classes.
+
+
+def results_of(record: ModelRecord) -> list[Result]:
+    schema = record.schema
+    results = []
+    for column, output in zip(schema.targets, record.model.to_expression(schema), strict=True):
+        value, shares = output.value, output.shares
+        if column.has_levels and record.criterion.reading == "distances":
+            value, shares = _from_ranks(value, column)
+        names = [probability_name(schema, column, code) for code in range(len(shares))]
+        results.append(
+            Result(
+                column,
+                prediction_name(schema, column),
+                value,
+                dict(zip(names, shares, strict=True)),
+            )
+        )
+    return results
+
+
+def _from_ranks(
+    rank: ex.Expression, column: Column
+) -> tuple[ex.Expression, tuple[ex.Expression, ...]]:
+    count = len(column.levels)
+    shares: tuple[ex.Expression, ...]
+    if isinstance(rank, ex.Affine):
+        value: ex.Expression = ex.Nearest(rank, count)
+        shares = (ex.Affine(1.0, ((-1.0, ex.Clipped(rank)),)), ex.Clipped(rank))
+    else:
+        value = _mapped(rank, lambda one: nearest_level(column, one))
+        shares = (
+            _mapped(rank, lambda one: 1 - min(max(one, 0), 1)),
+            _mapped(rank, lambda one: min(max(one, 0), 1)),
+        )
+    return value, shares if count == 2 else ()
+
+
+def _mapped(part: ex.Expression, change: Callable[[float], float]) -> ex.Expression:
+    if isinstance(part, ex.Constant):
+        return ex.Constant(float(change(part.value)))
+    assert isinstance(part, ex.Case)
+    return ex.Case(
+        tuple((when, _mapped(then, change)) for when, then in part.branches),
+        _mapped(part.otherwise, change),
+    )
+
+
+def keys_among(condition: ex.Among, column: Column) -> list[str]:
+    return [key for code in condition.codes for key in keys_of(column, code)]
+
+
+def capitals_of(letter: str) -> list[str]:
+    """The usual letters that fold to this one."""
+    return sorted(
+        {
+            one
+            for one in (letter.upper(), letter.title())
+            if len(one) == 1 and one != letter and one.lower() == letter
+        }
+    )

@@ -1,0 +1,406 @@
+"""One SELECT statement."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.dialects import DIALECTS
+
+from leastloss import _expression as ex
+from leastloss._data.levels import SPACES, folded, is_numeric, keys_of
+from leastloss._data.schema import Column, Label, Schema, moment_of, spell_label
+from leastloss._errors import InputError, unknown
+from leastloss._export.results import capitals_of, keys_among, results_of
+from leastloss._record import ModelRecord
+
+TESTED_DIALECTS = ("duckdb", "sqlite", "postgres")
+Sql = Any  # A sqlglot expression.
+
+
+def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -> str:
+    known = sorted(name.lower() for name in DIALECTS)
+    dialect = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
+    if dialect not in known:
+        raise unknown("SQL dialect", dialect, known)
+    parts = str(table).split(".")
+    if not all(parts) or len(parts) > 3:
+        raise InputError("The table must be a name, or schema.name.")
+    writer = _Writer(record.schema, dialect, parts[-1])
+    selected = [exp.Star()]
+    try:
+        for result in results_of(record):
+            value = (
+                writer.label(result.value, result.column)
+                if result.column.has_levels
+                else writer.double(result.value)
+            )
+            selected.append(exp.alias_(value, _name(result.name), copy=False))
+            if probabilities:
+                selected += [
+                    exp.alias_(writer.double(one), _name(name), copy=False)
+                    for name, one in result.shares.items()
+                ]
+        source = exp.Table(
+            **dict(zip(("this", "db", "catalog"), map(_name, reversed(parts)), strict=False))
+        )
+        text = (
+            exp.Select(expressions=selected)
+            .from_(source, copy=False)
+            .sql(dialect, copy=False, pretty=True, max_text_width=100)
+        )
+    except RecursionError:
+        raise InputError("The model is too deeply nested to write as SQL.") from None
+    if "\0" in text:
+        raise InputError("SQL cannot hold the NUL character that a name or value has.")
+    # The pretty printer would indent after a line break inside a name.
+    text = text.replace(_LINE_BREAK, "\n")
+    return (
+        text
+        if dialect in TESTED_DIALECTS
+        else f"/* Untested dialect: check the results against the model's. */\n{text}"
+    )
+
+
+_LINE_BREAK = "\U0010fffd\U0010fffe"
+
+
+def _name(name: str) -> Sql:
+    return exp.Identifier(this=name.replace("\n", _LINE_BREAK), quoted=True)
+
+
+def _text(text: str) -> Sql:
+    return exp.Literal.string(text)
+
+
+def _cast(value: Sql, kind: str) -> Sql:
+    return exp.Cast(this=value, to=exp.DataType.build(kind))
+
+
+def _call(name: str, *arguments: Sql) -> Sql:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def _chain(kind: Any, parts: Iterable[Sql]) -> Sql:
+    return functools.reduce(lambda left, right: kind(this=left, expression=right), parts)
+
+
+def _grouped(value: Sql) -> Sql:
+    return exp.Paren(this=value) if isinstance(value, exp.Binary) else value
+
+
+def _one_of(value: Sql, choices: list[Sql]) -> Sql:
+    return (
+        exp.EQ(this=value, expression=choices[0])
+        if len(choices) == 1
+        else exp.In(this=value, expressions=choices)
+    )
+
+
+def _case(pairs: Iterable[tuple[Sql, Sql]], otherwise: Sql, subject: Sql = None) -> Sql:
+    ifs = [exp.If(this=when, true=then) for when, then in pairs]
+    return exp.Case(this=subject, ifs=ifs, default=otherwise) if ifs else otherwise
+
+
+class _Writer:
+    def __init__(self, schema: Schema, dialect: str, table: str) -> None:
+        self.schema, self.dialect, self.table = schema, dialect, table
+
+    def label(self, part: ex.Expression, target: Column) -> Sql:
+        def named(code: int) -> Sql:
+            return self._label(
+                target.levels[code],
+                len({type(one) for one in target.levels}) > 1 and not is_numeric(target),
+            )
+
+        match part:
+            case ex.Constant(value):
+                return named(int(value))
+            case ex.Case(branches, otherwise):
+                return _case(
+                    ((self._all(when), self.label(then, target)) for when, then in branches),
+                    self.label(otherwise, target),
+                )
+            case ex.Nearest(value, count):
+                steps = range(count - 1, 0, -1)
+                return _case(
+                    (
+                        (
+                            _chain(
+                                exp.GTE,
+                                [
+                                    _chain(exp.Add, [self.number(value), self._float(0.5)]),
+                                    self._float(code),
+                                ],
+                            ),
+                            named(code),
+                        )
+                        for code in steps
+                    ),
+                    named(0),
+                )
+            case ex.Largest((first, second)):
+                return _case(
+                    [(_chain(exp.GTE, [self.number(second), self.number(first)]), named(1))],
+                    named(0),
+                )
+        assert isinstance(part, ex.Largest)
+        later = (
+            (self.number(part.scores[code]), named(code))
+            for code in range(len(part.scores) - 1, 0, -1)
+        )
+        return _case(later, named(0), self._extreme(exp.Greatest, *map(self.number, part.scores)))
+
+    def double(self, part: ex.Expression) -> Sql:
+        """PostgreSQL takes literals as decimals, and would round them unlike the model."""
+        is_literal = isinstance(part, ex.Constant | ex.Case) or (
+            isinstance(part, ex.Affine) and not part.terms
+        )
+        needs_cast = is_literal and self.dialect not in ("duckdb", "sqlite")
+        return _cast(self.number(part), "DOUBLE") if needs_cast else self.number(part)
+
+    def number(self, part: ex.Expression) -> Sql:
+        match part:
+            case ex.Constant(value):
+                return self._float(value)
+            case ex.Case(branches, otherwise):
+                return _case(
+                    ((self._all(when), self.number(then)) for when, then in branches),
+                    self.number(otherwise),
+                )
+            case ex.Value(index, fill, origin, unit):
+                value = self._measure(index)
+                if unit != 1:
+                    value = exp.Div(
+                        this=_grouped(_chain(exp.Sub, [value, self._float(origin)])),
+                        expression=self._float(unit),
+                        typed=self.dialect in ("sqlite", "postgres"),
+                        safe=self.dialect in ("duckdb", "sqlite"),
+                    )
+                elif self._has_nan:
+                    value = exp.Nullif(this=value, expression=self._nan())
+                return exp.Coalesce(this=value, expressions=[self._float(fill)])
+            case ex.Affine(intercept, terms):
+                products = [
+                    self.double(one)
+                    if factor == 1
+                    else _chain(exp.Mul, [self._float(factor), self.double(one)])
+                    for factor, one in terms
+                ]
+                return _chain(exp.Add, [self._float(intercept), *products])
+            case ex.Clipped(value):
+                return self._between(self.double(value), 0, 1)
+        assert isinstance(part, ex.Softmax)
+        # Some databases raise an error when an exponential overflows or underflows.
+        odds = [
+            exp.Exp(
+                this=self._between(
+                    _chain(
+                        exp.Sub, [self.double(one), _grouped(self.double(part.scores[part.index]))]
+                    ),
+                    -700,
+                    700,
+                )
+            )
+            for code, one in enumerate(part.scores)
+            if code != part.index
+        ]
+        return exp.Div(
+            this=self._float(1), expression=_grouped(_chain(exp.Add, [self._float(1), *odds]))
+        )
+
+    def _all(self, conditions: Iterable[ex.Condition]) -> Sql:
+        parts = [self._condition(one) for one in conditions]
+        return (
+            parts[0]
+            if len(parts) == 1
+            else _chain(
+                exp.And, [_grouped(one) if isinstance(one, exp.Or) else one for one in parts]
+            )
+        )
+
+    def _condition(self, condition: ex.Condition) -> Sql:
+        index = condition.column
+        match condition:
+            case ex.Missing():
+                return self._missing(index)
+            case ex.Equals(_, value):
+                return self._compared(exp.EQ, index, value)
+            case ex.AtMost(_, threshold):
+                present = self._compared(exp.LTE, index, threshold)
+            case ex.Among(_, codes):
+                present = self._among(condition) if codes else None
+        options = [
+            one
+            for one in (present, self._missing(index) if condition.if_missing else None)
+            if one is not None
+        ]
+        return _chain(exp.Or, options or [exp.false()])
+
+    def _among(self, condition: ex.Among) -> Sql:
+        index, column = condition.column, self.schema.features[condition.column]
+        if is_numeric(column):
+            if all(type(level) is int for level in column.levels):  # They may not fit a double.
+                return _one_of(
+                    self._column(index),
+                    [self._label(column.levels[code], False) for code in condition.codes],
+                )
+            return _one_of(
+                self._measure(index),
+                [self._exact(float(column.levels[code])) for code in condition.codes],
+            )
+        keys = keys_among(condition, column)
+        found = _one_of(self._key(index), list(map(_text, keys)))
+        if not column.verbatim and set(keys) & set(map(folded, self.schema.missing_markers)):
+            return _chain(exp.And, [found, exp.Not(this=_grouped(self._missing(index)))])
+        return found
+
+    def _missing(self, index: int) -> Sql:
+        column = self.schema.features[index]
+        tests = [
+            exp.Is(
+                this=self._moment(index) if column.kind == "date" else self._column(index),
+                expression=exp.Null(),
+            )
+        ]
+        if column.has_levels and not is_numeric(column):
+            tests.append(
+                _one_of(self._trimmed(index), list(map(_text, self.schema.missing_markers)))
+            )
+        elif column.kind != "date" and self._has_nan:
+            tests.append(_chain(exp.EQ, [self._measure(index), self._nan()]))
+        return _chain(exp.Or, tests)
+
+    def _compared(self, kind: Any, index: int, value: float) -> Sql:
+        if self.schema.features[index].kind != "date":
+            return kind(this=self._measure(index), expression=self._exact(value))
+        if self.dialect == "sqlite":
+            return kind(
+                this=self._moment(index),
+                expression=_text(moment_of(value).isoformat(" ", "milliseconds")),
+            )
+        return kind(
+            this=self._moment(index),
+            expression=_cast(_text(moment_of(value).isoformat(" ")), "TIMESTAMP"),
+        )
+
+    def _column(self, index: int) -> Sql:
+        # SQLite would read a lone quoted name that is no column as text.
+        return exp.Column(
+            this=_name(self.schema.features[index].name),
+            table=_name(self.table) if self.dialect == "sqlite" else None,
+        )
+
+    def _trimmed(self, index: int) -> Sql:
+        return exp.Trim(this=_cast(self._column(index), "TEXT"), expression=_text(SPACES))
+
+    def _key(self, index: int) -> Sql:
+        column = self.schema.features[index]
+        if column.verbatim:
+            return _cast(self._column(index), "TEXT")
+        key = self._trimmed(index)
+        # Not every database lowers letters beyond ASCII, so those that matter are named.
+        letters = {
+            letter
+            for code in range(len(column.levels))
+            for text in keys_of(column, code)
+            for letter in text
+        }
+        for letter in sorted(letters) if self.dialect != "duckdb" else ():
+            for capital in () if letter.isascii() else capitals_of(letter):
+                key = _call("REPLACE", key, _text(capital), _text(letter))
+        return exp.Lower(this=key)
+
+    def _moment(self, index: int) -> Sql:
+        if self.dialect == "sqlite":
+            return _call("STRFTIME", _text("%Y-%m-%d %H:%M:%f"), self._column(index))
+        return _cast(self._column(index), "TIMESTAMP")
+
+    def _measure(self, index: int) -> Sql:
+        """A number, or a date as microseconds."""
+        if self.schema.features[index].kind != "date":
+            return _cast(self._column(index), "DOUBLE")
+        if self.dialect == "sqlite":
+            days = _grouped(
+                _chain(exp.Sub, [_call("JULIANDAY", self._column(index)), self._float(2440587.5)])
+            )
+            return _chain(
+                exp.Mul,
+                [
+                    _call("ROUND", _chain(exp.Mul, [days, self._float(86_400_000)])),
+                    self._float(1000),
+                ],
+            )
+        if self.dialect == "duckdb":
+            return _cast(_call("EPOCH_US", self._moment(index)), "DOUBLE")
+        moment = self._moment(index)
+        seconds = (
+            exp.Extract(this=exp.var("EPOCH"), expression=moment)
+            if self.dialect == "postgres"
+            else exp.TimeToUnix(this=moment)
+        )
+        return _cast(_chain(exp.Mul, [seconds, exp.Literal.number(1_000_000)]), "DOUBLE")
+
+    @property
+    def _has_nan(self) -> bool:
+        return self.dialect in (
+            "duckdb",
+            "postgres",
+            "redshift",
+            "snowflake",
+            "spark",
+            "databricks",
+        )
+
+    def _nan(self) -> Sql:
+        return _cast(_text("NaN"), "DOUBLE")
+
+    def _extreme(self, kind: Any, first: Sql, *rest: Sql) -> Sql:
+        return kind(this=first, expressions=list(rest), ignore_nulls=True) if rest else first
+
+    def _between(self, value: Sql, low: float, high: float) -> Sql:
+        return self._extreme(
+            exp.Least, self._extreme(exp.Greatest, value, self._float(low)), self._float(high)
+        )
+
+    def _label(self, label: Label, as_text: bool) -> Sql:
+        if isinstance(label, str) or as_text:
+            return _text(spell_label(label))
+        if isinstance(label, bool):
+            return exp.Boolean(this=label)
+        return (
+            exp.Literal.number(label) if isinstance(label, int) else self.double(ex.Constant(label))
+        )
+
+    def _float(self, value: float) -> Sql:
+        text = repr(float(value))
+        # Without an exponent, DuckDB reads a literal as a decimal.
+        return exp.Literal(
+            this=text + "e0" if self.dialect == "duckdb" and "e" not in text else text,
+            is_string=False,
+        )
+
+    def _exact(self, value: float) -> Sql:
+        """SQLite can misread a literal's last bit, so a doubtful one is built from whole numbers."""
+        slip = abs(Fraction(repr(value)) - Fraction(value)) / Fraction(
+            math.ulp(math.nextafter(value, 0))
+        )
+        if self.dialect != "sqlite" or (
+            slip < 0.47 and not re.search(r"e[-+](?!0\d$)", repr(value))
+        ):
+            return self._float(value)
+        mantissa, exponent = math.frexp(value)
+        result, exponent = _cast(exp.Literal.number(int(mantissa * 2**53)), "DOUBLE"), exponent - 53
+        while exponent:
+            step = max(-60, min(60, exponent))
+            power = exp.Literal.number(2 ** abs(step))
+            result = (
+                exp.Mul(this=result, expression=power)
+                if step > 0
+                else exp.Div(this=result, expression=power, typed=True, safe=True)
+            )
+            exponent -= step
+        return _grouped(result)

@@ -1,0 +1,1 @@
+"""One page that can be handed to a committee."""

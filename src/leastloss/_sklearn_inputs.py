@@ -1,0 +1,99 @@
+"""From scikit-learn's X, y and sample_weight to one table."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from leastloss._data.frames import table_of_frame
+from leastloss._data.schema import Schema
+from leastloss._data.table import Declared, Table
+from leastloss._data.training import Roles
+from leastloss._errors import InputError
+
+
+def features_table(estimator: Any, x: Any, schema: Schema | None = None) -> Table:
+    """With a schema, for predicting: columns are then matched by position, as is the custom."""
+    reset = schema is None
+    if hasattr(x, "columns"):
+        validate_data(estimator, x, reset=reset, skip_check_array=True)
+        table = table_of_frame(x)
+    else:
+        holds_text = schema is not None and any(
+            column.kind != "number" for column in schema.features
+        )
+        x = validate_data(
+            estimator,
+            x,
+            reset=reset,
+            dtype=None if holds_text else np.float64,
+            ensure_all_finite="allow-nan",
+        )
+        table = table_of_frame(
+            {
+                f"x{at}": one.tolist() if one.dtype == object else np.ascontiguousarray(one)
+                for at, one in enumerate(x.T)
+            }
+        )
+    if schema is not None:
+        table.frame = table.frame.clone()
+        table.frame.columns = [column.name for column in schema.features]
+    return table
+
+
+def training_table(
+    estimator: Any, x: Any, y: Any, sample_weight: Any, columns: Any
+) -> tuple[Table, Roles, bool]:
+    """Also whether y is one-dimensional. Sets `classes_` on a classifier."""
+    if y is None:
+        raise InputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    table = features_table(estimator, x)
+    features = table.frame.columns
+    classifies = is_classifier(estimator)
+    given_names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    y = check_array(y, ensure_2d=False, dtype=None if classifies else np.float64, input_name="y")
+    check_consistent_length(table.frame, y, sample_weight if np.ndim(sample_weight) else None)
+    targets = y.reshape(len(y), -1).T
+    if classifies:
+        check_classification_targets(y)
+        classes = [np.unique(one) for one in targets]
+        estimator.classes_ = classes if len(classes) > 1 else classes[0]
+
+    def add(wanted: str, values: Any) -> str:
+        while wanted in table.frame:
+            wanted += "_"
+        table.frame = table.frame.with_columns(
+            pl.Series(
+                wanted, values.tolist() if values.dtype == object else np.ascontiguousarray(values)
+            )
+        )
+        return wanted
+
+    if len(given_names) != len(targets) or not all(
+        isinstance(name, str) and name for name in given_names
+    ):
+        given_names = [f"y{at}" for at in range(len(targets))] if len(targets) > 1 else ["y"]
+    names = list(map(add, given_names, targets))
+    # Every label is a class here, even one that would elsewhere mark a missing value.
+    labels = {
+        label.strip()
+        for one in (classes if classifies else ())
+        for label in one.tolist()
+        if isinstance(label, str)
+    }
+    table.model_markers = tuple(marker for marker in table.model_markers if marker not in labels)
+    declared: dict[str, Declared] = dict.fromkeys(names, "verbatim" if classifies else "number")
+    weights = None
+    if sample_weight is not None:
+        spread = np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight
+        spread = check_array(spread, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+        if spread.ndim != 1:
+            raise InputError("sample_weight must have one number for each row.")
+        weights = add("sample_weight", spread)
+    return table, Roles(names, features, {**(columns or {}), **declared}, weights), y.ndim == 1
