@@ -2,6 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from leastloss._cli import cli
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +22,16 @@ def examples():
 @pytest.fixture(scope="session")
 def penguins(examples):
     return examples / "penguins.csv"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and insists on its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0, stdin=None):
+        result = CliRunner().invoke(cli, list(map(str, arguments)), stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run

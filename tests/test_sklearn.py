@@ -1,0 +1,47 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import leastloss as ll
+from leastloss import sklearn as estimators
+
+
+@parametrize_with_checks([getattr(estimators, name)() for name in estimators.__all__])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_frames_with_categories_in_a_grid_search(penguins):
+    frame = pd.read_csv(penguins)
+    x, y = frame.drop(columns="species"), frame["species"]
+    pipeline = make_pipeline(FunctionTransformer(), estimators.TreeClassifier())
+    search = GridSearchCV(pipeline, {"treeclassifier__max_depth": [1, 2]}).fit(x, y)
+
+    tree = pickle.loads(pickle.dumps(search.best_estimator_))[-1]
+
+    expected = ll.fit(frame, "species", ll.Tree(max_depth=2))
+    assert tree.certificate_ == expected.certificate
+    assert tree.predict(x).tolist() == expected.predict(frame).tolist()
+    assert len(set(tree.apply(x))) == expected.describe()["leaves"]
+    assert not hasattr(clone(tree), "model_")
+
+
+def test_importances_match_scikit_learns():
+    rng = np.random.default_rng(0)
+    x, y = rng.random((200, 4)), rng.normal(size=200)
+    ours = estimators.TreeRegressor(optimizer="greedy", min_leaf_rows=10).fit(x, y)
+    theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=10).fit(x, y)
+    assert ours.feature_importances_ == pytest.approx(theirs.feature_importances_)
+
+
+def test_any_label_is_a_class_and_costs_use_labels():
+    x, y = [[0], [0], [0]], ["NA", "ok", "ok"]
+    assert estimators.ConstantClassifier(loss=ll.Costs({("NA", "ok"): 5})).fit(x, y).predict(x).tolist() == ["NA"] * 3
