@@ -14,21 +14,36 @@ from leastloss import _limits
 from leastloss._display import pictures, summary
 
 SAVED = sorted((Path(__file__).parent / "saved_models").glob("v*-*.json"))
-CLASSES = [ll.Tree(), ll.Tree(max_depth=None, splits="multiway"), ll.Linear(), ll.Linear(intercept=False, l1=0.1), ll.Constant(), ll.Lookup()]
+CLASSES = [
+    ll.Tree(),
+    ll.Tree(max_depth=None, splits="multiway"),
+    ll.Linear(),
+    ll.Linear(intercept=False, l1=0.1),
+    ll.Constant(),
+    ll.Lookup(),
+]
 
 
 @pytest.mark.parametrize("model_class", CLASSES, ids=repr)
 @pytest.mark.parametrize("loss", ["auto", "log", "absolute"])
 @pytest.mark.parametrize(
     "table",
-    [{"x": [1], "y": [1]}, {"x": [1, 2, 3], "y": [7, 7, 7]}, {"x": [5, 5], "c": ["a", "a"], "y": [0, 1]}, {"x": [None, None], "y": [0, 1]}, {"y": [0, 1, 1]}],
+    [
+        {"x": [1], "y": [1]},
+        {"x": [1, 2, 3], "y": [7, 7, 7]},
+        {"x": [5, 5], "c": ["a", "a"], "y": [0, 1]},
+        {"x": [None, None], "y": [0, 1]},
+        {"y": [0, 1, 1]},
+    ],
     ids=["one row", "one class", "constant columns", "all missing", "no features"],
 )
 def test_degenerate_tables(table, loss, model_class, tmp_path):
     model = ll.fit(table, "y", model_class, loss=loss)
     model.save(tmp_path / "model.json")
     assert model.certificate.optimal
-    assert ll.evaluate(ll.load(tmp_path / "model.json"), table).loss == pytest.approx(model.certificate.loss)
+    assert ll.evaluate(ll.load(tmp_path / "model.json"), table).loss == pytest.approx(
+        model.certificate.loss
+    )
     assert len(model.predict(pl.DataFrame(table).clear())) == 0
     assert "Training" in str(model)
 
@@ -68,7 +83,17 @@ def test_refusals(table, options, message):
     assert isinstance(caught.value, ll.LeastLossError)
 
 
-@pytest.mark.parametrize("settings", [{"max_depth": -1}, {"max_depth": 101}, {"max_depth": 2.5}, {"max_leaves": 0}, {"leaf_penalty": math.nan}, {"splits": "x"}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_depth": -1},
+        {"max_depth": 101},
+        {"max_depth": 2.5},
+        {"max_leaves": 0},
+        {"leaf_penalty": math.nan},
+        {"splits": "x"},
+    ],
+)
 def test_impossible_trees(settings):
     with pytest.raises(ll.InputError):
         ll.Tree(**settings)
@@ -83,7 +108,7 @@ def test_a_full_cache_changes_no_result(monkeypatch):
 
 
 def test_the_deepest_tree_is_usable(tmp_path):
-    table = {"x": range(300), "y": [at % 2 for at in range(300)]}
+    table = {"x": range(300), "y": [at % 3 for at in range(300)]}
     model = ll.fit(table, "y", ll.Tree(max_depth=None), optimizer="greedy")
     model.save(tmp_path / "deep.json")
     assert ll.load(tmp_path / "deep.json").describe()["depth"] == 100
@@ -103,7 +128,12 @@ def test_files_of_every_released_format_open_whole(path, penguins, tmp_path):
 
 
 def test_every_model_class_has_a_saved_file():
-    assert {ll.load(path).describe()["class"] for path in SAVED} == {"tree", "linear", "constant", "lookup"}
+    assert {ll.load(path).describe()["class"] for path in SAVED} == {
+        "tree",
+        "linear",
+        "constant",
+        "lookup",
+    }
 
 
 @pytest.mark.parametrize(
@@ -114,7 +144,10 @@ def test_every_model_class_has_a_saved_file():
         (lambda text: '{"extra":' + "[" * 100_000, "damaged"),
         (lambda text: "a,b\n1,2\n", "not a leastloss model"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
-        (lambda text: json.dumps(json.loads(text)).replace('"children": [1,', '"children": [0,'), "do not form a tree"),
+        (
+            lambda text: json.dumps(json.loads(text)).replace('"children": [1,', '"children": [0,'),
+            "do not form a tree",
+        ),
         (lambda text: text.replace('"column": ', '"column": 9'), "names no column"),
     ],
 )
@@ -139,13 +172,38 @@ def test_a_mutated_model_file_works_or_is_refused(path, penguins, tmp_path):
         document = json.loads(path.read_text())
         places = list(places_in(document))
         holder, key = places[rng.integers(len(places))]
-        holder[key] = [None, -1, 0, 1, 2, 99, 10**30, 0.5, -1e308, "", "date", "level", [], {}, True][rng.integers(15)]
+        holder[key] = [
+            None,
+            -1,
+            0,
+            1,
+            2,
+            99,
+            10**30,
+            0.5,
+            -1e308,
+            "",
+            "date",
+            "level",
+            [],
+            {},
+            True,
+        ][rng.integers(15)]
         (tmp_path / "bad.json").write_text(json.dumps(document))
         try:
             model = ll.load(tmp_path / "bad.json")
-            assert len(model.predict(table)) == len(model.flags(table)) == len(model.explain(table)) == len(table)
+            assert (
+                len(model.predict(table))
+                == len(model.flags(table))
+                == len(model.explain(table))
+                == len(table)
+            )
             assert model.describe() and str(model) and summary.column_rows(model._record)
-            assert str(ll.evaluate(model, table)) and ll.export(model, "python") and pictures.model_dot(model._record)
+            assert (
+                str(ll.evaluate(model, table))
+                and ll.export(model, "python")
+                and pictures.model_dot(model._record)
+            )
         except ll.InputError:
             refused += 1
     assert refused > 100

@@ -14,21 +14,41 @@ import sqlglot
 
 import leastloss as ll
 
-NAMES = {"x": 'we"ird\nname', "n": "select", "c": "it's -- /* c */", "v": "grüße\\", "b": "flag?", "d": "day; DROP", "o": "size", "k": "t3"}
+NAMES = {
+    "x": 'we"ird\nname',
+    "n": "select",
+    "c": "it's -- /* c */",
+    "v": "grüße\\",
+    "b": "flag?",
+    "d": "day; DROP",
+    "o": "size",
+    "k": "t3",
+}
 WORDS = ["red", "O'Neil", 'a"b', "École", "x\ny", "Na", "back\\slash", "%s -- ?", "東京"]
 EPOCH = datetime(1970, 1, 1)
-TYPES = {pl.Float64: "DOUBLE PRECISION", pl.Int64: "BIGINT", pl.String: "TEXT", pl.Boolean: "BOOLEAN", pl.Datetime: "TIMESTAMP"}
+TYPES = {
+    pl.Float64: "DOUBLE PRECISION",
+    pl.Int64: "BIGINT",
+    pl.String: "TEXT",
+    pl.Boolean: "BOOLEAN",
+    pl.Datetime: "TIMESTAMP",
+}
 
 
 def random_table(rng, rows, awkward=False):
-    words = WORDS + ([" RED ", "ÉCOLE", "red\t", "never seen", "NA", " ", "na"] if awkward else ["Red "])
+    words = WORDS + (
+        [" RED ", "ÉCOLE", "red\t", "never seen", "NA", " ", "na"] if awkward else ["Red "]
+    )
     table = {
         "x": rng.normal(size=rows) * 10.0 ** rng.integers(-3, 3),
         "n": rng.integers(-3, 9, rows),
         "c": rng.choice(words, rows),
         "v": rng.choice(["a", "A", "a ", "b"], rows),
         "b": rng.random(rows) < 0.4,
-        "d": [datetime(2020, 1, 1) + timedelta(hours=int(hours)) for hours in rng.integers(900, size=rows)],
+        "d": [
+            datetime(2020, 1, 1) + timedelta(hours=int(hours))
+            for hours in rng.integers(900, size=rows)
+        ],
         "o": rng.choice(["S", "M", "L", *["xl", "s"] * awkward], rows),
         "k": rng.choice([10, 20, 30, *[40] * awkward], rows),
     }
@@ -39,24 +59,44 @@ def random_table(rng, rows, awkward=False):
 def random_model(seed):
     rng = np.random.default_rng(seed)
     table = random_table(rng, 70)
-    model_class = [ll.Tree(), ll.Tree(splits="multiway"), ll.Linear(l2=0.01), ll.Tree(max_depth=7), ll.Linear(), ll.Lookup(), ll.Constant()][seed % 7]
+    model_class = [
+        ll.Tree(),
+        ll.Tree(splits="multiway"),
+        ll.Linear(l2=0.01),
+        ll.Tree(max_depth=7),
+        ll.Linear(),
+        ll.Lookup(),
+        ll.Constant(),
+    ][seed % 7]
     labels, loss = [
-        (["it's", 'a "b"', "c\nd"], "log"), ([-1, 1], "log"), ([False, True], "squared"), ([0.5, 1.7, -3e5], "squared"), (["lo", "mid", "hi"], "absolute"),
+        (["it's", 'a "b"', "c\nd"], "log"), ([-1, 1], "log"), ([False, True], "squared"),
+        ([0.5, 1.7, -3e5], "squared"), (["lo", "mid", "hi"], "absolute"),
     ][seed % 5]  # fmt: skip
     targets = ["y", "z"] if seed % 6 == 5 else ["y"]
-    columns = {NAMES["o"]: ll.Ordinal(["S", "M", "L"]), NAMES["k"]: "categorical", NAMES["v"]: "verbatim"}
+    columns = {
+        NAMES["o"]: ll.Ordinal(["S", "M", "L"]),
+        NAMES["k"]: "categorical",
+        NAMES["v"]: "verbatim",
+    }
     if loss == "absolute":
         columns |= dict.fromkeys(targets, ll.Ordinal(labels))
     training = table.with_columns(**{name: rng.choice(labels, 70) for name in targets})
     optimizer = "greedy" if isinstance(model_class, ll.Tree) else "auto"
     model = ll.fit(training, targets, model_class, loss=loss, columns=columns, optimizer=optimizer)
 
-    rows = [table, random_table(rng, 60, awkward=True), table.head(5).with_columns(pl.lit(np.nan).alias(NAMES["x"]))]
+    rows = [
+        table,
+        random_table(rng, 60, awkward=True),
+        table.head(5).with_columns(pl.lit(np.nan).alias(NAMES["x"])),
+    ]
     for node in model.describe().get("nodes", ()):
         if node.get("column") == NAMES["x"] and "threshold" in node:
             edges = np.nextafter(node["threshold"], [-np.inf, node["threshold"], np.inf]).tolist()
         elif node.get("column") == NAMES["d"] and "threshold" in node:
-            edges = [datetime.fromisoformat(node["threshold"]) + timedelta(milliseconds=step) for step in (-1, 0, 1)]
+            edges = [
+                datetime.fromisoformat(node["threshold"]) + timedelta(milliseconds=step)
+                for step in (-1, 0, 1)
+            ]
         else:
             continue
         rows += [table.with_columns(pl.lit(edge).alias(node["column"])) for edge in edges]
@@ -65,17 +105,26 @@ def random_model(seed):
 
 def run_sql(connection, dialect, model, rows, probabilities):
     rows = rows.with_columns(row=pl.int_range(len(rows)))
-    columns = ", ".join('"' + name.replace('"', '""') + f'" {TYPES[dtype.base_type()]}' for name, dtype in rows.schema.items())
+    columns = ", ".join(
+        '"' + name.replace('"', '""') + f'" {TYPES[dtype.base_type()]}'
+        for name, dtype in rows.schema.items()
+    )
     connection.execute(f'CREATE TEMPORARY TABLE "my ""table" ({columns})')
     if dialect == "duckdb":
         connection.register("given", rows.to_arrow())
         connection.execute('INSERT INTO "my ""table" SELECT * FROM given')
     else:
-        values = [[str(cell) if isinstance(cell, datetime) else cell for cell in row] for row in rows.rows()]
+        values = [
+            [str(cell) if isinstance(cell, datetime) else cell for cell in row]
+            for row in rows.rows()
+        ]
         marks = ", ".join(["%s" if dialect == "postgres" else "?"] * rows.width)
         connection.cursor().executemany(f'INSERT INTO "my ""table" VALUES ({marks})', values)
     sql = ll.export(model, "sql", dialect=dialect, table='my "table', probabilities=probabilities)
-    return [row[rows.width :] for row in sorted(connection.execute(sql).fetchall(), key=lambda row: row[rows.width - 1])]
+    return [
+        row[rows.width :]
+        for row in sorted(connection.execute(sql).fetchall(), key=lambda row: row[rows.width - 1])
+    ]
 
 
 def run_duckdb(model, rows, probabilities):
@@ -104,10 +153,19 @@ def run_python(model, rows, probabilities):
     exec(ll.export(model, "python"), module := {})
     results = []
     for row in rows.iter_rows(named=True):
-        answers, shares = module["predict"](row), module["predict_proba"](row) if probabilities else {}
+        answers, shares = (
+            module["predict"](row),
+            module["predict_proba"](row) if probabilities else {},
+        )
         if not isinstance(answers, dict):
             answers, shares = {"y": answers}, {"y": shares}
-        results.append([value for name, answer in answers.items() for value in (answer, *shares.get(name, {}).values())])
+        results.append(
+            [
+                value
+                for name, answer in answers.items()
+                for value in (answer, *shares.get(name, {}).values())
+            ]
+        )
     return results
 
 
@@ -117,13 +175,21 @@ def run_onnx(model, rows, probabilities):
     session = onnxruntime.InferenceSession(exported)
     inputs = {}
     for one in session.get_inputs():
-        series = rows[one.name].dt.epoch("us") if rows[one.name].dtype == pl.Datetime else rows[one.name]
+        series = (
+            rows[one.name].dt.epoch("us") if rows[one.name].dtype == pl.Datetime else rows[one.name]
+        )
         is_text = one.type == "tensor(string)"
-        inputs[one.name] = (series.cast(pl.String).fill_null("") if is_text else series.cast(pl.Float64)).to_numpy()
-    return np.hstack([output.astype(object).reshape(len(rows), -1) for output in session.run(None, inputs)]).tolist()
+        inputs[one.name] = (
+            series.cast(pl.String).fill_null("") if is_text else series.cast(pl.Float64)
+        ).to_numpy()
+    return np.hstack(
+        [output.astype(object).reshape(len(rows), -1) for output in session.run(None, inputs)]
+    ).tolist()
 
 
-RUNNERS = pytest.mark.parametrize("runner", [run_duckdb, run_sqlite, run_postgres, run_python, run_onnx])
+RUNNERS = pytest.mark.parametrize(
+    "runner", [run_duckdb, run_sqlite, run_postgres, run_python, run_onnx]
+)
 
 
 @RUNNERS
@@ -132,13 +198,17 @@ def test_an_export_agrees_with_the_model(seed, runner):
     model, rows, labels = random_model(seed)
     probabilities = labels is not None and "mid" not in labels
     answers = model.predict(rows).reshape(len(rows), -1).T
-    shares = model.predict_proba(rows) if probabilities else [np.zeros((len(rows), 0))] * len(answers)
+    shares = (
+        model.predict_proba(rows) if probabilities else [np.zeros((len(rows), 0))] * len(answers)
+    )
     shares = shares if isinstance(shares, list) else [shares]
 
     found = iter(zip(*runner(model, rows, probabilities), strict=True))
 
     for answer, share in zip(answers, shares, strict=True):
-        assert list(next(found)) == (answer.tolist() if labels else pytest.approx(answer.tolist(), rel=1e-12, abs=1e-12))
+        assert list(next(found)) == (
+            answer.tolist() if labels else pytest.approx(answer.tolist(), rel=1e-12, abs=1e-12)
+        )
         for column in share.T:
             assert next(found) == pytest.approx(column, rel=0, abs=1e-12)
     assert next(found, None) is None
@@ -147,7 +217,12 @@ def test_an_export_agrees_with_the_model(seed, runner):
 @RUNNERS
 def test_thresholds_and_missing_values_are_exact(runner):
     rng = np.random.default_rng(0)
-    for low in (0.1, 1e-300, -1e300, *(rng.normal(size=12) * 10.0 ** rng.integers(-30, 30, 12)).tolist()):
+    for low in (
+        0.1,
+        1e-300,
+        -1e300,
+        *(rng.normal(size=12) * 10.0 ** rng.integers(-30, 30, 12)).tolist(),
+    ):
         x = [low, np.nextafter(low, np.inf)]
         model = ll.fit({"x": x, "y": [0, 1]}, "y")
         assert [row[0] for row in runner(model, pl.DataFrame({"x": x}), False)] == [0, 1]

@@ -21,7 +21,9 @@ def size(model):
 
 
 def test_restaurant_reading_and_constant(restaurant):
-    model = ll.fit(restaurant, "WillWait", ll.Tree(max_depth=1, splits="multiway"), features=["Pat"])
+    model = ll.fit(
+        restaurant, "WillWait", ll.Tree(max_depth=1, splits="multiway"), features=["Pat"]
+    )
     assert model.describe()["nodes"][0]["values"] == [["Full"], ["None"], ["Some"]]
     constant = ll.fit(restaurant, "WillWait", ll.Constant())
     assert constant.describe()["columns"]["Est"] == "category"
@@ -30,7 +32,9 @@ def test_restaurant_reading_and_constant(restaurant):
 
 
 def test_restaurant_id3(restaurant):
-    model = ll.fit(restaurant, "WillWait", ll.Tree(max_depth=None, splits="multiway"), optimizer="greedy")
+    model = ll.fit(
+        restaurant, "WillWait", ll.Tree(max_depth=None, splits="multiway"), optimizer="greedy"
+    )
     gains = model.gains(restaurant)
     assert [gains[name] for name in ("Pat", "Est", "Type")] == approx([0.5409, 0.2075, 0], abs=1e-4)
     assert model.describe()["nodes"][0]["column"] == "Pat"
@@ -38,7 +42,9 @@ def test_restaurant_id3(restaurant):
 
 
 def test_restaurant_exact(restaurant):
-    assert [size(ll.fit(restaurant, "WillWait", ll.Tree(max_depth=depth))) for depth in (1, 2, 3)] == [(2, 2), (1, 4), (0, 5)]
+    assert [
+        size(ll.fit(restaurant, "WillWait", ll.Tree(max_depth=depth))) for depth in (1, 2, 3)
+    ] == [(2, 2), (1, 4), (0, 5)]
     for splits, leaves in (("binary", 5), ("multiway", 6)):
         model = ll.fit(restaurant, "WillWait", ll.Tree(max_depth=None, splits=splits))
         assert size(model) == (0, leaves)
@@ -47,12 +53,20 @@ def test_restaurant_exact(restaurant):
 
 @pytest.mark.parametrize(
     ("loss", "expected"),
-    [("squared", (0.47637961, 1.12091388, 10.83544464)), ("absolute", (1.525, 0.25, 6.125)), ("worst_case", (-1.1, 1.64285714, 1.69285714))],
+    [
+        ("squared", (0.47637961, 1.12091388, 10.83544464)),
+        ("absolute", (1.525, 0.25, 6.125)),
+        ("worst_case", (-1.1, 1.64285714, 1.69285714)),
+    ],
 )
 def test_seven_points(examples, loss, expected):
     model = ll.fit(examples / "seven_points.csv", "Y", ll.Linear(), loss=loss)
     described = model.describe()
-    assert (described["intercept"], described["coefficients"]["X"], model.certificate.total_loss) == approx(expected, abs=1e-8)
+    assert (
+        described["intercept"],
+        described["coefficients"]["X"],
+        model.certificate.total_loss,
+    ) == approx(expected, abs=1e-8)
     assert model.flags({"X": [2.9, 5.0]}).tolist() == ["", "extrapolation: X"]
 
 
@@ -63,8 +77,12 @@ def test_holidays(examples):
     shares = [0.4, 0.2, 0, 0, 0, 0.4]
     model = ll.fit(table, "Y", ll.Constant(), loss="log", columns={"Y": ll.Ordinal(range(1, 7))})
     assert model.predict_proba(table)[0] == approx(shares)
-    indicators = pl.DataFrame({f"Y{days}": (table["Y"] == days) * 1 for days in range(1, 7)})
-    assert ll.fit(indicators, indicators.columns, ll.Constant(), loss="squared").predict(table)[0] == approx(shares)
+    indicators = pl.DataFrame(
+        {f"Y{days}": (table["Y"] == days).cast(pl.Int64) for days in range(1, 7)}
+    )
+    assert ll.fit(indicators, indicators.columns, ll.Constant(), loss="squared").predict(table)[
+        0
+    ] == approx(shares)
 
 
 @pytest.mark.parametrize(("n0", "n1"), [(3, 1), (1, 3), (2, 2), (4, 0), (0, 4)])
@@ -79,12 +97,16 @@ def test_best_constants_for_a_binary_target(n0, n1):
     assert best("worst_case") == (0 if n1 == 0 else 1 if n0 == 0 else 0.5)
     words = {"y": ["no"] * n0 + ["yes"] * n1}
     for loss in ("log", "squared"):
-        model = ll.fit(words, "y", ll.Constant(), loss=loss, columns={"y": ll.Ordinal(["no", "yes"])})
+        model = ll.fit(
+            words, "y", ll.Constant(), loss=loss, columns={"y": ll.Ordinal(["no", "yes"])}
+        )
         assert model.predict_proba(words)[0, 1] == n1 / (n0 + n1)
 
 
 def test_lookups_agree_in_training_and_nowhere_else(restaurant):
-    positive, negative = (ll.fit(restaurant, "WillWait", ll.Lookup(default=default)) for default in (False, True))
+    positive, negative = (
+        ll.fit(restaurant, "WillWait", ll.Lookup(default=default)) for default in (False, True)
+    )
     unseen = pl.read_csv(restaurant).with_columns(Type=pl.lit("Greek"))
     assert positive.certificate.total_loss == negative.certificate.total_loss == 0
     assert (set(positive.predict(unseen)), set(negative.predict(unseen))) == ({"No"}, {"Yes"})
@@ -98,15 +120,33 @@ def test_category_subsets():
 
 @pytest.mark.parametrize("optimizer", ["exact", "greedy", "local"])
 def test_no_split_whose_sides_agree(optimizer):
-    assert size(ll.fit({"x": range(1, 7), "y": [0, 0, 0, 1, 0, 0]}, "y", ll.Tree(max_depth=1), optimizer=optimizer)) == (1, 1)
+    assert size(
+        ll.fit(
+            {"x": range(1, 7), "y": [0, 0, 0, 1, 0, 0]},
+            "y",
+            ll.Tree(max_depth=1),
+            optimizer=optimizer,
+        )
+    ) == (1, 1)
 
 
 def test_ties_go_to_the_earlier_column_for_every_seed():
     table = {"a": [0, 1], "b": [0, 1], "y": [0, 1]}
-    assert {ll.fit(table, "y", seed=seed).predict({"a": [0], "b": [1]})[0] for seed in range(8)} == {0}
+    assert {
+        ll.fit(table, "y", seed=seed).predict({"a": [0], "b": [1]})[0] for seed in range(8)
+    } == {0}
 
 
-@pytest.mark.parametrize("x", [1700000001 + np.arange(4), 1e-9 * np.arange(1, 5), 1 + 2.0**-52 * np.arange(4), [-1.7e308, -1.6e308, 1.6e308, 1.7e308], 5e-324 * np.arange(4)])
+@pytest.mark.parametrize(
+    "x",
+    [
+        1700000001 + np.arange(4),
+        1e-9 * np.arange(1, 5),
+        1 + 2.0**-52 * np.arange(4),
+        [-1.7e308, -1.6e308, 1.6e308, 1.7e308],
+        5e-324 * np.arange(4),
+    ],
+)
 def test_values_that_float32_would_merge(x):
     assert size(ll.fit({"x": x, "y": [0, 0, 1, 1]}, "y")) == (0, 2)
 
@@ -115,8 +155,13 @@ def test_values_that_float32_would_merge(x):
 @pytest.mark.parametrize("optimizer", ["exact", "greedy"])
 def test_a_shifted_target_gives_the_same_tree(loss, optimizer):
     rng = np.random.default_rng(0)
-    table = pl.DataFrame({"a": rng.random(80), "b": rng.integers(5, size=80), "y": rng.integers(64, size=80) / 8})
-    one, other = (ll.fit(table.with_columns(pl.col("y") + shift), "y", loss=loss, optimizer=optimizer) for shift in (0, 1e9))
+    table = pl.DataFrame(
+        {"a": rng.random(80), "b": rng.integers(5, size=80), "y": rng.integers(64, size=80) / 8}
+    )
+    one, other = (
+        ll.fit(table.with_columns(pl.col("y") + shift), "y", loss=loss, optimizer=optimizer)
+        for shift in (0, 1e9)
+    )
     assert other.predict(table) - 1e9 == approx(one.predict(table), abs=1e-6)
     assert other.certificate.optimal == (optimizer == "exact")
 
@@ -125,10 +170,14 @@ def test_a_shifted_target_gives_the_same_tree(loss, optimizer):
 @pytest.mark.parametrize("optimizer", ["exact", "greedy"])
 def test_one_far_value_does_not_hide_the_rest(loss, optimizer):
     table = {"x": range(7), "y": [1e15, 0, 0, 0, 1e-3, 1e-3, 1e-3]}
-    assert ll.fit(table, "y", ll.Tree(max_depth=2), loss=loss, optimizer=optimizer).predict(table) == approx(table["y"], rel=1e-12)
+    assert ll.fit(table, "y", ll.Tree(max_depth=2), loss=loss, optimizer=optimizer).predict(
+        table
+    ) == approx(table["y"], rel=1e-12)
 
 
-@pytest.mark.parametrize("labels", [(-1, 1), (5, 1000), ("cat", "dog"), (False, True), (0.5, 2.5), ("1", "2")])
+@pytest.mark.parametrize(
+    "labels", [(-1, 1), (5, 1000), ("cat", "dog"), (False, True), (0.5, 2.5), ("1", "2")]
+)
 @pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(), ll.Lookup()])
 def test_labels_come_back(labels, model_class):
     table = {"x": [1, 2, 3, 4], "y": [labels[0]] * 2 + [labels[1]] * 2}
@@ -161,7 +210,9 @@ def test_a_value_with_no_rows_takes_its_parents_prediction():
 
 
 def test_costs_change_the_decision_and_not_the_rate():
-    model = ll.fit({"y": ["good"] * 4 + ["bad"]}, "y", ll.Constant(), loss=ll.Costs({("bad", "good"): 5}))
+    model = ll.fit(
+        {"y": ["good"] * 4 + ["bad"]}, "y", ll.Constant(), loss=ll.Costs({("bad", "good"): 5})
+    )
     assert (model.describe()["prediction"], model.certificate.total_loss) == ("bad", 4)
     assert "20% bad" in str(model)
 
@@ -169,7 +220,9 @@ def test_costs_change_the_decision_and_not_the_rate():
 def test_logistic_has_no_hidden_penalty():
     model = ll.fit({"x": [0] * 5 + [1] * 5, "y": [1, 0, 0, 0, 0, 1, 1, 1, 1, 0]}, "y", ll.Linear())
     assert model.predict_proba({"x": [0, 1]})[:, 1] == approx([0.2, 0.8], abs=1e-10)
-    assert model.describe()["standard_errors"]["x"] == approx(math.sqrt(1 + 1 / 4 + 1 / 4 + 1), rel=1e-5)
+    assert model.describe()["standard_errors"]["x"] == approx(
+        math.sqrt(1 + 1 / 4 + 1 / 4 + 1), rel=1e-5
+    )
     assert model.notes == []
 
 
@@ -190,7 +243,10 @@ def test_redundant_columns_and_too_many_coefficients_are_noted():
     model = ll.fit({"a": [1, 2, 4], "b": [11, 12, 14], "y": [3, 6, 12]}, "y", ll.Linear())
     assert sum(model.describe()["coefficients"].values()) == approx(3)
     assert "not unique" in model.notes[0]
-    assert "more coefficients" in ll.fit({"a": [1, 2], "b": [5, 3], "y": [1.0, 2]}, "y", ll.Linear()).notes[0]
+    assert (
+        "more coefficients"
+        in ll.fit({"a": [1, 2], "b": [5, 3], "y": [1.0, 2]}, "y", ll.Linear()).notes[0]
+    )
 
 
 def test_a_hopeless_search_returns_a_tree_and_a_gap():
@@ -202,7 +258,10 @@ def test_a_hopeless_search_returns_a_tree_and_a_gap():
     certificate = model.certificate
     assert (certificate.optimal, certificate.stopped_by) == (False, "time_limit")
     assert certificate.gap > 0
-    assert certificate.loss <= ll.fit(table, "y", ll.Tree(max_depth=5), optimizer="greedy").certificate.loss
+    assert (
+        certificate.loss
+        <= ll.fit(table, "y", ll.Tree(max_depth=5), optimizer="greedy").certificate.loss
+    )
 
 
 def test_conflicting_rows_are_named():
@@ -213,7 +272,10 @@ def test_conflicting_rows_are_named():
 
 
 def test_many_categories_are_named_in_the_scope():
-    table = {"x": [f"v{code}" for code in range(20)] * 2, "y": [code % 3 == 0 for code in range(20)] * 2}
+    table = {
+        "x": [f"v{code}" for code in range(20)] * 2,
+        "y": [code % 3 == 0 for code in range(20)] * 2,
+    }
     assert "not all searched" in ll.fit(table, "y").certificate.scope
     assert size(ll.fit(table, "y", ll.Tree(max_depth=1))) == (0, 2)
 
@@ -224,16 +286,37 @@ def test_ordinals_work_through_their_ranks():
     model = ll.fit(table, "y", loss="squared", columns=order)
     assert model.predict_rank(table).tolist() == [0.5, 0.5, 2, 0, 0]
     assert model.predict(table).tolist() == ["mid", "mid", "high", "low", "low"]
-    assert size(ll.fit(table, "y", ll.Tree(max_depth=1), loss="worst_case", columns=order)) == (1, 1)
+    assert size(ll.fit(table, "y", ll.Tree(max_depth=1), loss="worst_case", columns=order)) == (
+        1,
+        1,
+    )
 
 
 def test_known_optima(reference_data):
-    quick = ["bank", "raisin", "wilt", "bidding", "occupancy", "page", "rice", "room", "segment", "concrete", "fish", "qsar", "query1"]
+    quick = [
+        "bank",
+        "raisin",
+        "wilt",
+        "bidding",
+        "occupancy",
+        "page",
+        "rice",
+        "room",
+        "segment",
+        "concrete",
+        "fish",
+        "qsar",
+        "query1",
+    ]
     optima = pl.read_csv(reference_data / "trees" / "optima.csv", infer_schema_length=None)
-    chosen = optima.filter((pl.col("depth") == 2) | (pl.col("table").is_in(quick) & (pl.col("depth") == 3)))
+    chosen = optima.filter(
+        (pl.col("depth") == 2) | (pl.col("table").is_in(quick) & (pl.col("depth") == 3))
+    )
     assert len(chosen) == 33
     for one in chosen.iter_rows(named=True):
         path = reference_data / "trees" / f"{one['table']}.csv.gz"
-        certificate = ll.fit(path, "y", ll.Tree(max_depth=one["depth"]), loss=one["loss"], optimizer="exact").certificate
+        certificate = ll.fit(
+            path, "y", ll.Tree(max_depth=one["depth"]), loss=one["loss"], optimizer="exact"
+        ).certificate
         assert certificate.optimal
         assert certificate.total_loss == approx(one["optimum"], rel=1e-9), one

@@ -12,10 +12,18 @@ from leastloss._causal import inference
 
 
 def bif(states, parents, tables):
-    lines = [f"variable {name} {{ type discrete [ {len(own)} ] {{ {', '.join(own)} }}; }}" for name, own in states.items()]
+    lines = [
+        f"variable {name} {{ type discrete [ {len(own)} ] {{ {', '.join(own)} }}; }}"
+        for name, own in states.items()
+    ]
     for name in states:
-        lines.append(f"probability ( {name} {'| ' * bool(parents[name])}{', '.join(parents[name])} ) {{")
-        lines += [f"{'(' + ', '.join(key) + ')' if key else 'table'} {', '.join(map(repr, row))};" for key, row in tables[name].items()]
+        lines.append(
+            f"probability ( {name} {'| ' * bool(parents[name])}{', '.join(parents[name])} ) {{"
+        )
+        lines += [
+            f"{'(' + ', '.join(key) + ')' if key else 'table'} {', '.join(map(repr, row))};"
+            for key, row in tables[name].items()
+        ]
         lines.append("}")
     return "\n".join(lines)
 
@@ -38,8 +46,14 @@ def enumerated(states, parents, tables, target, given, do):
     for values in itertools.product(*states.values()):
         world = dict(zip(states, values, strict=True))
         if all(world[name] == state for name, state in (*given.items(), *do.items())):
-            rows = {name: tables[name][tuple(world[one] for one in parents[name])] for name in states if name not in do}
-            totals[world[target]] += math.prod(row[states[name].index(world[name])] for name, row in rows.items())
+            rows = {
+                name: tables[name][tuple(world[one] for one in parents[name])]
+                for name in states
+                if name not in do
+            }
+            totals[world[target]] += math.prod(
+                row[states[name].index(world[name])] for name, row in rows.items()
+            )
     total = sum(totals.values())
     return {state: share / total for state, share in totals.items()} if total else None
 
@@ -64,7 +78,10 @@ def test_queries_match_enumeration(seed, network_of, tmp_path, monkeypatch):
     network = network_of(bif(states, parents, tables))
     for _ in range(8):
         target = str(rng.choice(list(states)))
-        given, do = ({name: str(rng.choice(own)) for name, own in states.items() if rng.random() < 0.25} for _ in "ab")
+        given, do = (
+            {name: str(rng.choice(own)) for name, own in states.items() if rng.random() < 0.25}
+            for _ in "ab"
+        )
         expected = enumerated(states, parents, tables, target, given, do)
         augmented = network
         for name in do:
@@ -72,14 +89,20 @@ def test_queries_match_enumeration(seed, network_of, tmp_path, monkeypatch):
         augmented.write(tmp_path / "augmented.bif")
         augmented = ll.Network.read(tmp_path / "augmented.bif")
         decisions = {f"F_{name}": state for name, state in do.items()}
-        for one, options in ((network, {"given": given, "do": do}), (network.intervene(do), {"given": given}), (augmented, {"given": given | decisions})):
+        for one, options in (
+            (network, {"given": given, "do": do}),
+            (network.intervene(do), {"given": given}),
+            (augmented, {"given": given | decisions}),
+        ):
             if expected is None:
                 with pytest.raises(ll.InputError, match="impossible"):
                     one.query(target, **options)
             else:
                 assert one.query(target, **options) == pytest.approx(expected, abs=1e-12)
         if seen := enumerated(states, parents, tables, target, do, {}):
-            assert augmented.query(target, given=do | dict.fromkeys(decisions, "idle")) == pytest.approx(seen, abs=1e-12)
+            assert augmented.query(
+                target, given=do | dict.fromkeys(decisions, "idle")
+            ) == pytest.approx(seen, abs=1e-12)
             assert augmented.query(target, given=do) == pytest.approx(seen, abs=1e-12)
 
 
@@ -99,18 +122,36 @@ def test_reference_queries_before_and_after_a_round_trip(reference_data, tmp_pat
 
 def binary(parents, row):
     states = dict.fromkeys(parents, ("a", "b"))
-    return bif(states, parents, {name: {key: row(key) for key in itertools.product("ab", repeat=len(own))} for name, own in parents.items()})
+    return bif(
+        states,
+        parents,
+        {
+            name: {key: row(key) for key in itertools.product("ab", repeat=len(own))}
+            for name, own in parents.items()
+        },
+    )
 
 
 def test_evidence_on_hundreds_of_variables_does_not_underflow(network_of):
     parents = {"C": []} | {f"E{at}": ["C"] for at in range(801)}
-    network = network_of(binary(parents, lambda key: {(): [0.5, 0.5], ("a",): [0.999, 0.001], ("b",): [0.001, 0.999]}[key]))
-    assert network.query("C", given={f"E{at}": "ab"[at > 400] for at in range(801)})["a"] == pytest.approx(0.999, abs=1e-9)
+    network = network_of(
+        binary(
+            parents,
+            lambda key: {(): [0.5, 0.5], ("a",): [0.999, 0.001], ("b",): [0.001, 0.999]}[key],
+        )
+    )
+    assert network.query("C", given={f"E{at}": "ab"[at > 400] for at in range(801)})[
+        "a"
+    ] == pytest.approx(0.999, abs=1e-9)
 
 
 @pytest.mark.parametrize("side", [9, 36])
 def test_a_grid_is_answered_or_refused_before_allocating(network_of, side):
-    parents = {f"N{i}_{j}": [f"N{i - 1}_{j}"] * (i > 0) + [f"N{i}_{j - 1}"] * (j > 0) for i in range(side) for j in range(side)}
+    parents = {
+        f"N{i}_{j}": [f"N{i - 1}_{j}"] * (i > 0) + [f"N{i}_{j - 1}"] * (j > 0)
+        for i in range(side)
+        for j in range(side)
+    }
     network = network_of(binary(parents, lambda key: [0.25, 0.75]))
     if side == 9:
         assert network.query("N8_8")["a"] == pytest.approx(0.25)
@@ -142,8 +183,13 @@ def test_malformed_files(network_of, text, message):
 
 def test_flat_tables_defaults_and_comments(network_of):
     head = SMALL[: SMALL.index("probability ( B")]
-    for body in ('probability ("B" "A") { /* x */ table 0.6 0.1 0.4 0.9 ; }', "probability (B | A) { default 0.1, 0.9; // x\n (a) 0.6, 0.4; }"):
-        assert [network_of(head + body).query("B", given={"A": state})["a"] for state in "ab"] == pytest.approx([0.6, 0.1])
+    for body in (
+        'probability ("B" "A") { /* x */ table 0.6 0.1 0.4 0.9 ; }',
+        "probability (B | A) { default 0.1, 0.9; // x\n (a) 0.6, 0.4; }",
+    ):
+        assert [
+            network_of(head + body).query("B", given={"A": state})["a"] for state in "ab"
+        ] == pytest.approx([0.6, 0.1])
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -152,7 +198,11 @@ def test_a_damaged_file_is_read_or_refused(seed, network_of):
     text, refused = bif(*random_network(rng)), 0
     for _ in range(100):
         at = rng.integers(len(text))
-        damaged = text[:at] + str(rng.choice([*'{}()[];,|"/*-9e \n', "", "table", "1e999", "/*"])) + text[at + rng.integers(4) :]
+        damaged = (
+            text[:at]
+            + str(rng.choice([*'{}()[];,|"/*-9e \n', "", "table", "1e999", "/*"]))
+            + text[at + rng.integers(4) :]
+        )
         try:
             network = network_of(damaged)
             assert sum(network.query(next(iter(network.states))).values()) == pytest.approx(1)
@@ -179,5 +229,7 @@ def test_tables_from_data(tmp_path):
     assert '(a b=y", b=0)' in network.notes[1]
     network.write(tmp_path / "net.bif")
     assert ll.Network.read(tmp_path / "net.bif").states == network.states
-    assert ll.Network.fit(table, edges, smoothing=1).query("b") == pytest.approx({"0": 0.4, "1": 0.6})
+    assert ll.Network.fit(table, edges, smoothing=1).query("b") == pytest.approx(
+        {"0": 0.4, "1": 0.6}
+    )
     assert "assumes" in repr(network.query("c", do={"b": 1}))

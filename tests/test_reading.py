@@ -45,7 +45,10 @@ def read(tmp_path):
         table = open_table(ll.Input(content, **options))
         columns = {}
         for column, values in (infer(table, name) for name in table.frame.columns):
-            columns[column.name] = (column.kind, [None if np.isnan(value) else column.spell(value) for value in values])
+            columns[column.name] = (
+                column.kind,
+                [None if np.isnan(value) else column.spell(value) for value in values],
+            )
         read.notes = " ".join(table.notes)
         return columns
 
@@ -53,13 +56,30 @@ def read(tmp_path):
 
 
 def with_column(place, cells, separator=","):
-    return text_of([HEADER, *([*row[:place], cell, *row[place + 1 :]] for row, cell in zip(ROWS, cells, strict=True))], separator)
+    return text_of(
+        [
+            HEADER,
+            *(
+                [*row[:place], cell, *row[place + 1 :]]
+                for row, cell in zip(ROWS, cells, strict=True)
+            ),
+        ],
+        separator,
+    )
 
 
 def test_the_clean_file(read):
     columns = read(CLEAN)
-    assert [kind for kind, _ in columns.values()] == ["category", "number", "date", "boolean", "category"]
-    assert [values for _, values in columns.values()] == [[cell or None for cell in cells] for cells in zip(*ROWS, strict=True)]
+    assert [kind for kind, _ in columns.values()] == [
+        "category",
+        "number",
+        "date",
+        "boolean",
+        "category",
+    ]
+    assert [values for _, values in columns.values()] == [
+        [cell or None for cell in cells] for cells in zip(*ROWS, strict=True)
+    ]
     assert read.notes == ""
 
 
@@ -90,7 +110,9 @@ VARIANTS = {
     "day first": with_column(2, ["31.01.2024", "1.2.2024", "25.12.2023", ""]),
     "month first": with_column(2, ["1/31/24", "2/1/24", "12/25/23", "N/A"]),
     "month names": with_column(2, ["31-Jan-24", "February 1, 2024", "25th Dec 2023", ""]),
-    "times": with_column(2, ["2024-01-31T01:00+01:00", "2024/2/1 12:00 AM", "2023-12-25 00:00:00", ""]),
+    "times": with_column(
+        2, ["2024-01-31T01:00+01:00", "2024/2/1 12:00 AM", "2023-12-25 00:00:00", ""]
+    ),
     "yes and no": with_column(3, ["yes", "no", "Y", "no"]).replace(",Y,", ",yes ,"),
     "case": with_column(0, ["Zürich", "Köln", "Zürich\u00a0", "None"]),
 }
@@ -101,7 +123,9 @@ def test_a_variant_reads_like_the_clean_file(read, name):
     assert read(VARIANTS[name]) == read(CLEAN)
 
 
-@pytest.mark.parametrize("name", ["titles", "empty rows", "totals", "footnote", "repeated header", "case", "percentages"])
+@pytest.mark.parametrize(
+    "name", ["titles", "empty rows", "totals", "footnote", "repeated header", "case", "percentages"]
+)
 def test_nothing_is_dropped_or_merged_in_silence(read, name):
     read(VARIANTS[name])
     assert read.notes
@@ -148,7 +172,11 @@ def test_a_fault_is_named(read, content, message):
         ("a\nЁж\n".encode("koi8-r"), {"encoding": "koi8-r"}, ("category", ["Ёж"])),
         ("x,y\na,b\n1,2\n", {"header_row": 2}, ("number", ["1"])),
         ("a\n01234\n20000\n", {}, ("category", ["01234", "20000"])),
-        ("a\n12345678901234567890\n12345678901234567891\n", {}, ("category", ["12345678901234567890", "12345678901234567891"])),
+        (
+            "a\n12345678901234567890\n12345678901234567891\n",
+            {},
+            ("category", ["12345678901234567890", "12345678901234567891"]),
+        ),
         ("a\nF\nF\n", {}, ("category", ["F", "F"])),
         ("a\nTRUE\nno\nY\nno\nTRUE\n", {}, ("boolean", ["TRUE", "no", "TRUE", "no", "TRUE"])),
         ("a\n0\n1\n2\n3+\n", {}, ("category", ["0", "1", "2", "3+"])),
@@ -179,7 +207,9 @@ def test_damaged_files_read_alike_on_both_paths_or_are_refused(read, seed, monke
     content = bytearray(text_of([HEADER, *ROWS * 6]).encode())
     for _ in range(rng.integers(1, 4)):
         at = rng.integers(len(content))
-        content[at : at + rng.integers(3)] = rng.choice([b",", b'"', b"\n", b"", b";", b" ", b"\xff", b"\r", b"9", b'""'])
+        content[at : at + rng.integers(3)] = rng.choice(
+            [b",", b'"', b"\n", b"", b";", b" ", b"\xff", b"\r", b"9", b'""']
+        )
 
     def outcome():
         try:
@@ -201,7 +231,11 @@ def test_random_tables_survive_any_dialect(read, seed):
     spelled = [f"{number:,.2f}" if seed % 2 else f"{number:.2f}" for number in numbers]
     if separator == ";":
         spelled = [cell.translate(str.maketrans(",.", ".,")) for cell in spelled]
-    content = text_of([["n", "t", "k"], *zip(spelled, texts, range(30), strict=True)], separator, rng.choice(["\n", "\r\n"]))
+    content = text_of(
+        [["n", "t", "k"], *zip(spelled, texts, range(30), strict=True)],
+        separator,
+        rng.choice(["\n", "\r\n"]),
+    )
     columns = read(content.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
     assert (list(map(float, columns["n"][1])), columns["t"][1]) == (numbers, texts)
 
@@ -218,8 +252,15 @@ def workbook(**sheets):
 
 
 def test_workbooks(read):
-    typed = [[city, float(price) if price else "#DIV/0!", day and date.fromisoformat(day), *rest] for city, price, day, *rest in ROWS]
-    content = workbook(Cover=[["Read me"]], Sales=[["Title"], [], HEADER, *typed], Other=[["a"], [0.123456789012345]])
+    typed = [
+        [city, float(price) if price else "#DIV/0!", day and date.fromisoformat(day), *rest]
+        for city, price, day, *rest in ROWS
+    ]
+    content = workbook(
+        Cover=[["Read me"]],
+        Sales=[["Title"], [], HEADER, *typed],
+        Other=[["a"], [0.123456789012345]],
+    )
     assert read(content, "book.xlsx") == read(CLEAN)
     read(content, "book.xlsx")
     assert "'Sales'" in read.notes
@@ -233,17 +274,34 @@ def test_frames_read_like_the_file(read, tmp_path):
     frame = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
     frame.write_parquet(tmp_path / "table.parquet")
     plain = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False, na_values=[""])
-    for source in (frame, frame.to_arrow(), frame.to_pandas(), plain, plain.convert_dtypes(), plain.astype(object), tmp_path / "table.parquet"):
+    for source in (
+        frame,
+        frame.to_arrow(),
+        frame.to_pandas(),
+        plain,
+        plain.convert_dtypes(),
+        plain.astype(object),
+        tmp_path / "table.parquet",
+    ):
         assert read(source) == read(CLEAN)
-    zoned = pd.DataFrame({"t": pd.to_datetime([datetime(2024, 1, 1, tzinfo=UTC)]).tz_convert("Asia/Tokyo"), "o": pd.Categorical(["M"], ["S", "M"], ordered=True)})
+    zoned = pd.DataFrame(
+        {
+            "t": pd.to_datetime([datetime(2024, 1, 1, tzinfo=UTC)]).tz_convert("Asia/Tokyo"),
+            "o": pd.Categorical(["M"], ["S", "M"], ordered=True),
+        }
+    )
     assert read(zoned) == {"t": ("date", ["2024-01-01"]), "o": ("ordinal", ["M"])}
 
 
 def test_prediction_reads_by_the_models_schema(tmp_path):
-    (tmp_path / "train.csv").write_text("zip;day;cost;y\n01234;13/01/2024;1,5;a\n20000;20/03/2024;2000,5;b\n")
+    (tmp_path / "train.csv").write_text(
+        "zip;day;cost;y\n01234;13/01/2024;1,5;a\n20000;20/03/2024;2000,5;b\n"
+    )
     (tmp_path / "new.csv").write_text("extra;COST;day;zip\n=1;1,234;02/03/2024;20000\n")
     for column, expected in {"zip": "b", "day": "b", "cost": "a"}.items():
-        assert ll.fit(tmp_path / "train.csv", "y", features=[column]).predict(tmp_path / "new.csv").tolist() == [expected]
+        assert ll.fit(tmp_path / "train.csv", "y", features=[column]).predict(
+            tmp_path / "new.csv"
+        ).tolist() == [expected]
     by_day = ll.fit(tmp_path / "train.csv", "y", features=["day"])
     assert by_day.predict({"day": [45304, 20240320]}).tolist() == ["a", "b"]
     with pytest.raises(ll.InputError, match="needs the column 'day'"):
@@ -251,7 +309,14 @@ def test_prediction_reads_by_the_models_schema(tmp_path):
 
 
 def test_identifiers_and_rows_with_no_target(tmp_path):
-    table = pl.DataFrame({"customer_id": range(60), "name": [f"n{at}" for at in range(60)], "age": range(60), "y": [None, *[0, 1] * 29, 1]})
+    table = pl.DataFrame(
+        {
+            "customer_id": range(60),
+            "name": [f"n{at}" for at in range(60)],
+            "age": range(60),
+            "y": [None, *[0, 1] * 29, 1],
+        }
+    )
     model = ll.fit(table, "y", ll.Constant())
     assert list(model.describe()["columns"]) == ["age", "y"]
     assert "Left out 1 row" in model.notes[0]

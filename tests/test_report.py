@@ -19,12 +19,15 @@ LABEL_FAULTS = """() => {
                            a.top >= b.top - 1 && a.bottom <= b.bottom + 1;
   for (const svg of document.querySelectorAll('svg')) {
     if (!svg.getAttribute('aria-label')) faults.push('no text alternative');
-    const boxes = selector => [...svg.querySelectorAll(selector)].map(e => [e.textContent, e.getBoundingClientRect()]);
+    const boxes = selector => [...svg.querySelectorAll(selector)]
+      .map(e => [e.textContent, e.getBoundingClientRect()]);
     const labels = boxes('text'), cards = boxes('rect[rx="5"]');
     labels.forEach(([text, box], at) => {
       if (!inside(box, svg.getBoundingClientRect())) faults.push(`clipped: ${text}`);
-      if (cards.some(([, card]) => overlap(box, card) && !inside(box, card))) faults.push(`crosses a card: ${text}`);
-      for (const [other, second] of labels.slice(0, at)) if (overlap(box, second)) faults.push(`overlap: ${text} / ${other}`);
+      if (cards.some(([, card]) => overlap(box, card) && !inside(box, card)))
+        faults.push(`crosses a card: ${text}`);
+      for (const [other, second] of labels.slice(0, at))
+        if (overlap(box, second)) faults.push(`overlap: ${text} / ${other}`);
     });
   }
   if (document.documentElement.scrollWidth > innerWidth) faults.push('the page is too wide');
@@ -47,21 +50,57 @@ def awkward_table():
     bits = rng.integers(2, size=(4, 480))
     return pl.DataFrame(
         {
-            "世帯の年間収入（税引き前、すべての扶養家族を含む、万円単位）": bits[0] * 1e6 + rng.random(480),
-            "WWW_MAXIMUM_OUTSTANDING_MORTGAGE_AMOUNT_WITHOUT_WARRANTY": bits[1] + rng.random(480) / 2,
-            "Продолжительность проживания по нынешнему адресу": [f"{'Шоссе Энтузиастов' if bit else 'منطقة سكنية'} {rng.integers(4)}" for bit in bits[2]],
+            "世帯の年間収入（税引き前、すべての扶養家族を含む、万円単位）": bits[0] * 1e6
+            + rng.random(480),
+            "WWW_MAXIMUM_OUTSTANDING_MORTGAGE_AMOUNT_WITHOUT_WARRANTY": bits[1]
+            + rng.random(480) / 2,
+            "Продолжительность проживания по нынешнему адресу": [
+                f"{'Шоссе Энтузиастов' if bit else 'منطقة سكنية'} {rng.integers(4)}"
+                for bit in bits[2]
+            ],
             HOSTILE: [HOSTILE if bit else "plain" for bit in bits[3]],
             "amount " + HOSTILE: (bits.T @ [8, 4, 2, 1]) * 1e5 + rng.random(480),
-            "kind": [f"a very long name for the class, number {code}" for code in bits.sum(axis=0) % 3],
+            "kind": [
+                f"a very long name for the class, number {code}" for code in bits.sum(axis=0) % 3
+            ],
         }
     )
 
 
 CASES = {
-    "16 leaves": ["--target", "amount " + HOSTILE, "--ignore", "kind", "--max-depth", 4, "--optimizer", "greedy"],
-    "multiway": ["--target", "kind", "--ignore", "amount " + HOSTILE, "--splits", "multiway", "--max-depth", 3, "--optimizer", "greedy"],
+    "16 leaves": [
+        "--target",
+        "amount " + HOSTILE,
+        "--ignore",
+        "kind",
+        "--max-depth",
+        4,
+        "--optimizer",
+        "greedy",
+    ],
+    "multiway": [
+        "--target",
+        "kind",
+        "--ignore",
+        "amount " + HOSTILE,
+        "--splits",
+        "multiway",
+        "--max-depth",
+        3,
+        "--optimizer",
+        "greedy",
+    ],
     "linear": ["--target", "amount " + HOSTILE, "--model", "linear"],
-    "descent": ["--target", "amount " + HOSTILE, "--feature", awkward_table().columns[0], "--model", "linear", "--optimizer", "gradient"],
+    "descent": [
+        "--target",
+        "amount " + HOSTILE,
+        "--feature",
+        awkward_table().columns[0],
+        "--model",
+        "linear",
+        "--optimizer",
+        "gradient",
+    ],
 }
 
 
@@ -88,7 +127,11 @@ def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     table = awkward_table().rename({"kind": "kind\x01 " + HOSTILE})
     model = ll.fit(table, table.columns[-1], model_class, time_limit=0.5)
     model.save("m.json")
-    assert ElementTree.fromstring(run("show", "m.json", "--as", "svg").stdout).get("aria-label").startswith("A ")
+    assert (
+        ElementTree.fromstring(run("show", "m.json", "--as", "svg").stdout)
+        .get("aria-label")
+        .startswith("A ")
+    )
     for html in (model._repr_html_(), ll.evaluate(model, table)._repr_html_()):
         assert "&lt;script" in html
         assert "<script" not in html

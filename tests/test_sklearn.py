@@ -44,4 +44,10 @@ def test_importances_match_scikit_learns():
 
 def test_any_label_is_a_class_and_costs_use_labels():
     x, y = [[0], [0], [0]], ["NA", "ok", "ok"]
-    assert estimators.ConstantClassifier(loss=ll.Costs({("NA", "ok"): 5})).fit(x, y).predict(x).tolist() == ["NA"] * 3
+    assert (
+        estimators.ConstantClassifier(loss=ll.Costs({("NA", "ok"): 5}))
+        .fit(x, y)
+        .predict(x)
+        .tolist()
+        == ["NA"] * 3
+    )

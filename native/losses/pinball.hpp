@@ -51,7 +51,8 @@ class Pinball {
         cost_ -= pull_ * (points[next].value - points[at_].value);
         pull_ -= both * points[at_ = next].weight;
       }
-      for (double pull_below; (pull_below = pull_ + both * points[at_].weight) < 0 && at_ > lowest_;) {
+      for (double pull_below;
+           (pull_below = pull_ + both * points[at_].weight) < 0 && at_ > lowest_;) {
         const std::uint32_t next = next_below();
         cost_ += pull_below * (points[at_].value - points[next].value);
         pull_ = pull_below;

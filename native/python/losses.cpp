@@ -44,7 +44,8 @@ auto costs(const Table& table, const Classes& codes, const std::vector<int>& cla
     if (matrix.size() != std::size_t(classes.at(at)) * classes[at]) {
       throw std::invalid_argument("one cost per pair of classes is needed");
     }
-    return Costs{labels_of(codes[at], classes[at], table), table.weights.data(),
+    return Costs{labels_of(codes[at], classes[at], table),
+                 table.weights.data(),
                  {matrix.data(), matrix.data() + matrix.size()}};
   });
 }
@@ -70,9 +71,8 @@ auto pinball(const Table& table, const Numbers& values, double under, double ove
 }
 
 auto within(const Table& table, const Numbers& values, double width) {
-  return for_targets(table, values.size(), [&](std::size_t at) {
-    return Within{by_row(values[at], table), width};
-  });
+  return for_targets(table, values.size(),
+                     [&](std::size_t at) { return Within{by_row(values[at], table), width}; });
 }
 
 std::unique_ptr<Loss> callback(std::function<double(nb::bytes)> cost) {

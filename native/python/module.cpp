@@ -15,7 +15,8 @@ void make_table(Table* table, const std::vector<Array<std::uint32_t>>& ranks,
                 const Array<double>& weights) {
   std::vector<Feature> features;
   for (std::size_t at = 0; at < ranks.size(); ++at) {
-    if (ranks[at].size() != weights.size()) throw std::invalid_argument("one rank per row is needed");
+    if (ranks[at].size() != weights.size())
+      throw std::invalid_argument("one rank per row is needed");
     features.push_back({kinds.at(at), levels.at(at), ranks[at].data()});
   }
   const nb::gil_scoped_release released;
@@ -44,7 +45,8 @@ std::vector<double> floors_of(const Table& table, const Loss& loss, const Array<
   for (std::uint32_t group = 0, begin = 0; group < ends.size(); begin = ends(group++)) {
     if (ends(group) <= begin || ends(group) > rows.size()) throw std::invalid_argument("bad group");
     const std::span<const Row> members(rows.data() + begin, ends(group) - begin);
-    if (*std::max_element(members.begin(), members.end()) >= table.size()) throw std::invalid_argument("bad row");
+    if (*std::max_element(members.begin(), members.end()) >= table.size())
+      throw std::invalid_argument("bad row");
     floors[members[0]] = scorer->leaf(members);
   }
   return floors;
@@ -57,9 +59,16 @@ class Search {
          const Array<std::uint32_t>& group_ends, const std::string& instruction_set,
          const std::vector<std::string>& without, std::size_t cache_bytes)
       : cache_(cache_bytes),
-        problem_{table, loss, kernels_named(instruction_set), penalty, tie, min_weight,
+        problem_{table,
+                 loss,
+                 kernels_named(instruction_set),
+                 penalty,
+                 tie,
+                 min_weight,
                  caps ? by_row(*caps, table) : std::vector<double>{},
-                 floors_of(table, loss, group_rows, group_ends), shortcuts(without), cache_} {
+                 floors_of(table, loss, group_rows, group_ends),
+                 shortcuts(without),
+                 cache_} {
     if (!(penalty > 0 && tie > 0 && penalty < 1e200)) throw std::invalid_argument("bad penalty");
   }
 
@@ -71,8 +80,8 @@ class Search {
     Result result;
     double floor = 0;
     Control control(seconds, !poll ? nullptr : Control::Poll([&](double best, double bound) {
-      return (*poll)(best + floor, bound + floor);
-    }));
+                      return (*poll)(best + floor, bound + floor);
+                    }));
     {
       const nb::gil_scoped_release released;
       Anytime search(problem_, threads, control);
@@ -90,7 +99,9 @@ class Search {
 
  private:
   static Shortcuts shortcuts(const std::vector<std::string>& without) {
-    const auto on = [&](const char* name) { return !std::count(without.begin(), without.end(), name); };
+    const auto on = [&](const char* name) {
+      return !std::count(without.begin(), without.end(), name);
+    };
     return {on("monotone"), on("similarity"), on("sweeps"), on("cache")};
   }
 

@@ -46,8 +46,8 @@ class Anytime {
       // Deeper trees have at least this many leaves to pay for.
       const double deeper = depth == last ? kInfeasible : (depth + 2) * problem_.penalty;
       const Verdict verdict = team_.solve(
-          *root_, size.with_depth(depth), std::min(ceiling, result.tree.cost + problem_.tie), true, 0,
-          [&](double best, double bound) {
+          *root_, size.with_depth(depth), std::min(ceiling, result.tree.cost + problem_.tie), true,
+          0, [&](double best, double bound) {
             control_.best = std::min(best, result.tree.cost);
             control_.bound = std::max(result.bound, std::min(bound, deeper));
           });
@@ -75,7 +75,8 @@ class Anytime {
       const Priced tree = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
       const Size own = size.below(size.leaves == kAnyLeaves ? kAnyLeaves : tree.leaves);
       const Outcome first = team_.solve(child, own, tree.cost + problem_.tie, true).best;
-      branches[branch] = settled(child, first.found ? lead_.pruned(child, first.plan, own).plan : tree.plan, own);
+      branches[branch] =
+          settled(child, first.found ? lead_.pruned(child, first.plan, own).plan : tree.plan, own);
     });
     return make_plan(plan->cut, std::move(branches));
   }

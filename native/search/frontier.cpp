@@ -36,7 +36,8 @@ void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
   best_test_ = {0, 0};
   monotone_ = problem.shortcuts.monotone;
   // Under multiway tests a new row may need a new leaf, which no cap covers.
-  similarity_ = problem.shortcuts.similarity && !problem.caps.empty() && !problem.table.has_multiway;
+  similarity_ =
+      problem.shortcuts.similarity && !problem.caps.empty() && !problem.table.has_multiway;
   cap_ = similarity_ ? problem.caps[0] : 0;
   chains_.clear();
   subsets_.clear();
@@ -119,9 +120,11 @@ bool Frontier::open(Batch::Part& part) const {
     if (above >= high.moved || below <= low.moved) return false;
     if (chain.moved) {
       const double* moved = chain.moved;
-      if (moved[first] <= above) first = std::upper_bound(moved + first, moved + last + 1, above) - moved;
+      if (moved[first] <= above)
+        first = std::upper_bound(moved + first, moved + last + 1, above) - moved;
       if (first > last) return false;
-      if (moved[last] >= below) last = std::lower_bound(moved + first, moved + last, below) - moved - 1;
+      if (moved[last] >= below)
+        last = std::lower_bound(moved + first, moved + last, below) - moved - 1;
     } else if (cap_ > 0) {
       if (above > low.moved) first = std::max(first, std::uint32_t(above / cap_) + 1);
       if (below < high.moved) last = std::min(last, std::uint32_t(std::ceil(below / cap_)) - 1);
@@ -137,7 +140,8 @@ bool Frontier::take(int width, Batch& batch) {
   batch.parts.clear();
   batch.trials.clear();
   unordered_.clear();
-  if (!goal_.canonical && best_.cost - (best_.found ? problem_->tie : 0) <= goal_.known + goal_.offset) {
+  if (!goal_.canonical &&
+      best_.cost - (best_.found ? problem_->tie : 0) <= goal_.known + goal_.offset) {
     heap_.clear();
   }
   const auto cuts_in = [&](const Batch::Part& part) {
@@ -199,7 +203,8 @@ void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch
   const double step = double(part.last - part.first + 2) / (count + 1);
   std::uint32_t next = part.first;
   for (std::uint32_t index = 1; index <= count && next <= part.last; ++index) {
-    const std::uint32_t aim = std::clamp(std::uint32_t(part.first - 0.5 + step * index), next, part.last);
+    const std::uint32_t aim =
+        std::clamp(std::uint32_t(part.first - 0.5 + step * index), next, part.last);
     std::uint32_t position = cut_from(entries, aim, part.last);
     if (position != aim) {
       const std::uint32_t lower = cut_up_to(entries, part.first, aim);
@@ -207,7 +212,9 @@ void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch
     }
     next = position + 1;
     const Cut cut{chain.order->feature, entries[position - 1].rank};
-    Trial trial{&chain, cut, {position, moved_at(chain, position), leaf, leaf},
+    Trial trial{&chain,
+                cut,
+                {position, moved_at(chain, position), leaf, leaf},
                 limit_for(part.span.chain, cut.key)};
     if (monotone_) {
       inherit(trial.point, low, high, similarity_);

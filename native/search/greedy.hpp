@@ -25,7 +25,8 @@ class Grower {
     std::vector<double> gains(features);
     for (const Order& order : root->orders) {
       const StumpRules rules{impurity, 0, 0, min_weight_, kAnyLeaves};
-      gains[order.feature] = impurity - scorer_->stump({&order, 1}, root->size(), rules, pulse_).cost;
+      gains[order.feature] =
+          impurity - scorer_->stump({&order, 1}, root->size(), rules, pulse_).cost;
     }
     return gains;
   }

@@ -39,7 +39,9 @@ class LaneTrials {
   }
 
   PlanPtr plan_of(const Trial& trial, std::size_t lane) const {
-    const auto below = [&](int side) { return splits(trial, side, lane) ? pending_stump() : nullptr; };
+    const auto below = [&](int side) {
+      return splits(trial, side, lane) ? pending_stump() : nullptr;
+    };
     return make_plan(trial.cut, {below(0), below(1)});
   }
 
@@ -63,7 +65,8 @@ class LaneTrials {
     std::uint32_t mostly_passing = 0;
     for (std::uint32_t lane = 0; lane < trials.size(); ++lane) {
       const Trial& trial = trials[lane];
-      keys[lane] = std::uint64_t(trial.cut.feature) << 37 | std::uint64_t{trial.point.position} << 5 | lane;
+      keys[lane] =
+          std::uint64_t(trial.cut.feature) << 37 | std::uint64_t{trial.point.position} << 5 | lane;
       mostly_passing |= std::uint32_t(trial.point.position > size / 2) << lane;
     }
     for (Row row : node.rows) cells[row].mask = mostly_passing;
@@ -103,7 +106,8 @@ class LaneTrials {
       }
     }
     sweep::Cell* cells = sweeper_->cells();
-    for (const Entry entry : std::span(order.entries, size)) cells[entry.row].mask |= by_rank[entry.rank];
+    for (const Entry entry : std::span(order.entries, size))
+      cells[entry.row].mask |= by_rank[entry.rank];
   }
 
   const Problem& problem_;

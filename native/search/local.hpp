@@ -24,13 +24,15 @@ class LocalSearch {
     if (team_.stopped() || size.depth == 0 || tree.cost <= 2 * problem_.penalty) return tree;
     const bool whole = problem_.normalized(size, node.size()).depth <= reach_;
     if (!whole && new_tops) keep_better(tree, with_revised_branches(node, tree, size, true));
-    const Outcome top = team_.solve(node, size.with_depth(reach_), whole ? tree.cost : kInfeasible).best;
+    const Outcome top =
+        team_.solve(node, size.with_depth(reach_), whole ? tree.cost : kInfeasible).best;
     if (!top.found) return tree;
     Priced other = lead_.pruned(node, top.plan, size);
     if (!whole) {
       // The leaves are better shared out by pruning afterwards than in advance.
       const Size generous{std::min(size.depth, size.leaves - 1), kAnyLeaves, size.sized};
-      keep_better(other, lead_.pruned(node, with_revised_branches(node, other, generous, false).plan, size));
+      keep_better(other, lead_.pruned(
+                             node, with_revised_branches(node, other, generous, false).plan, size));
     }
     keep_better(tree, other);
     return tree;
@@ -43,7 +45,8 @@ class LocalSearch {
     lead_.splitter.for_each_branch(node, tree.plan->cut, [&](std::uint32_t branch, Node& child) {
       if (team_.stopped()) return;
       const Priced before = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
-      const int leaves = size.leaves == kAnyLeaves ? kAnyLeaves : size.leaves - result.leaves + before.leaves;
+      const int leaves =
+          size.leaves == kAnyLeaves ? kAnyLeaves : size.leaves - result.leaves + before.leaves;
       const Priced after = revised(child, before, size.below(leaves), new_tops);
       branches[branch] = after.plan;
       result.cost += after.cost - before.cost;

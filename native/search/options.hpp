@@ -38,7 +38,8 @@ class Options {
     for (int from = 0; from < int(steps_.back().choices.size()); ++from) {
       const Choice& before = steps_.back().choices[from];
       for (const Priced& subtree : subtrees) {
-        longer.push_back({{before.cost + subtree.cost, before.leaves + subtree.leaves, subtree.plan}, from});
+        longer.push_back(
+            {{before.cost + subtree.cost, before.leaves + subtree.leaves, subtree.plan}, from});
       }
     }
     keep_useful(longer, max_leaves_, tie_);

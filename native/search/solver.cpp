@@ -15,7 +15,8 @@ Solver::Solver(const Problem& problem)
 
 // Depth d takes d + 1 leaves, so the budget limits the depth.
 Size Solver::affordable(const Node& node, Size size, double budget) const {
-  const double depth = std::clamp(std::ceil(budget / problem_.penalty) - 2, 0.0, double(size.depth));
+  const double depth =
+      std::clamp(std::ceil(budget / problem_.penalty) - 2, 0.0, double(size.depth));
   const double leaves = size.sized ? node.weight / problem_.min_weight : node.size();
   const auto most_leaves = std::uint32_t(std::clamp(leaves, 1.0, double(node.size())));
   return problem_.normalized(size.with_depth(int(depth)), most_leaves);
@@ -67,7 +68,8 @@ Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
   if (!branches(size)) {
     const Stump stump = best_stump(node, size, start.cost - (start.found ? problem_.tie : 0));
     if (!stump.found()) return start;
-    return {stump.cost, true, make_plan(stump.cut, std::vector<PlanPtr>(splitter.branch_count(stump.cut)))};
+    return {stump.cost, true,
+            make_plan(stump.cut, std::vector<PlanPtr>(splitter.branch_count(stump.cut)))};
   }
   if (size.depth > 2) {
     // The optimum one level shallower is cheap, and a good tree prunes from the first trial on.
@@ -89,11 +91,14 @@ Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
 
 Goal Solver::goal_for(const Node& node, Size size, Outcome start, double known) const {
   // A sweep does not know how the floor divides between the sides, and leaves it in.
-  return {size, std::move(start), known, sweeps(size) ? node.floor : 0, false,
-          slack_per_weight * node.weight};
+  return {size,  std::move(start),
+          known, sweeps(size) ? node.floor : 0,
+          false, slack_per_weight * node.weight};
 }
 
-int Solver::prepare(const Node& node, Size size) { return sweeps(size) ? lanes_->prepare(node) : 1; }
+int Solver::prepare(const Node& node, Size size) {
+  return sweeps(size) ? lanes_->prepare(node) : 1;
+}
 
 void Solver::try_batch(Node& node, Size size, Batch& batch) {
   if (sweeps(size)) return try_lanes(node, size, batch.trials);
@@ -184,7 +189,8 @@ void Solver::try_multiway(Node& node, Size size, Trial& trial) {
     spent = options.least_cost();
   });
   if (spent >= trial.limit) return;
-  trial.outcome = {spent, true, options.trees(trial.cut, splitter.branch_count(trial.cut)).back().plan};
+  trial.outcome = {spent, true,
+                   options.trees(trial.cut, splitter.branch_count(trial.cut)).back().plan};
 }
 
 Priced Solver::pruned(Node& node, const PlanPtr& plan, Size size) {

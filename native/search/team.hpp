@@ -74,7 +74,8 @@ class Team {
     observer_ = std::move(observer);
     std::vector<std::thread> helpers;
     try {
-      for (int index = 1; index < count; ++index) helpers.emplace_back([&, index] { work_on(node, size, index); });
+      for (int index = 1; index < count; ++index)
+        helpers.emplace_back([&, index] { work_on(node, size, index); });
     } catch (const std::system_error&) {
       // Fewer threads give the same result.
     }

@@ -58,7 +58,8 @@ class RunCounts {
 
   // The weight of the runs before `index`.
   V before(int side, std::uint32_t index) const {
-    return side == 0 ? passing_[index] : all<T>(runs[int(index) - 1].weight_so_far) - passing_[index];
+    return side == 0 ? passing_[index]
+                     : all<T>(runs[int(index) - 1].weight_so_far) - passing_[index];
   }
   V within(int side, std::uint32_t index) const {
     return before(side, index + 1) - before(side, index);

@@ -15,7 +15,10 @@ inline Floats x_log_x(Floats x) {
   const Whole bits = (Whole)x;
   const Floats exponent = __builtin_convertvector((bits >> 23) - 127, Floats);
   const Floats m = (Floats)((bits & 0x7fffff) | 0x3f800000) - 1.0f;
-  const Floats log = 9.9750323e-6f + m * (0.99923551f + m * (-0.49023071f + m * (0.28527269f + m * (-0.13158183f + m * 0.030449005f))));
+  const Floats log =
+      9.9750323e-6f +
+      m * (0.99923551f +
+           m * (-0.49023071f + m * (0.28527269f + m * (-0.13158183f + m * 0.030449005f))));
   return x * (exponent * 0.69314718f + log);
 }
 
@@ -76,7 +79,8 @@ class Information {
       runs.add_to(counts, index);
       const int changed = runs.runs[index].label;
       for (int side = 0; side < 2; ++side) {
-        known[side][changed] = terms(counts.of[side][changed], total_.of[side][changed], smoothing_);
+        known[side][changed] =
+            terms(counts.of[side][changed], total_.of[side][changed], smoothing_);
         if (!runs.runs[index].cut_after) continue;
         Floats sum = known[side][0];
         for (int label = 1; label < classes_; ++label) sum += known[side][label];
@@ -101,7 +105,8 @@ class Information {
       for (int lane = 0; lane < kLanes<float>; ++lane) {
         const double alone = most(0.0, leaf[lane] - empty - error[lane]);
         scores.leaf[side][lane] = alone;
-        scores.stump[side][lane] = least(alone, most(0.0, best_[side][lane] - 2 * empty - error[lane]));
+        scores.stump[side][lane] =
+            least(alone, most(0.0, best_[side][lane] - 2 * empty - error[lane]));
         scores.weight[side][lane] = total_.weight[side][lane];
       }
     }

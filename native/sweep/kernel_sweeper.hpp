@@ -8,8 +8,9 @@
 namespace leastloss {
 
 inline bool all_whole(const std::vector<double>& values) {
-  return std::all_of(values.begin(), values.end(),
-                     [](double value) { return value < 1e15 && value == double(std::int64_t(value)); });
+  return std::all_of(values.begin(), values.end(), [](double value) {
+    return value < 1e15 && value == double(std::int64_t(value));
+  });
 }
 
 class KernelSweeper : public Sweeper {

@@ -62,14 +62,16 @@ struct Majority {
       const V is_cut = all<T>(runs.runs[index - 1].cut_after);
       for (int side = 0; side < 2; ++side) {
         V right = (forwards[2 * (index - 1) + side] + majority.on[side]) & is_cut;
-        if (Sized) right &= leaves_enough<V>(runs.before(side, index), total.weight[side], min_weight);
+        if (Sized)
+          right &= leaves_enough<V>(runs.before(side, index), total.weight[side], min_weight);
         best.on[side] = most<V>(best.on[side], right);
       }
     }
     return best;
   }
 
-  static Right subsets(const Job& job, const RunCounts<T> runs, const Counts<T>& total, Right best) {
+  static Right subsets(const Job& job, const RunCounts<T> runs, const Counts<T>& total,
+                       Right best) {
     const V min_weight = all<T>(job.min_weight);
     runs.for_each_subset(job.classes, [&](const Counts<T>& counts) {
       for (int side = 0; side < 2; ++side) {

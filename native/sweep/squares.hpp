@@ -24,8 +24,8 @@ class Squares {
   };
 
   struct State {
-    Sums total;     // Its weights hold the pseudo-rows of both leaves.
-    V min_weight;   // With the pseudo-rows of one.
+    Sums total;    // Its weights hold the pseudo-rows of both leaves.
+    V min_weight;  // With the pseudo-rows of one.
     V taken[2];
   };
 
@@ -76,7 +76,8 @@ class Squares {
       const V below = inside * outside;
       above = least<V>(inside, outside) >= state.min_weight ? above : all(-1e300);
       if (__builtin_expect(any_above(above, state.taken[side] * below), 0)) {
-        state.taken[side] = above > 0 ? most<V>(state.taken[side], above / below) : state.taken[side];
+        state.taken[side] =
+            above > 0 ? most<V>(state.taken[side], above / below) : state.taken[side];
       }
     }
   }

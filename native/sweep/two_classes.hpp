@@ -45,7 +45,8 @@ class TwoClasses {
         const double plus = (double(amounts[side][lane]) + total.balance[side][lane]) / 2;
         const double minus = amounts[side][lane] - plus;
         scores.leaf[side][lane] = least(plus, minus);
-        scores.stump[side][lane] = least(plus - best.high[side][lane], minus + best.low[side][lane]);
+        scores.stump[side][lane] =
+            least(plus - best.high[side][lane], minus + best.low[side][lane]);
         scores.weight[side][lane] = total.weight[side][lane];
       }
     }

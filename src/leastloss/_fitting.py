@@ -120,7 +120,8 @@ def prepare(
     for model_class in model_classes:
         if not isinstance(model_class, ModelClass):
             raise InputError(
-                f"A model class is an object such as ll.Tree(max_depth=3); got {quoted(model_class)}."
+                "A model class is an object such as ll.Tree(max_depth=3); got "
+                f"{quoted(model_class)}."
             )
     criterion = resolve_loss(loss)
     table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
@@ -143,7 +144,8 @@ def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | 
     ]
     if not serving:
         raise InputError(
-            f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient method."
+            f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient "
+            "method."
         )
     for method in serving:
         if optimizer is None or optimizer.name == method.optimizer:

@@ -58,7 +58,7 @@ def training_table(
     classifies = is_classifier(estimator)
     given_names = list(getattr(y, "columns", [getattr(y, "name", None)]))
     y = check_array(y, ensure_2d=False, dtype=None if classifies else np.float64, input_name="y")
-    check_consistent_length(table.frame, y, sample_weight if np.ndim(sample_weight) else None)
+    check_consistent_length(table.frame, y, None if np.isscalar(sample_weight) else sample_weight)
     targets = y.reshape(len(y), -1).T
     if classifies:
         check_classification_targets(y)

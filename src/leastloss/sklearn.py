@@ -16,6 +16,7 @@ from leastloss._classes.tree.spec import Tree
 from leastloss._data.table import Table
 from leastloss._losses import Costs, resolve_loss
 from leastloss._model.inspection import importances_of, nodes_of
+from leastloss._model.predictions import codes_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
@@ -82,9 +83,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
-        if tags.classifier_tags:
-            tags.classifier_tags.multi_label = True
-        (tags.classifier_tags or tags.regressor_tags).poor_score = self._model_class is Constant
+        return tags
+
+
+class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = self._model_class is Constant
         return tags
 
 
@@ -92,6 +97,12 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         predicted = super().predict(X)
         return predicted.astype(np.result_type(*(one.dtype for one in self._classes)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.poor_score = self._model_class is Constant
+        return tags
 
     @property
     def _classes(self) -> list[Any]:
@@ -103,12 +114,17 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     @available_if(lambda self: self._gives_probabilities())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         table = self._table(X)
-        shares = self.model_._shares(self.model_._predictions(table, with_shares=True))
+        predictions = self.model_._predictions(table, with_shares=True)
+        columns = self.model_._record.schema.targets
         arranged = []
-        # A class whose rows all weigh nothing is unknown to the model.
-        for classes, column, known in zip(
-            self._classes, self.model_._record.schema.targets, shares, strict=True
+        for classes, column, predicted, known in zip(
+            self._classes, columns, predictions, self.model_._shares(predictions), strict=True
         ):
+            # scikit-learn gives a tie to the first class, so the chosen one gets the last bit.
+            chosen = np.arange(len(known)), codes_of(column, predicted)
+            tied = (known[chosen] == known.max(axis=1)) & (known.argmax(axis=1) != chosen[1])
+            known[chosen] = np.where(tied, np.nextafter(known[chosen], 1), known[chosen])
+            # A class whose rows all weigh nothing is unknown to the model.
             full = np.zeros((len(known), len(classes)))
             full[:, [classes.tolist().index(level) for level in column.levels]] = known
             arranged.append(full)
@@ -201,7 +217,7 @@ class TreeClassifier(_Classifier, _Tree):
     """The best tree for classes; by default, the one with the fewest errors."""
 
 
-class TreeRegressor(RegressorMixin, _Tree):  # type: ignore[misc]
+class TreeRegressor(_Regressor, _Tree):
     """The best tree for numbers; by default, under squared loss."""
 
 
@@ -212,7 +228,7 @@ class LinearClassifier(_Classifier, _Linear):
         return not (self.loss == "zero_one" or isinstance(self.loss, Costs))
 
 
-class LinearRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
+class LinearRegressor(_Regressor, _Linear):
     """The best linear model for numbers; by default, least squares."""
 
 
@@ -220,5 +236,5 @@ class ConstantClassifier(_Classifier, _Constant):
     """The best single class."""
 
 
-class ConstantRegressor(RegressorMixin, _Constant):  # type: ignore[misc]
+class ConstantRegressor(_Regressor, _Constant):
     """The best single number."""

@@ -217,7 +217,8 @@ class _Parser:
         if len(states) != len(block.parents):
             self.fail(
                 line,
-                f"expected a state for each of {len(block.parents)} parents, but found {len(states)}",
+                f"expected a state for each of {len(block.parents)} parents, but found "
+                f"{len(states)}",
             )
         for parent, state in zip(block.parents, states, strict=True):
             if state not in self.states[parent]:
@@ -236,7 +237,7 @@ class _Parser:
         worst = sums.flat[np.abs(sums - 1).argmax()]
         if abs(worst - 1) > _SUM_TOLERANCE:
             self.fail(line, f"the probabilities of {quoted(name)} sum to {worst:.6g}, not 1")
-        # Dividing a row that is already as near 1 as floats allow would only change its last digits.
+        # Dividing a row that is as near 1 as floats allow would only change its last digits.
         return np.where(np.abs(sums - 1) <= 2e-16 * rows.shape[-1], rows, rows / sums)
 
 
@@ -245,7 +246,8 @@ def bif_of(variables: Variables) -> str:
     for name, variable in variables.items():
         lines += [
             f"variable {_written(name)} {{",
-            f"  type discrete [ {len(variable.states)} ] {{ {', '.join(map(_written, variable.states))} }};",
+            f"  type discrete [ {len(variable.states)} ] {{ "
+            f"{', '.join(map(_written, variable.states))} }};",
         ]
         lines += ["  property decision;", "}"] if variable.is_decision else ["}"]
     for name, variable in variables.items():
@@ -257,7 +259,8 @@ def bif_of(variables: Variables) -> str:
                 for parent, at in zip(variable.parents, place, strict=True)
             )
             lines.append(
-                f"  {'(' + ', '.join(states) + ')' if place else 'table'} {', '.join(map(repr, variable.table[place].tolist()))};"
+                f"  {'(' + ', '.join(states) + ')' if place else 'table'} "
+                f"{', '.join(map(repr, variable.table[place].tolist()))};"
             )
         lines.append("}")
     return "\n".join(lines) + "\n"

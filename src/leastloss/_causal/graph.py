@@ -41,7 +41,8 @@ def in_order(parents: Mapping[str, Sequence[str]]) -> list[str]:
 def check_table_size(name: str, sizes: Sequence[int]) -> None:
     if len(sizes) > MAX_PARENTS + 1 or math.prod(sizes) > MAX_CELLS // 8:
         raise InputError(
-            f"The table of {name!r} would pass the limit of {MAX_PARENTS} parents or {MAX_CELLS // 8:,} cells."
+            f"The table of {name!r} would pass the limit of {MAX_PARENTS} parents or "
+            f"{MAX_CELLS // 8:,} cells."
         )
 
 

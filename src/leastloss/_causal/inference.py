@@ -44,13 +44,11 @@ def posterior(
                 doubtful.update(scope)
     # The rest only scales the answer, unless it makes the evidence impossible.
     linked = _linked(factors, {target})
-    if doubtful and (
-        rest := _linked(factors, doubtful.difference(*(scope for scope, _ in linked)))
-    ):
-        if not _contracted(rest, ()).any():
-            return np.zeros(1)
+    rest = doubtful and _linked(factors, doubtful.difference(*(scope for scope, _ in linked)))
+    if rest and not _contracted(rest, ()).any():
+        return np.zeros(1)
     if target in known:
-        return np.eye(len(variables[target].states))[known[target]]
+        return np.eye(1, len(variables[target].states), known[target]).ravel()
     return _contracted(linked, (target,))
 
 
@@ -106,8 +104,10 @@ def _plan(
 def _check_memory(cells: int) -> None:
     if cells > MAX_CELLS:
         raise InputError(
-            f"The query is too large: it needs a table of about 2^{math.log2(cells):.0f} numbers, and the "
-            f"memory limit is 2^{math.log2(MAX_CELLS):.0f} (1 GiB). Observe more variables, or simplify the network."
+            f"The query is too large: it needs a table of about 2^{math.log2(cells):.0f} numbers, "
+            "and the "
+            f"memory limit is 2^{math.log2(MAX_CELLS):.0f} (1 GiB). Observe more variables, or "
+            "simplify the network."
         )
 
 
@@ -196,4 +196,4 @@ def _run_in_logs(factors: list[Factor], steps: list[Step], sizes: dict[str, int]
         # Keeping the largest at 0 saves the digits that a large logarithm would lose.
         result = np.asarray(result - result.max() if result.max() > -np.inf else result)
         live[index] = scope, result
-    return np.exp(result)
+    return np.asarray(np.exp(result))

@@ -44,7 +44,8 @@ def learned(
         column, values = infer(table, name, "categorical")
         if len(column.levels) > _MOST_STATES:
             raise InputError(
-                f"{quoted(name)} has {len(column.levels):,} values; the limit is {_MOST_STATES}. Group them into ranges first."
+                f"{quoted(name)} has {len(column.levels):,} values; the limit is {_MOST_STATES}. "
+                "Group them into ranges first."
             )
         states[name], codes[name] = (
             tuple(map(column.spell, range(len(column.levels)))),
@@ -70,7 +71,8 @@ def learned(
                 for place in np.argwhere(empty)[:8]
             ]
             table.note(
-                f"{quoted(name)} has no rows for {counted(empty.sum(), 'parent combination')}, where its "
+                f"{quoted(name)} has no rows for {counted(empty.sum(), 'parent combination')}, "
+                "where its "
                 f"states are taken as equally likely: {joined(cited, total=int(empty.sum()))}."
             )
     return Learned(variables, log_likelihood, table.notes)

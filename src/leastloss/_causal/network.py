@@ -118,7 +118,8 @@ class Network:
         total = sum(weights)
         if total == 0:
             raise ImpossibleEvidence(
-                f"The evidence is impossible: {quoted(dict(given or {}))} has probability zero{' once the others are set' if fixed else ''}."
+                f"The evidence is impossible: {quoted(dict(given or {}))} has probability "
+                f"zero{' once the others are set' if fixed else ''}."
             )
         answer = {state: weight / total for state, weight in zip(states, weights, strict=True)}
         return CausalAnswer(answer) if is_causal else answer
@@ -139,7 +140,8 @@ class Network:
         old, decision = self._variable(name), f"F_{name}"
         if decision in self._variables or IDLE in old.states:
             raise InputError(
-                f"Cannot augment {quoted(name)}: the name {quoted(decision)} or the state 'idle' is taken."
+                f"Cannot augment {quoted(name)}: the name {quoted(decision)} or the state 'idle' "
+                "is taken."
             )
         count = len(old.states)
         check_table_size(name, [count + 1, *old.table.shape])

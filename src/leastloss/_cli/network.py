@@ -40,7 +40,8 @@ def command(
         network.write(path)
     output.notes(network.notes)
     output.result(
-        f"A network of {counted(len(network.states), 'variable')} and {counted(len(network.edges), 'arc')}. Log-likelihood: {network.log_likelihood:.6g}.",
+        f"A network of {counted(len(network.states), 'variable')} and "
+        f"{counted(len(network.edges), 'arc')}. Log-likelihood: {network.log_likelihood:.6g}.",
         {
             "states": network.states,
             "edges": network.edges,

@@ -30,7 +30,10 @@ def _bundle(
             group = kind(**{one.name: given.pop(one.name) for one in fields(kind)})
             return command(**given, **{name: group})
 
-        return functools.reduce(lambda inner, add: add(inner), reversed(options), bundled)
+        decorated: Command = bundled
+        for add in reversed(options):
+            decorated = add(decorated)
+        return decorated
 
     return decorate
 
@@ -48,7 +51,9 @@ class ReadOptions:
 
     def of(self, path: str) -> Input:
         separator = {"tab": "\t", "\\t": "\t"}.get(self.separator or "", self.separator)
-        return Input(path, **vars(self) | {"separator": separator, "missing": self.missing or None})
+        settings = vars(self).copy()
+        settings.update(separator=separator, missing=self.missing or None)
+        return Input(path, **settings)
 
 
 reading = _bundle(

@@ -48,7 +48,8 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
             check_writable(path)
             if os.path.realpath(path) in taken:
                 raise InputError(
-                    f"Writing {path} would overwrite another file of this command. Choose a new name."
+                    f"Writing {path} would overwrite another file of this command. Choose a new "
+                    "name."
                 )
             taken.add(os.path.realpath(path))
 

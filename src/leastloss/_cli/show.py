@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import click
 
 from leastloss._classes.linear.fitted import FittedLinear
@@ -20,7 +22,7 @@ def _rules(record: ModelRecord) -> str:
     )
 
 
-_FORMS = {
+_FORMS: dict[str, Callable[[ModelRecord], str]] = {
     "text": summary.summary,
     "rules": _rules,
     "svg": pictures.model_svg,
@@ -88,4 +90,7 @@ def _gains_text(model: Model, gains: dict[str, float], node: int) -> str:
         [words.safe(name), f"{gain:.4f}" if measure.endswith(")") else words.number(gain)]
         for name, gain in gains.items()
     ]
-    return f"{tree_text(record.model, record.schema, numbered=True)}\n\n{words.aligned([[f'at node {node}', measure], *rows])}"
+    return (
+        f"{tree_text(record.model, record.schema, numbered=True)}\n\n"
+        f"{words.aligned([[f'at node {node}', measure], *rows])}"
+    )

@@ -88,10 +88,12 @@ def read_regular(
     try:
         text = head[: head.rfind(b"\n") + 1].decode("utf-8-sig")
         separator = file.separator or _sniffed(text[:_SNIFFED_CHARACTERS])
-        rows, _ = _rows(text, separator, file)
+        rows, lines = _rows(text, separator, file)
     except (UnicodeDecodeError, InputError):
         return None
     if len(rows) < 2 or len({len(row) for row in rows}) > 1 or layout.find_header(rows) != 0:
+        return None
+    if lines[1] != 2 or "\r" in text.replace("\r\n", ""):
         return None
     if "\0" in text or f'{separator} "' in text or not separator.isascii() or separator == " ":
         return None
@@ -113,7 +115,7 @@ def read_regular(
             table.frame = pl.read_csv(
                 source,
                 has_header=False,
-                skip_rows=1,
+                skip_lines=1,
                 separator=separator,
                 schema={name: pl.Float64 if name in numbers else pl.String for name in names},
                 glob=False,
@@ -125,19 +127,27 @@ def read_regular(
 
 
 def _lines_are_rows(table: Table, source: str | bytes) -> bool:
-    """Polars pads short rows in silence, and a quoted line break would shift line numbers."""
-    frame = table.frame
+    """Polars pads short rows, and joins lines after a stray quotation mark, both in silence."""
+    frame, separator = table.frame, table.separator
+    assert separator is not None
     texts = frame.select(pl.col(pl.String))
     if texts.width and any(
         texts.select(pl.all().str.contains_any(["\n", "\r", "\0"]).any()).row(0)
     ):
         return False
+    data = np.memmap(source, mode="r") if isinstance(source, str) else np.frombuffer(source, "u1")
+    if _count(data, "\n") + (data[-1] != ord("\n")) != frame.height + 1:
+        return False
     if not frame[:, -1].has_nulls():
         return True
-    assert table.separator is not None
-    data = read_bytes(source) if isinstance(source, str) else source
-    in_cells = sum(name.count(table.separator) for name in frame.columns)
-    for series in texts:
-        in_cells += int(series.str.count_matches(table.separator, literal=True).sum())
-    between = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(table.separator)) - in_cells
-    return bool(between == (frame.height + 1) * (frame.width - 1))
+    in_cells = sum(name.count(separator) for name in frame.columns)
+    in_cells += sum(int(one.str.count_matches(separator, literal=True).sum()) for one in texts)
+    return _count(data, separator) - in_cells == (frame.height + 1) * (frame.width - 1)
+
+
+def _count(data: np.ndarray, character: str) -> int:
+    data, step = np.asarray(data), 1 << 18
+    return sum(
+        int(np.count_nonzero(data[start : start + step] == ord(character)))
+        for start in range(0, len(data), step)
+    )

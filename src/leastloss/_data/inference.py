@@ -26,7 +26,8 @@ _SYNONYMS = {"category": "categorical", "numeric": "number"}
 _DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
 _FEWEST_ROWS_FOR_IDENTIFIERS = 50
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: 0)|.*[a-z](Id|ID)"
+    r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: "
+    r"0)|.*[a-z](Id|ID)"
 )
 
 
@@ -46,11 +47,11 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
     is_date = declared == "date" or (declared is None and cells.dtype.is_temporal())
     column = Column(name, "date" if is_date else "number")
     values = encode(table, name, column)
-    if cells.dtype.is_integer() and cells.dtype not in (pl.Int8, pl.Int16, pl.Int32):
-        if np.fmax.reduce(np.abs(values)) > 2**53 and cells.n_unique() > len(np.unique(values)):
-            table.note(
-                f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded."
-            )
+    is_long = cells.dtype.is_integer() and np.fmax.reduce(np.abs(values)) > 2**53
+    if is_long and cells.drop_nulls().n_unique() > len(np.unique(values[~np.isnan(values)])):
+        table.note(
+            f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded."
+        )
     return column, values
 
 
@@ -128,7 +129,8 @@ def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
         raise InputError(f"The order of {quoted(cells.name)} names a value twice.")
     if clash := [text for text in texts if text in table.markers]:
         raise InputError(
-            f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing value. "
+            f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing "
+            "value. "
             "Leave it out of the order, or set the markers with --missing."
         )
     verbatim = table.settings.keep_spelling or len(set(map(levels.folded, texts))) < len(texts)
@@ -150,9 +152,9 @@ def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool
     name = cells.name
     if cells.dtype.is_temporal():
         cells = cells.cast(pl.String)
-    if cells.dtype == pl.String and not table.typed and not verbatim and not or_boolean:
-        if cells.str.contains(r"^\s*(0|-?[1-9]\d{0,14})\s*$").all():
-            cells = cells.str.strip_chars().cast(pl.Int64)
+    may_be_numbers = cells.dtype == pl.String and not (table.typed or verbatim or or_boolean)
+    if may_be_numbers and cells.str.contains(r"^\s*(0|-?[1-9]\d{0,14})\s*$").all():
+        cells = cells.str.strip_chars().cast(pl.Int64)
     if cells.dtype != pl.String:
         cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
         if cells.dtype.is_float():

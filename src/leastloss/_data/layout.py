@@ -13,6 +13,7 @@ from leastloss._data.table import Table, check_width
 from leastloss._errors import InputError, counted, joined, listed, quoted
 
 _TITLE_ROWS = 30
+_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
 _TOTAL = re.compile(
     r"(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\b.{0,20}", re.I
 )
@@ -48,8 +49,9 @@ def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_sho
     kept = [at for at in range(start + 1, end) if rows[at] or len(header) == 1]
     body, body_lines = [rows[at] for at in kept], [lines[at] for at in kept]
     if len(body) > 1 and all(len(row) == len(header) + 1 and row[-1] for row in body):
-        if len({row[0] for row in body}) == len(body) and len(header) > 1:
-            header = ["", *header]  # R's write.table gives row names no heading.
+        # R's write.table gives row names no heading.
+        are_row_names = len({row[0] for row in body}) == len(body) and len(header) > 1
+        header = ["", *header] if are_row_names else header
     _square_up(body, body_lines, len(header), table, cut_short and end == len(rows))
 
     names = unique_names(header, table)
@@ -76,7 +78,7 @@ def find_header(rows: list[list[str]]) -> int:
     sample = [at for at, row in enumerate(rows[:1000]) if _filled(row)][:200]
     if not sample:
         return next((at for at, row in enumerate(rows) if _filled(row)), 0)
-    later = sample[len(sample) // 2 :]
+    later = sample[len(sample) // 2 :] if len(sample) > 10 else sample
     width = Counter(len(_filled(rows[at])) for at in later).most_common(1)[0][0]
     extent = Counter(_extent(rows[at]) for at in later).most_common(1)[0][0]
     first = next(
@@ -94,8 +96,12 @@ def find_header(rows: list[list[str]]) -> int:
             if len(_filled(rows[at])) > max(len(_filled(row)) for row in rows[:at]):
                 first = at
             break
-    # A row of numbers is data, whatever stands above it.
-    return sample[0] if any(map(numbers.looks_measured, rows[first])) else first
+    # A row of numbers is data, whatever stands above it. Years may head columns.
+    cells = _filled(rows[first])
+    is_data = any(map(numbers.looks_measured, cells)) or (
+        all(map(numbers.looks_numeric, cells)) and not all(map(_YEAR.fullmatch, cells))
+    )
+    return sample[0] if is_data or first == sample[-1] else first
 
 
 def _end_of_body(rows: list[list[str]], start: int) -> int:
@@ -116,7 +122,7 @@ def _end_of_body(rows: list[list[str]], start: int) -> int:
 def _square_up(
     body: list[list[str]], lines: list[int], width: int, table: Table, cut_short: bool
 ) -> None:
-    short = []
+    short: list[str] = []
     name = table.settings.name
     for row, line in zip(body, lines, strict=True):
         if len(row) == width:
@@ -153,7 +159,8 @@ def unique_names(header: list[str], table: Table) -> list[str]:
                 number += 1
             if name:
                 table.note(
-                    f"The name {quoted(name)} is repeated; column {place} is called {quoted(f'{stem}_{number}')}."
+                    f"The name {quoted(name)} is repeated; column {place} is called "
+                    f"{quoted(f'{stem}_{number}')}."
                 )
             name = f"{stem}_{number}"
             taken.add(name)
@@ -210,7 +217,8 @@ def _without(table: Table, test: Callable[[pl.Series], pl.Series], noun: str) ->
         if len(rows) == 0:
             return table
     table.note(
-        f"Skipped {counted(len(rows), noun)}: {joined([table.place_of(row) for row in rows[:5]], total=len(rows))}."
+        f"Skipped {counted(len(rows), noun)}: "
+        f"{joined([table.place_of(row) for row in rows[:5]], total=len(rows))}."
     )
     keep = np.ones(table.frame.height, dtype=bool)
     keep[rows] = False

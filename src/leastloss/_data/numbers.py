@@ -109,7 +109,8 @@ def _settle(
         return "."
     if table.separator == "," and not marks:
         table.note(
-            f"Read the commas in {quoted(cells.name)} as thousands separators. Change this with --decimal."
+            f"Read the commas in {quoted(cells.name)} as thousands separators. Change this with "
+            "--decimal."
         )
         return "."
     raise InputError(

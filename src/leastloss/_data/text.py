@@ -13,12 +13,14 @@ def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
         from charset_normalizer import from_bytes
 
         # Cells are not prose, so no reading is rejected for being unlike it.
-        match = from_bytes(
+        matches = from_bytes(
             data,
             cp_isolation=["utf_8", "utf_16", "cp1252"],
             threshold=100,
             preemptive_behaviour=False,
-        ).best()
+        )
+        # Its own ranking goes by how much like prose each reading is. Valid UTF-8 is no accident.
+        match = min(matches, key=lambda one: "utf_8" not in one.could_be_from_charset, default=None)
         text = "\0" if match is None else str(match)
     if "\0" in text:
         raise InputError(

@@ -173,7 +173,8 @@ def _without_unusable(table: Table, targets: dict[str, Floats], weights: Floats 
             [table.place_of(row) for row in absent.nonzero()[0][:5]], total=int(absent.sum())
         )
         table.note(
-            f"Left out {counted(absent.sum(), 'row')} with no value for {listed(targets)}: {places}."
+            f"Left out {counted(absent.sum(), 'row')} with no value for {listed(targets)}: "
+            f"{places}."
         )
     if weights is not None:
         usable = (weights == 0) | (
@@ -234,7 +235,8 @@ def _target(table: Table, column: Column, values: Floats, reading: Reading) -> T
         values = codes
     if len(column.levels) > _limits.MAX_CLASSES:
         raise InputError(
-            f"The target {name} has {len(column.levels):,} classes; the limit is {_limits.MAX_CLASSES:,}."
+            f"The target {name} has {len(column.levels):,} classes; the limit is "
+            f"{_limits.MAX_CLASSES:,}."
         )
     if len(column.levels) == 1:
         table.note(f"The target {name} has only one class, so every model predicts it.")

@@ -59,7 +59,7 @@ def _workbook_of(frame: pl.DataFrame, header: list[str]) -> bytes:
         for place, (name, written) in enumerate(zip(header, frame, strict=True)):
             sheet.write_string(0, place, name)
             series = _as_sheet_values(written)
-            style = formats.get(series.dtype.base_type())  # type: ignore[arg-type]
+            style = formats.get(series.dtype.base_type())
             for row, value in enumerate(series, 1):
                 if isinstance(value, str):
                     if len(value) > _SHEET_CELL:

@@ -43,8 +43,15 @@ def fitted_text(text: str, width: float) -> str:
     return "".join(svg.wrap(text, width, 1))
 
 
+def _tick(value: float) -> str:
+    for size, suffix in ((1e9, " bn"), (1e6, " m")):
+        if size <= abs(value) < 1000 * size:
+            return f"{value / size:.5g}{suffix}"
+    return f"{value + 0.0:,.6g}"
+
+
 @contextmanager
-def drawing(chart: Chart, width: int = 480, height: int = 320, left: int = 84) -> Iterator[Any]:
+def drawing(chart: Chart, width: int = 480, height: int = 320, left: int = 96) -> Iterator[Any]:
     """Gives axes, and then fills in the chart. Sizes are in pixels."""
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": chart.caption}), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
@@ -54,7 +61,7 @@ def drawing(chart: Chart, width: int = 480, height: int = 320, left: int = 84) -
         )
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value + 0.0:,.7g}"))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
         yield axes
         if axes.get_legend_handles_labels()[0]:
             axes.legend(

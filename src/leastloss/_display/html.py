@@ -32,10 +32,16 @@ def model_html(record: ModelRecord) -> str:
         else ""
     )
     facts = f"{summary.training_sentence(record)} {summary.proof_sentence(record)}"
-    return f'<div><p><b>{escape(summary.headline(record))}</b></p><div style="overflow-x:auto">{picture}</div>{text}<p>{escape(facts)}</p></div>'
+    return (
+        f"<div><p><b>{escape(summary.headline(record))}</b></p><div "
+        f'style="overflow-x:auto">{picture}</div>{text}<p>{escape(facts)}</p></div>'
+    )
 
 
 def evaluation_html(
     title: str, losses: list[list[str]], remarks: list[str], confusions: list[list[list[str]]]
 ) -> str:
-    return f"<div><p><b>{escape(title)}</b></p>{table_html(losses)}<p>{escape(' '.join(remarks))}</p>{''.join(map(table_html, confusions))}</div>"
+    return (
+        f"<div><p><b>{escape(title)}</b></p>{table_html(losses)}<p>{escape(' '.join(remarks))}</p>"
+        f"{''.join(map(table_html, confusions))}</div>"
+    )

@@ -54,7 +54,8 @@ def explanations(model: FittedLinear, schema: Schema) -> list[str]:
     ]
     if not all(term.is_indicator for term in model.terms):
         sentences.append(
-            f"A missing number counts as its training mean{': ' if filled else ''}{joined(filled, 6)}."
+            "A missing number counts as its training "
+            f"mean{': ' if filled else ''}{joined(filled, 6)}."
         )
     return sentences
 

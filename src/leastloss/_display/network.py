@@ -63,7 +63,8 @@ def network_svg(
         parts.append(f'<path d="M{to_x:.0f} {to_y - 4:.0f}l8 4l-8 4z" fill="{colour}"/>')
         if child in do:
             parts.append(
-                f'<path d="M{middle[0] - 6:.0f} {middle[1] - 6:.0f}l12 12m0 -12l-12 12" stroke="{_CUT}" stroke-width="2.5"/>'
+                f'<path d="M{middle[0] - 6:.0f} {middle[1] - 6:.0f}l12 12m0 -12l-12 12" '
+                f'stroke="{_CUT}" stroke-width="2.5"/>'
             )
     for name in names:
         (x, y), (role, remark) = corner(name), _role(name, target, given, do)
@@ -103,7 +104,7 @@ def network_svg(
 def _layout(
     edges: Edges, names: Sequence[str]
 ) -> tuple[list[list[object]], dict[object, tuple[int, float]]]:
-    """In layers. A long arc gets a place in each layer that it crosses, so it passes between nodes."""
+    """In layers. A long arc gets a place in each layer that it crosses, to pass between nodes."""
     parents: dict[str, list[str]] = {name: [] for name in names}
     for parent, child in edges:
         parents[child].append(parent)
@@ -114,7 +115,7 @@ def _layout(
     before: dict[object, list[object]] = {name: [] for name in names}
     for parent, child in edges:
         between = {(parent, step): step for step in range(layer[parent] + 1, layer[child])}
-        layer |= between  # type: ignore[arg-type]
+        layer |= between
         routes.append([parent, *between, child])
         for one, other in zip(routes[-1], routes[-1][1:], strict=False):
             before.setdefault(other, []).append(one)

@@ -59,7 +59,10 @@ def model_dot(record: ModelRecord) -> str:
     else:
         for index, node in enumerate(as_tree(record).nodes):
             if node.test is None:
-                label = f"{words.outcome(schema, node.estimates)}\0{words.support(schema, node.estimates, node.rows, node.weight)}"
+                label = (
+                    f"{words.outcome(schema, node.estimates)}\0"
+                    f"{words.support(schema, node.estimates, node.rows, node.weight)}"
+                )
                 lines.append(f"n{index} [label={dot_text(label)}, style=filled];")
                 continue
             column = schema.features[node.test.column]

@@ -135,6 +135,7 @@ def _result(record: ModelRecord, node: int | None, is_fallback: bool) -> tuple[s
 
 def rules_text(record: ModelRecord) -> str:
     return "\n".join(
-        f"{'if ' if rule.conditions or rule.is_fallback else ''}{rule.premise} → {rule.outcome}  ({rule.support})"
+        f"{'if ' if rule.conditions or rule.is_fallback else ''}{rule.premise} → {rule.outcome}  "
+        f"({rule.support})"
         for rule in rules_of(record)
     )

@@ -37,12 +37,16 @@ def targets_of(record: ModelRecord) -> str:
 
 def headline(record: ModelRecord) -> str:
     noun = {"linear": "linear model"}.get(record.model.kind, record.model.kind)
-    return f"A {noun} for {targets_of(record)} ({size_of(record)}), fitted to {counted(record.rows, 'row')}"
+    return (
+        f"A {noun} for {targets_of(record)} ({size_of(record)}), fitted to "
+        f"{counted(record.rows, 'row')}"
+    )
 
 
 def body(record: ModelRecord) -> str:
     if isinstance(record.model, FittedTree):
-        return f"{tree_text(record.model, record.schema)}\n\n{fallback_sentence(record.model)}".rstrip()
+        tree = tree_text(record.model, record.schema)
+        return f"{tree}\n\n{fallback_sentence(record.model)}".rstrip()
     if isinstance(record.model, FittedLinear):
         return linear_text(record.model, record.schema)
     lines = rules_text(record).split("\n")
@@ -86,7 +90,10 @@ def proof_sentence(record: ModelRecord) -> str:
 
 
 def summary(record: ModelRecord) -> str:
-    return f"{headline(record)}\n\n{body(record)}\n\n{training_sentence(record)}\n{words.wrapped(proof_sentence(record))}"
+    return (
+        f"{headline(record)}\n\n{body(record)}\n\n{training_sentence(record)}\n"
+        f"{words.wrapped(proof_sentence(record))}"
+    )
 
 
 def column_rows(record: ModelRecord) -> list[list[str]]:
@@ -115,4 +122,7 @@ def _contents(column: Column) -> str:
             total=len(column.levels),
         )
     how = {",": " (decimal comma)", "dmy": " (day first)", "mdy": " (month first)"}
-    return f"{column.spell(column.low)} to {column.spell(column.high)}{how.get(column.date_order or column.decimal or '', '')}"
+    return (
+        f"{column.spell(column.low)} to "
+        f"{column.spell(column.high)}{how.get(column.date_order or column.decimal or '', '')}"
+    )

@@ -37,7 +37,7 @@ def width_of(text: str) -> float:
 
 def wrap(text: str, width: float, most_lines: int) -> list[str]:
     """At spaces where it can. What does not fit is cut off with an ellipsis."""
-    lines, rest = [], safe(text)[:1000]
+    lines, rest = list[str](), safe(text)[:1000]
     while rest and len(lines) < most_lines:
         is_last = len(lines) == most_lines - 1
         if width_of(rest) <= width:
@@ -65,7 +65,8 @@ def text(
     """`y` is the top of the first line. `full` shows on hover, where the lines were cut."""
     style = ' font-weight="600"' * bold + f' text-anchor="{anchor}"' * (anchor != "start")
     body = "".join(
-        f'<text x="{x:.1f}" y="{y + LINE * at + 12.5:.1f}" fill="{fill}"{style}>{escape(line)}</text>'
+        f'<text x="{x:.1f}" y="{y + LINE * at + 12.5:.1f}" '
+        f'fill="{fill}"{style}>{escape(line)}</text>'
         for at, line in enumerate(lines)
     )
     return (
@@ -84,13 +85,17 @@ def box(
     stroke: str = "none",
     radius: float = 0,
 ) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="{radius}" fill="{fill}" stroke="{stroke}"/>'
+    return (
+        f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="{radius}" '
+        f'fill="{fill}" stroke="{stroke}"/>'
+    )
 
 
 def picture(width: float, height: float, title: str, description: str, parts: list[str]) -> str:
     description = "\n".join(map(safe, description.split("\n")))
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{escape(safe(title))}" width="{width:.0f}" height="{height:.0f}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{escape(safe(title))}" '
+        f'width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="{FONT}" font-size="{FONT_SIZE}">\n'
         f"<desc>{escape(description)}</desc>\n{box(0, 0, width, height, '#fff')}\n"
         + "\n".join(parts)

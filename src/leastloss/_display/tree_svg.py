@@ -1,4 +1,4 @@
-"""A tree from left to right: a card for each test and leaf, joined by bands as wide as their rows."""
+"""A tree from left to right: cards for tests and leaves, joined by bands as wide as their rows."""
 
 from dataclasses import dataclass, field
 
@@ -163,11 +163,18 @@ class _Drawing:
         half = (x + bend) / 2
         for colour, share in self._shares(node) or [("#8c959f", 1.0)]:
             size = share * self._thickness(node)
-            there = f"M{x:.0f} {start:.2f}C{half:.0f} {start:.2f} {half:.0f} {end:.2f} {bend:.0f} {end:.2f}H{stop:.0f}"
+            there = (
+                f"M{x:.0f} {start:.2f}C{half:.0f} {start:.2f} {half:.0f} {end:.2f} {bend:.0f} "
+                f"{end:.2f}H{stop:.0f}"
+            )
             start, end = start + size, end + size
-            back = f"V{end:.2f}H{bend:.0f}C{half:.0f} {end:.2f} {half:.0f} {start:.2f} {x:.0f} {start:.2f}Z"
+            back = (
+                f"V{end:.2f}H{bend:.0f}C{half:.0f} {end:.2f} {half:.0f} {start:.2f} {x:.0f} "
+                f"{start:.2f}Z"
+            )
             self.bands.append(
-                f'<path d="{there}{back}" fill="{colour}" stroke="{colour}" stroke-width="0.5" opacity="0.6"/>'
+                f'<path d="{there}{back}" fill="{colour}" stroke="{colour}" stroke-width="0.5" '
+                'opacity="0.6"/>'
             )
 
     def _bar(self, node: Node, x: float, y: float) -> None:

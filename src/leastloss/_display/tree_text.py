@@ -37,7 +37,10 @@ def tree_text(tree: FittedTree, schema: Schema, numbered: bool = False) -> str:
         node = tree.nodes[index]
         if node.test:
             return f"  [node {index}]" if numbered else ""
-        return f" → {words.outcome(schema, node.estimates)}  ({words.support(schema, node.estimates, node.rows, node.weight)})"
+        return (
+            f" → {words.outcome(schema, node.estimates)}  "
+            f"({words.support(schema, node.estimates, node.rows, node.weight)})"
+        )
 
     def lines(index: int, indent: str) -> Iterator[str]:
         node = tree.nodes[index]
@@ -45,7 +48,10 @@ def tree_text(tree: FittedTree, schema: Schema, numbered: bool = False) -> str:
             assert node.test is not None
             column = schema.features[node.test.column]
             corner, below = ("└─ ", "   ") if child == node.children[-1] else ("├─ ", "│  ")
-            yield f"{indent}{corner}{words.safe(column.name)} {branch_label(node.test, column, branch)}{tail(child)}"
+            yield (
+                f"{indent}{corner}{words.safe(column.name)} "
+                f"{branch_label(node.test, column, branch)}{tail(child)}"
+            )
             yield from lines(child, indent + below)
 
     return "\n".join([f"all rows{tail(0)}", *lines(0, "")])

@@ -70,6 +70,8 @@ class Evaluation:
         """As text, such as "3.1e-4512", since a float would underflow."""
         if self.log_likelihood is None:
             return None
+        if not math.isfinite(self.log_likelihood):
+            return "0"
         exponent, rest = divmod(self.log_likelihood / math.log(10), 1)
         if exponent >= -3:
             return f"{math.exp(self.log_likelihood):.3g}"
@@ -86,7 +88,10 @@ class Evaluation:
         return described | {"confusion": _with_text_keys(self.confusion)}
 
     def __repr__(self) -> str:
-        return f"<Evaluation: {self.loss_name} {self.loss:.6g}, best constant {self.baseline_loss:.6g}>"
+        return (
+            f"<Evaluation: {self.loss_name} {self.loss:.6g}, best constant "
+            f"{self.baseline_loss:.6g}>"
+        )
 
     def __str__(self) -> str:
         parts = [words.aligned(self._loss_rows())]
@@ -146,7 +151,8 @@ class Evaluation:
             )
         if self.zero_probability_rows:
             remarks.append(
-                f"Probability zero was given to the class of {counted(self.zero_probability_rows, 'row')}, "
+                "Probability zero was given to the class of "
+                f"{counted(self.zero_probability_rows, 'row')}, "
                 f"and was scored as {PROBABILITY_FLOOR:g}; smoothing avoids that."
             )
         return remarks

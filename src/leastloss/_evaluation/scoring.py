@@ -64,7 +64,8 @@ def scored(
         if main.reading == "distances" and target.classes and (target.values < 0).any():
             place = f"{data.line_word} {data.lines[(target.values < 0).argmax()]}"
             raise InputError(
-                f"{quoted(target.column.name)} on {place} has a value that training never saw, so it has no rank."
+                f"{quoted(target.column.name)} on {place} has a value that training never saw, so "
+                "it has no rank."
             )
     losses, costs, zeros = {}, {}, np.zeros(len(data), dtype=bool)
     for name, loss in suitable_losses(main, data.schema).items():

@@ -84,7 +84,8 @@ class Trials:
             while pending := wait(futures, 0.05).not_done:
                 budget.poll(
                     lambda: (
-                        f"cross-validating, {len(sets) - len(pending)} of {len(sets)} training sets done"
+                        f"cross-validating, {len(sets) - len(pending)} of {len(sets)} training "
+                        "sets done"
                     )
                 )
         self.results = {name: future.result() for name, future in zip(sets, futures, strict=True)}
@@ -119,7 +120,8 @@ class Trials:
         notes = []
         if late := sum(trial.timed_out for trial in trials):
             notes.append(
-                f"The time limit stopped the search in {late} of {len(trials)} folds, so the held-out "
+                f"The time limit stopped the search in {late} of {len(trials)} folds, so the "
+                "held-out "
                 "figures are for the best models found by then, and may vary between runs."
             )
         method = f"held out by {folds.count}-fold {method}{folds.manner}"

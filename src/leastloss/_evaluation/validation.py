@@ -23,7 +23,7 @@ from leastloss._record import Baseline
 
 
 def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation:
-    """Scores a model on a table that has its target, beside the best constant for its training rows.
+    """Scores a model on a table, beside the best constant for its training rows.
 
     Args:
         loss: The main loss. By default, the one that the model was fitted under.
@@ -40,7 +40,8 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     notes = list(data.notes)
     if unseen := sum(int((target.values < 0).sum()) for target in data.targets if target.classes):
         notes.append(
-            f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a mistake."
+            f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a "
+            "mistake."
         )
     return Evaluation(
         scored(data, predictions, model._loss, main, baselines),
@@ -57,7 +58,8 @@ def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:
         return record.baselines
     if main.reading != "classes" or "log" not in known:
         raise InputError(
-            f"This model can be scored under {listed(known)}. For another loss, use cross_validate or fit again."
+            f"This model can be scored under {listed(known)}. For another loss, use "
+            "cross_validate or fit again."
         )
     # The best constant for any loss on classes follows from the training counts.
     main.check(record.schema.targets)
@@ -94,7 +96,7 @@ def cross_validate(
     Args:
         folds: How many parts are held out in turn. Each gets its share of every class.
         group: A column whose equal values mark related rows, which stay together. It is no feature.
-        time_order: A column of numbers or dates. Each fold is tested on rows later than its training.
+        time_order: A column of numbers or dates. Each fold is tested only on later rows.
     """
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)

@@ -58,12 +58,14 @@ def verified(model: Model, table: Table, budget: Budget | None) -> list[Check]:
             is_training,
             f"This is the training table ({counted(len(data), 'row')})."
             if is_training
-            else f"This is not the training table: its {len(data):,} rows differ from the {record.rows:,} that the model was fitted to.",
+            else f"This is not the training table: its {len(data):,} rows differ from the "
+            f"{record.rows:,} that the model was fitted to.",
         ),
         Check(
             "loss",
             agrees,
-            f"The recounted loss is {loss:.10g} and the objective {objective:.10g}; the certificate says {claimed.loss:.10g} and {claimed.objective:.10g}.",
+            f"The recounted loss is {loss:.10g} and the objective {objective:.10g}; the "
+            f"certificate says {claimed.loss:.10g} and {claimed.objective:.10g}.",
         ),
     ]
     inside = _is_in_class(record, model_class, data)
@@ -155,13 +157,15 @@ def _searched(
         return Check(
             "bound",
             False,
-            f"A new search found a model with objective {again.objective:.10g}, below the claimed bound of {bound:.10g}.",
+            f"A new search found a model with objective {again.objective:.10g}, below the claimed "
+            f"bound of {bound:.10g}.",
         )
     if again.lower_bound < bound - slack:
         return Check(
             "bound",
             None,
-            f"A new search proved only {again.lower_bound:.10g} of the claimed {bound:.10g}. Give it more time.",
+            f"A new search proved only {again.lower_bound:.10g} of the claimed {bound:.10g}. Give "
+            "it more time.",
         )
     if claimed.optimal and again.scope != claimed.scope:
         return Check(

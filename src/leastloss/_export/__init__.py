@@ -16,7 +16,7 @@ def export(
 
     Args:
         to: "sql", "python" or "onnx".
-        dialect: For SQL: "duckdb", "sqlite" or "postgres"; or, untested, another that sqlglot writes.
+        dialect: For SQL: "duckdb", "sqlite" or "postgres"; or, untested, another of sqlglot's.
         table: For SQL, the table to select from. A dot separates it from its schema.
         probabilities: For SQL, add a column for each class. The others always have them.
     """

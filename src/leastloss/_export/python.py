@@ -8,7 +8,7 @@ from leastloss._data.schema import Column, Schema, moment_of
 from leastloss._export.results import Result, keys_among, results_of
 from leastloss._record import ModelRecord
 
-_HEAD = '''"""A model exported by leastloss. Call predict with a dict from column names to values."""
+_HEAD = '''"""A model exported by leastloss. Call predict with a dict of values by column name."""
 
 import math
 from datetime import datetime, timedelta, timezone
@@ -32,7 +32,8 @@ def _moment(value):
         return math.nan
     moment = datetime.fromisoformat(str(value).strip())
     moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
-    return float((moment - datetime(1970, 1, 1, tzinfo=timezone.utc)) // timedelta(microseconds=1))''',
+    elapsed = moment - datetime(1970, 1, 1, tzinfo=timezone.utc)
+    return float(elapsed // timedelta(microseconds=1))''',
     "_spelled": """
 def _spelled(value):
     if _is_missing(value):
@@ -120,7 +121,9 @@ class _Writer:
                 )
             yield from self._returning([case.otherwise for case in cases], target, as_shares, depth)
         elif isinstance(first, ex.Softmax):
-            yield f"{indent}return dict(zip({target.levels!r}, _softmax({self._list(first.scores)})))"
+            yield (
+                f"{indent}return dict(zip({target.levels!r}, _softmax({self._list(first.scores)})))"
+            )
         elif as_shares:
             pairs = (
                 f"{label!r}: {self._number(part)}"
@@ -159,14 +162,20 @@ class _Writer:
         assert isinstance(part, ex.Case)
         (first, *_), then = part.branches[0]
         if not isinstance(first, ex.Among):
-            return f"({self._number(then)} if {self._condition(first)} else {self._number(part.otherwise)})"
+            return (
+                f"({self._number(then)} if {self._condition(first)} else "
+                f"{self._number(part.otherwise)})"
+            )
         lines = [
             f"        {key!r}: {self._number(then)},\n"
             for (when,), then in part.branches
             if isinstance(when, ex.Among)
             for key in self._keys(when)
         ]
-        return f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, {self._number(part.otherwise)})"
+        return (
+            f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, "
+            f"{self._number(part.otherwise)})"
+        )
 
     def _sum(self, part: ex.Affine) -> str:
         if id(part) not in self._names:
@@ -176,14 +185,16 @@ class _Writer:
                 for factor, one in part.terms
             ]
             self.extras[name] = (
-                f"def {name}(row):\n    total = {part.intercept!r}\n{''.join(lines)}    return total"
+                f"def {name}(row):\n    total = {part.intercept!r}\n{''.join(lines)}    return "
+                "total"
             )
         return self._names[id(part)]
 
     def _read(self, index: int) -> str:
         column = self.schema.features[index]
         by_level = "_code" if is_numeric(column) else "_spelled" if column.verbatim else "_folded"
-        return f"{by_level if column.has_levels else '_moment' if column.kind == 'date' else '_number'}(row[{column.name!r}])"
+        by_value = "_moment" if column.kind == "date" else "_number"
+        return f"{by_level if column.has_levels else by_value}(row[{column.name!r}])"
 
     def _keys(self, condition: ex.Among) -> list[object]:
         column = self.schema.features[condition.column]

@@ -30,7 +30,7 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
     if not all(parts) or len(parts) > 3:
         raise InputError("The table must be a name, or schema.name.")
     writer = _Writer(record.schema, dialect, parts[-1])
-    selected = [exp.Star()]
+    selected: list[Sql] = [exp.Star()]
     try:
         for result in results_of(record):
             value = (
@@ -172,17 +172,17 @@ class _Writer:
                     self.number(otherwise),
                 )
             case ex.Value(index, fill, origin, unit):
-                value = self._measure(index)
+                measure = self._measure(index)
                 if unit != 1:
-                    value = exp.Div(
-                        this=_grouped(_chain(exp.Sub, [value, self._float(origin)])),
+                    measure = exp.Div(
+                        this=_grouped(_chain(exp.Sub, [measure, self._float(origin)])),
                         expression=self._float(unit),
                         typed=self.dialect in ("sqlite", "postgres"),
                         safe=self.dialect in ("duckdb", "sqlite"),
                     )
                 elif self._has_nan:
-                    value = exp.Nullif(this=value, expression=self._nan())
-                return exp.Coalesce(this=value, expressions=[self._float(fill)])
+                    measure = exp.Nullif(this=measure, expression=self._nan())
+                return exp.Coalesce(this=measure, expressions=[self._float(fill)])
             case ex.Affine(intercept, terms):
                 products = [
                     self.double(one)
@@ -384,7 +384,7 @@ class _Writer:
         )
 
     def _exact(self, value: float) -> Sql:
-        """SQLite can misread a literal's last bit, so a doubtful one is built from whole numbers."""
+        """SQLite can misread a literal's last bit, so a doubtful one is built from integers."""
         slip = abs(Fraction(repr(value)) - Fraction(value)) / Fraction(
             math.ulp(math.nextafter(value, 0))
         )

@@ -67,7 +67,7 @@ class Pinball(Criterion):
         return np.maximum(self.under * shortfall, -self.over * shortfall) + 0.0
 
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:
-        return np.where(actual > predicted, -self.under, self.over) * (actual != predicted)
+        return np.select([actual > predicted, actual < predicted], [-self.under, self.over])
 
     def best(
         self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING

@@ -45,7 +45,8 @@ def annotated(model: Model, table: Table, probabilities: bool, explain: bool) ->
     flags = pl.Series("flags", flags_of(record, table).tolist(), pl.String).replace("", None)
     if flags.count():
         table.note(
-            f"{counted(flags.count(), 'row')} of {rows:,} had values unlike any in training; see the column 'flags'."
+            f"{counted(flags.count(), 'row')} of {rows:,} had values unlike any in training; see "
+            "the column 'flags'."
         )
 
     frame = table.frame
@@ -56,7 +57,8 @@ def annotated(model: Model, table: Table, probabilities: bool, explain: bool) ->
             name += "_new"
         if name != series.name:
             table.note(
-                f"The table already has a column {quoted(series.name)}, so the new one is {quoted(name)}."
+                f"The table already has a column {quoted(series.name)}, so the new one is "
+                f"{quoted(name)}."
             )
         frame = frame.with_columns(series.rename(name))
         header.append(name)

@@ -33,7 +33,10 @@ def explanations_of(record: ModelRecord, features: Sequence[Floats], rows: int) 
 def _largest_terms(
     record: ModelRecord, model: FittedLinear, target: int, features: Sequence[Floats], rows: int
 ) -> list[str]:
-    """What each column adds, beside an average training row. Of three or more classes, to the winner's lead over the mean score."""
+    """What each column adds, beside an average training row.
+
+    With three or more classes, that is to the winner's lead over the mean score.
+    """
     columns = model.used_columns()
     equations = model.equations[target]
 

@@ -24,7 +24,7 @@ def flags_of(record: ModelRecord, table: Table) -> NDArray[Any]:
             continue  # The model does without it, so it need not be there or be readable.
         unseen = (values == UNSEEN) & column.has_levels
         found = {"unseen category": unseen}
-        if column.low is not None and column.kind != "category":
+        if column.low is not None and column.high is not None and column.kind != "category":
             outside = ((values < column.low) | (values > column.high)) & ~unseen
             found["unseen category" if column.kind == "boolean" else "extrapolation"] = (
                 outside | unseen if column.kind == "boolean" else outside

@@ -30,7 +30,8 @@ def encoded_table(record: ModelRecord, table: Table, signs: bool) -> pl.DataFram
         raise InputError("Only a linear model encodes its columns.")
     if len(model.terms) * table.frame.height > _MOST_ENCODED_CELLS:
         raise InputError(
-            f"The encoded table would pass the limit of {_MOST_ENCODED_CELLS:,} cells. Encode fewer rows."
+            f"The encoded table would pass the limit of {_MOST_ENCODED_CELLS:,} cells. Encode "
+            "fewer rows."
         )
     features = encoded_features(table, schema, {term.column for term in model.terms})
     columns = {}
@@ -60,7 +61,8 @@ def gains_at(record: ModelRecord, loss: Criterion, table: Table, node: int) -> d
         )
     ):
         raise InputError(
-            "Gains are for the training table, but this one has categories that the model never saw."
+            "Gains are for the training table, but this one has categories that the model never "
+            "saw."
         )
     gains = gains_of(Tree(**record.settings), Task(data, loss, Greedy(), Budget.start(None, 1), []))  # type: ignore[arg-type]
     unit = math.log(2) if loss.reading == "classes" else 1.0

@@ -37,7 +37,7 @@ class Model:
 
     @property
     def classes(self) -> Any:
-        """The labels, in the order of `predict_proba`; None for numbers. A list for several targets."""
+        """The labels in the order of `predict_proba`, or None. A list for several targets."""
         labels = [
             labels_of(column) if column.has_levels else None
             for column in self._record.schema.targets
@@ -76,12 +76,12 @@ class Model:
         return flags_of(self._record, self._open(table))
 
     def explain(self, table: Any) -> list[str]:
-        """For each row, the rule that it meets, or its largest linear terms beside an average row."""
+        """For each row, its rule, or its largest linear terms beside an average row."""
         opened = self._open(table)
         return explanations_of(self._record, self._features(opened), opened.frame.height)
 
     def encode(self, table: Any, *, signs: bool = False) -> pl.DataFrame:
-        """The numbers that a linear model multiplies. With `signs`, binary ones are -1/1, not 0/1."""
+        """The numbers that a linear model multiplies. With `signs`, binary ones are -1/1."""
         return encoded_table(self._record, self._open(table), signs)
 
     def gains(self, table: Any, node: int = 0) -> dict[str, float]:

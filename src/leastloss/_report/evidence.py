@@ -42,7 +42,8 @@ def _dots(axes: Any, x: Floats, y: Floats) -> None:
 
 def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
     chart = Chart(
-        f"The {loss.title} by size of tree. Training loss always falls with size; held-out loss shows "
+        f"The {loss.title} by size of tree. Training loss always falls with size; held-out loss "
+        "shows "
         "what holds up. Filled points are proved best for their size, and hollow ones are not."
     )
     leaves, training = [one["leaves"] for one in curve], [one["training_loss"] for one in curve]
@@ -78,7 +79,8 @@ def fit_charts(evaluation: Evaluation) -> list[Chart]:
         column = target.column
         if not target.classes:
             chart = Chart(
-                f"Predicted against actual {column.name}, {evaluation._method}. Perfect predictions would lie on the line.{_sampling(evaluation.rows)}"
+                f"Predicted against actual {column.name}, {evaluation._method}. Perfect "
+                f"predictions would lie on the line.{_sampling(evaluation.rows)}"
             )
             with drawing(chart) as axes:
                 ends = [target.values.min(), target.values.max()]
@@ -102,7 +104,9 @@ def fit_charts(evaluation: Evaluation) -> list[Chart]:
                     target.codes == asked,
                 )
             chart = Chart(
-                f"Calibration, {evaluation._method}: how often {what} was right, by the probability given to it. Honest probabilities lie on the line; larger points hold more rows."
+                f"Calibration, {evaluation._method}: how often {what} was right, by the "
+                "probability given to it. Honest probabilities lie on the line; larger points "
+                "hold more rows."
             )
             _calibration(chart, claimed, happened * 1.0, scored.weights)
         else:
@@ -149,7 +153,8 @@ def linear_charts(record: ModelRecord, data: Dataset) -> list[Chart]:
             charts.append(_fitted_line(record, model, data))
         charts.append(
             Chart(
-                f"Residuals (actual less fitted {target.column.name}) on the training rows. A curve or a funnel shows what a straight line misses.{_sampling(len(data))}"
+                f"Residuals (actual less fitted {target.column.name}) on the training rows. A "
+                f"curve or a funnel shows what a straight line misses.{_sampling(len(data))}"
             )
         )
         with drawing(charts[-1]) as axes:
@@ -159,7 +164,8 @@ def linear_charts(record: ModelRecord, data: Dataset) -> list[Chart]:
     if model.history:
         charts.append(
             Chart(
-                f"The objective after each pass of gradient descent, from {words.number(model.history[0])} to {words.number(min(model.history))}."
+                "The objective after each pass of gradient descent, from "
+                f"{words.number(model.history[0])} to {words.number(min(model.history))}."
             )
         )
         with drawing(charts[-1]) as axes:
@@ -185,7 +191,8 @@ def _fitted_line(record: ModelRecord, model: FittedLinear, data: Dataset) -> Cha
     line = model.predict([x], len(x), with_shares=True)[0]
     chart = Chart(
         f"The rows and the fitted line. In the shaded parts, outside {column.spell(column.low)} to "
-        f"{column.spell(column.high)}, the line is an extrapolation that no row supports.{_sampling(len(data))}"
+        f"{column.spell(column.high)}, the line is an extrapolation that no row "
+        f"supports.{_sampling(len(data))}"
     )
     with drawing(chart) as axes:
         axes.axvspan(x[0], column.low, color="#eceff2", label="extrapolation")

@@ -102,7 +102,10 @@ def report_page(
 
 def _model_sentence(record: ModelRecord) -> str:
     used = len(record.model.used_columns())
-    return f"{summary.headline(record)}. It uses {used:,} of the {counted(len(record.schema.features), 'column')} offered."
+    return (
+        f"{summary.headline(record)}. It uses {used:,} of the "
+        f"{counted(len(record.schema.features), 'column')} offered."
+    )
 
 
 def _held_out_sentence(evaluation: Evaluation) -> str:
@@ -119,6 +122,7 @@ def _held_out_sentence(evaluation: Evaluation) -> str:
         "" if evaluation._beats_the_constant() else " The model is not clearly better than that."
     )
     return (
-        f"{evaluation._title()}: the {evaluation._scored.losses[name].title} is {own}{give_or_take}. "
+        f"{evaluation._title()}: the {evaluation._scored.losses[name].title} is "
+        f"{own}{give_or_take}. "
         f"Always giving the best single answer gets {constant}.{verdict}"
     )

@@ -51,7 +51,7 @@ class Contest:
 
     @property
     def means(self) -> Floats:
-        return self.costs @ (self.weights / self.weights.sum())
+        return np.asarray(self.costs @ (self.weights / self.weights.sum()))
 
     def noise(self, index: int, other: int | None = None) -> float:
         """The standard error of one candidate's loss, or of the difference between two."""

@@ -52,14 +52,18 @@ class Comparison:
     def verdict(self) -> str:
         best = self.best
         if best is self.entries[0]:
-            return "Nothing beats the constant on held-out rows: no model found a pattern that holds up."
+            return (
+                "Nothing beats the constant on held-out rows: no model found a pattern that "
+                "holds up."
+            )
         close = [
             entry.name
             for entry in self.entries[1:]
             if entry is not best and self._within_noise(entry, best)
         ]
         rest = (
-            f" The {' and the '.join(close)} {'is' if len(close) == 1 else 'are'} within noise of it."
+            f" The {' and the '.join(close)} {'is' if len(close) == 1 else 'are'} within noise of "
+            "it."
             if close
             else ""
         )
@@ -98,7 +102,10 @@ class Comparison:
 
     def __str__(self) -> str:
         method = self.entries[-1].selection.held_out._method
-        title = f"{self.loss.title.capitalize()} for {summary.targets_of(self.entries[0].selection.best._record)}, {method}:"
+        title = (
+            f"{self.loss.title.capitalize()} for "
+            f"{summary.targets_of(self.entries[0].selection.best._record)}, {method}:"
+        )
         settings = [
             f"{entry.name}: {settings_of(entry.selection.model_class)}"
             for entry in self.entries[1:]
@@ -164,7 +171,8 @@ def compared(
         if candidates[0].loss != loss:
             predictions = decided(loss, data, predictions)
             notes.append(
-                "The linear model is fitted and proved under log loss, and then takes the cheapest decision."
+                "The linear model is fitted and proved under log loss, and then takes the "
+                "cheapest decision."
             )
         training_loss = loss.mean_and_total(
             loss.row_costs(data.targets, predictions), data.weights

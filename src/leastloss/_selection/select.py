@@ -58,7 +58,10 @@ class Selection:
     size_curve: list[dict[str, Any]]
 
     def __repr__(self) -> str:
-        return f"<Selection: {settings_of(self.model_class)}, held-out {self.held_out.loss_name} {self.held_out.loss:.6g}>"
+        return (
+            f"<Selection: {settings_of(self.model_class)}, held-out {self.held_out.loss_name} "
+            f"{self.held_out.loss:.6g}>"
+        )
 
     def __str__(self) -> str:
         return f"{self.best}\n\n{self._choice()}\n\n{self.held_out}"
@@ -80,7 +83,10 @@ class Selection:
             ]
             for one in self.size_curve
         ]
-        return f"{text}\n{words.aligned([['leaves', 'training', 'proved', 'held out'], *rows], left=0)}"
+        return (
+            f"{text}\n"
+            f"{words.aligned([['leaves', 'training', 'proved', 'held out'], *rows], left=0)}"
+        )
 
 
 def settings_of(model_class: ModelClass) -> str:
@@ -112,7 +118,9 @@ def select(
     seed: int = 0,
     threads: int | None = None,
 ) -> Selection:
-    """Chooses a model class by cross-validation, and fits it. Other arguments are as for `cross_validate`.
+    """Chooses a model class by cross-validation, and fits it.
+
+    Other arguments are as for `cross_validate`.
 
     Args:
         candidates: The model classes to try. By default, a constant and a range of trees.
@@ -213,7 +221,8 @@ def selected(
     held_out = trials.evaluation(folds, list(zip(outer, picks, strict=True)), loss, method)
     if len(rows) < len(data):
         held_out.notes.append(
-            f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} rows."
+            f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} "
+            "rows."
         )
     contest = Contest.of(trials, outer, folds, loss)
     winner = contest.winner(trials, simplicity)

@@ -110,7 +110,8 @@ def studied(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) ->
     elif plan.chooses and not plan.insists and len(data) < _FEWEST_ROWS_TO_CHOOSE:
         plan = replace(plan, chooses=False)
         remarks.append(
-            "There are too few rows to choose a size by, so this is the best tree of depth 3 or less."
+            "There are too few rows to choose a size by, so this is the best tree of depth 3 or "
+            "less."
         )
     with budget.running():
         study = (_chosen if plan.chooses else _fixed)(data, criterion, folds, plan, budget)

@@ -13,9 +13,13 @@ Solve = Callable[[Floats], Floats]
 EPSILON = 2.0**-52
 
 
+def dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
 def weighted_gram(x: Matrix, weights: Floats | None) -> Matrix:
     """X'WX. The weights of a sparse matrix may have either sign."""
-    if sparse.issparse(x):
+    if not isinstance(x, np.ndarray):
         return x.T @ (x if weights is None else x.multiply(weights[:, None]).tocsr())
     if weights is not None:
         x = x * np.sqrt(weights)[:, None]
@@ -28,7 +32,7 @@ def plus_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
 
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:
     """Rows and columns alike."""
-    if sparse.issparse(matrix):
+    if not isinstance(matrix, np.ndarray):
         return sparse.diags_array(factors) @ matrix @ sparse.diags_array(factors)
     return matrix * factors * factors[:, None]
 
@@ -71,7 +75,6 @@ def variances(to_user: Matrix, solve: Solve) -> Floats:
     """The diagonal of T M^-1 T', a few rows at a time."""
     parts = []
     for start in range(0, to_user.shape[0], 256):
-        rows = to_user[start : start + 256]
-        rows = rows.toarray() if sparse.issparse(rows) else rows
+        rows = dense(to_user[start : start + 256])
         parts.append((rows.T * solve(rows.T)).sum(axis=0))
     return np.concatenate(parts)

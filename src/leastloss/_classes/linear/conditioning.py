@@ -39,9 +39,10 @@ def conditioned(data: Source, spec: Linear, equations: int, level: float) -> Con
     def moments(block: Block) -> tuple[Matrix, Floats, float]:
         y = block.y - level
         weighted = y if block.is_unweighted else y * block.weights
-        return block.gram(), block.x.T @ weighted, y @ weighted
+        return block.gram(), block.x.T @ weighted, float(y @ weighted)
 
-    gram, cross, squares = (part / data.total_weight for part in Design(data, basis).fold(moments))
+    design = Design(data, basis)
+    gram, cross, squares = design.per_weight(design.fold(moments))
     powers = np.array(gram.diagonal()[first:])
     means = (gram @ np.eye(basis.width, 1))[1:, 0] if spec.intercept else 0.0
     spreads = np.sqrt(np.maximum(powers - means**2, 0))
@@ -69,7 +70,8 @@ def _first_basis(data: Source, spec: Linear, equations: int) -> Basis:
     if dense * equations > MAX_DENSE_COEFFICIENTS or len(terms) * equations > MAX_COEFFICIENTS:
         raise InputError(
             f"The linear model would have {len(terms) * equations:,} coefficients. The limits are "
-            f"{MAX_COEFFICIENTS:,}, and {MAX_DENSE_COEFFICIENTS:,} outside columns of many categories."
+            f"{MAX_COEFFICIENTS:,}, and {MAX_DENSE_COEFFICIENTS:,} outside columns of many "
+            "categories."
         )
     centres, scales = np.zeros(len(terms)), np.ones(len(terms))
     for place, term in enumerate(terms):
@@ -123,7 +125,7 @@ def _dense_full_rank(data: Source, full: Conditioned) -> Conditioned:
     basis, first = full.basis, int(full.basis.intercept)
 
     def triangle(rows: Floats) -> Floats:
-        return np.linalg.qr(rows, mode="r")
+        return np.asarray(np.linalg.qr(rows, mode="r"))
 
     upper = Design(data, basis).fold(
         lambda block: triangle(block.x * np.sqrt(block.weights)[:, None]),

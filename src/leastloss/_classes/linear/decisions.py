@@ -30,9 +30,8 @@ def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
     constant = zeros.copy()
     constant[costs.sum(axis=0).argmin(), 0] = problem.design.basis.intercept
     # Unpenalized, it separates whatever can be separated; with a ridge, it often errs less.
-    ridge = Penalty(
-        np.zeros(problem.width), 1e-3 * (np.arange(problem.width) >= problem.design.basis.intercept)
-    )
+    ridge = Penalty(np.zeros(problem.width), np.full(problem.width, 1e-3))
+    ridge.l2[: problem.design.basis.intercept] = 0
     starts = [
         fit_likelihood(one).coefficients for one in (problem, replace(problem, penalty=ridge))
     ]

@@ -157,6 +157,9 @@ class Design:
         )
         return functools.reduce(merge, parts)
 
+    def per_weight(self, sums: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(part / self.total_weight for part in sums)
+
     def whole(self) -> Block:
         return stacked(self.fold(lambda block: [block]))
 

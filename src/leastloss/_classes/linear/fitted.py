@@ -51,7 +51,8 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
         for (_, kind), group in itertools.groupby(
             pairs, lambda pair: (pair[0].column, pair[0].kind)
         ):
-            yield from [list(group)] if kind == "level" else ([pair] for pair in group)
+            members = list(group)
+            yield from [members] if kind == "level" else ([pair] for pair in members)
 
     def contributions(
         self, equation: Equation, features: Sequence[Floats], rows: slice = slice(None)

@@ -26,7 +26,8 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
     data, loss = task.source, task.loss
     if (spec.l1 or spec.l2) and loss.form in (Form.MINIMAX, Form.DECISIONS):
         raise InputError(
-            f"The penalties l1 and l2 work with squared, log, absolute and quantile loss, not {loss.name}."
+            "The penalties l1 and l2 work with squared, log, absolute and quantile loss, not "
+            f"{loss.name}."
         )
     columns = data.measured_schema.targets
     on_classes = loss.reading == "classes"
@@ -141,7 +142,8 @@ def _equations(user: Floats, variances: Floats | None, shape: Conditioned) -> tu
     for index, row in enumerate(user + 0.0):
         errors: tuple[float | None, ...] = ()
         if variances is not None and np.isfinite(variances).all() and (index or len(user) == 1):
-            errors = tuple(np.where(known, np.sqrt(np.maximum(variances[index], 0)), None).tolist())  # type: ignore[call-overload]
+            roots = np.sqrt(np.maximum(variances[index], 0)).tolist()
+            errors = tuple(one if has else None for one, has in zip(roots, known, strict=True))
         equations.append(Equation(float(row[0]), tuple(row[1:].tolist()), errors))
     return tuple(equations)
 
@@ -170,12 +172,14 @@ def _notes(spec: Linear, shape: Conditioned, task: Task) -> list[str]:
             else " The model can fit noise exactly; consider a penalty (l1 or l2)."
         )
         notes.append(
-            f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows ({rows:,}).{advice}"
+            f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows "
+            f"({rows:,}).{advice}"
         )
     if shape.redundant and not (spec.l1 or spec.l2):
         names = names_of(terms, task.source.schema)
         notes.append(
-            f"The coefficients are not unique, because some columns are redundant: {listed(names[index] for index in shape.redundant)} "
+            "The coefficients are not unique, because some columns are redundant: "
+            f"{listed(names[index] for index in shape.redundant)} "
             "can be worked out from the others, and got coefficient 0."
         )
     return notes

@@ -21,7 +21,7 @@ def moments_of(problem: Problem, coefficients: Floats) -> tuple[Floats, float]:
     def read(block: Block) -> tuple[Floats, float]:
         residuals = (block.y - level) - block.x @ coefficients
         weighted = residuals * block.weights
-        return block.x.T @ weighted, residuals @ weighted
+        return block.x.T @ weighted, float(residuals @ weighted)
 
     pull, squares = problem.design.fold(read)
     return pull / problem.design.total_weight, squares / problem.design.total_weight
@@ -34,10 +34,8 @@ def fit_least_squares(problem: Problem) -> Solution:
         return _penalized(problem, cross, variance)
     solve = solver_for(problem.gram)
     coefficients = solve(cross)
-    least, tolerance = (
-        variance - cross @ coefficients,
-        1e-12 * variance * (1 + coefficients @ coefficients / (variance or 1)),
-    )
+    least = variance - float(cross @ coefficients)
+    tolerance = 1e-12 * variance * (1 + float(coefficients @ coefficients) / (variance or 1))
     precise = None
     if not basis.is_sparse and (
         basis.transform is not None or len(design) * basis.width <= _CELLS_WORTH_EVERY_DIGIT
@@ -48,7 +46,7 @@ def fit_least_squares(problem: Problem) -> Solution:
         for _ in range(2):
             pull, squares = moments_of(problem, coefficients)
             step = solve(pull)
-            coefficients, least = coefficients + step, squares - pull @ step
+            coefficients, least = coefficients + step, squares - float(pull @ step)
         tolerance = 1e-11 * max(least, 0)
     spare = design.total_weight - basis.width
     spread = variances(basis.to_user, solve) * max(least, 0) / spare if spare > 0 else None
@@ -70,7 +68,9 @@ def _penalized(problem: Problem, cross: Floats, variance: float) -> Solution:
     pull, squares = moments_of(problem, coefficients)
     # The dual values are twice the residuals.
     bound = (
-        squares + 2 * pull @ coefficients - penalty.conjugate(2 * pull, coefficients, unit, unit)
+        squares
+        + 2 * float(pull @ coefficients)
+        - penalty.conjugate(2 * pull, coefficients, unit, unit)
     )
     tolerance = 1e-9 * (squares + penalty.value(coefficients)) + 1e-11 * variance
     return Solution(problem.raised(coefficients)[None], bound - 1e-14 * variance, tolerance)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Bools, Floats
 from leastloss._classes.linear.algebra import (
     Matrix,
     plus_diagonal,
@@ -53,7 +53,7 @@ class Scores:
         scores[self.first :] = (block.x @ flat.reshape(self.free, -1).T).T
         return scores
 
-    def judged(self, block: Block, flat: Floats) -> tuple[float, Floats, Floats]:
+    def judged(self, block: Block, flat: Floats) -> tuple[float, Floats, Bools]:
         """The total loss, the probabilities, and where each class is the actual one."""
         scores = self.at(block, flat)
         scores -= scores.max(axis=0)
@@ -67,9 +67,11 @@ class Scores:
             actual,
         )
 
-    def pull(self, block: Block, shares: Floats, actual: Floats) -> Floats:
+    def pull(self, block: Block, shares: Floats, actual: Bools) -> Floats:
         """Minus the gradient."""
-        return np.asarray(((actual - shares)[self.first :] * block.weights) @ block.x).ravel()
+        wrong = shares * ~actual  # 1 - p would lose a tiny remainder.
+        shortfall = actual[self.first :] * wrong.sum(axis=0) - wrong[self.first :]
+        return np.asarray((shortfall * block.weights) @ block.x).ravel()
 
     def curvature(self, block: Block, shares: Floats) -> Matrix:
         free = range(self.first, self.classes)
@@ -148,8 +150,10 @@ class _Newton:
             return replace(
                 solution,
                 note=(
-                    f"The columns separate some rows of {quoted(self.problem.column.name)} perfectly, so no finite "
-                    "optimum exists. The loss is at its limit, but some coefficients would grow without end; "
+                    f"The columns separate some rows of {quoted(self.problem.column.name)} "
+                    "perfectly, so no finite "
+                    "optimum exists. The loss is at its limit, but some coefficients would grow "
+                    "without end; "
                     "a small l2 penalty gives finite ones."
                 ),
             )
@@ -162,7 +166,7 @@ class _Newton:
             loss, shares, actual = scores.judged(block, flat)
             return loss, scores.pull(block, shares, actual), scores.curvature(block, shares)
 
-        loss, pull, curvature = (part / design.total_weight for part in design.fold(read))
+        loss, pull, curvature = design.per_weight(design.fold(read))
         return loss + self.penalty.value(flat), pull, curvature
 
     def _step(self, flat: Floats, pull: Floats, curvature: Matrix) -> Floats:
@@ -193,7 +197,7 @@ class _Newton:
         sums, largest_move = design.fold(
             read, lambda one, other: (added(one[0], other[0]), max(one[1], other[1]))
         )
-        after, entropy, pull = (part / design.total_weight for part in sums)
+        after, entropy, pull = design.per_weight(sums)
         bound = entropy - self.penalty.conjugate(pull, flat, 1.0, 1.0) - 1e-13
         return after + self.penalty.value(flat + step), bound, largest_move
 

@@ -34,7 +34,9 @@ def fit_minimax(problem: Problem) -> Solution:
         signs = np.sign(rows.y - level - rows.x @ current)
         x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
         signed.append(Block(x, signs * (rows.y - level - rows.x @ centre), rows.weights))
-        program.require(sparse.hstack([x, np.ones((len(rows), 1))]), signed[-1].y / unit)
+        program.require(
+            sparse.hstack([x, sparse.csr_array(np.ones((len(rows), 1)))]), signed[-1].y / unit
+        )
         if (
             problem.should_stop(least)
             or not program.solve()

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import Matrix
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.linear.algebra import Matrix, dense
 from leastloss._classes.linear.highs import Program
 from leastloss._classes.linear.problem import Problem, Solution
 from leastloss._losses.base import last_largest
@@ -27,7 +27,7 @@ def proved(
     classes, width = start.coefficients.shape
     if not most_rows or x.shape[0] * width * classes > _MOST_CELLS:
         return start
-    x, group = np.unique(x.toarray() if sparse.issparse(x) else x, axis=0, return_inverse=True)
+    x, group = np.unique(dense(x), axis=0, return_inverse=True)
     costs = np.column_stack([np.bincount(group.ravel(), column) for column in costs.T])
     start = replace(start, bound=float(costs.min(axis=1).sum()))
     if len(x) > most_rows:
@@ -84,7 +84,8 @@ def proved(
     if not (finished or problem.budget.spent) or not np.isfinite(bound) or bound <= start.bound:
         return replace(start, coefficients=coefficients, timed_out=problem.budget.spent)
     proviso = (
-        f" that keeps a margin of {_MARGIN:g} from the rows it gets right, with coefficients in the "
+        f" that keeps a margin of {_MARGIN:g} from the rows it gets right, with coefficients in "
+        "the "
         "box [-1, 1] on scaled columns"
     )
     return Solution(coefficients, bound, 1e-5 * unit, not finished, proviso=proviso)
@@ -107,9 +108,7 @@ def _robust_scaling(x: Floats, intercept: bool) -> Floats:
     return scaling
 
 
-def _suggest(
-    program: Program, coefficients: Floats, x: Floats, rows: Floats, labels: Floats
-) -> None:
+def _suggest(program: Program, coefficients: Floats, x: Floats, rows: Ints, labels: Ints) -> None:
     coefficients = coefficients / (np.abs(coefficients).max() or 1)
     scores = x @ coefficients.T
     clear = np.diff(np.sort(scores, axis=1)[:, -2:], axis=1)[:, 0] >= _MARGIN

@@ -103,7 +103,8 @@ def _tally(column: Column, values: Floats, weights: Floats) -> Floats:
         missing, values, weights = weights[absent].sum(), values[~absent], weights[~absent]
     if max(abs(column.low or 0), abs(column.high or 0)) > _LARGEST_VALUE:
         raise InputError(
-            f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. Rescale it."
+            f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. "
+            "Rescale it."
         )
     return np.array([values @ weights, weights.sum(), missing])
 

@@ -83,7 +83,7 @@ class Engine:
         return isinstance(self.task.optimizer, Exact)
 
     def greedy_plan(self, careful: bool = False, shrink: float = 1.0) -> tuple[Plan, bool]:
-        """Unpruned, and whether there was time to finish it. `shrink` narrows what counts as a tie."""
+        """Unpruned, and whether there was time to finish it. `shrink` narrows the ties."""
         budget, criterion = self.task.budget.with_grace(), self.task.loss.impurity()
         depth, min_weight = min(self.depth, self.leaves - 1), min_weight_of(self.spec)
         leaves = self.leaves if self.spec.splits == "multiway" else _native.ANY_LEAVES

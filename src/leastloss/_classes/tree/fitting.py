@@ -22,7 +22,8 @@ def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
     data, loss = task.data, task.loss
     if min_weight_of(spec) > data.total_weight:
         raise InputError(
-            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} rows."
+            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} "
+            "rows."
         )
     smoothing = task.smoothing(spec.smoothing)
     try:
@@ -104,7 +105,10 @@ def _scope(spec: Tree, task: Task, features: list[Feature]) -> str:
     if spec.min_leaf_rows > 1:
         limits.append(f"at least {spec.min_leaf_rows} rows in each leaf")
     schema = task.data.schema
-    scope = f"every {spec.splits} tree of {', '.join(limits)}, on {counted(len(schema.features), 'column')}"
+    scope = (
+        f"every {spec.splits} tree of {', '.join(limits)}, on "
+        f"{counted(len(schema.features), 'column')}"
+    )
     restricted = dict.fromkeys(
         schema.features[feature.column].name for feature in features if feature.restricted
     )
@@ -138,9 +142,9 @@ def _note_conflicts(task: Task, features: list[Feature]) -> None:
     )
     mixed = np.unique(groups[differs])
     if len(mixed):
+        lines = (data.lines[groups == group] for group in mixed[:5])
         cited = [
-            f"{data.line_word}s {joined([str(line) for line in data.lines[groups == group][:7]], 6, int((groups == group).sum()))}"
-            for group in mixed[:5]
+            f"{data.line_word}s {joined(list(map(str, one[:6])), 6, len(one))}" for one in lines
         ]
         more = f"; and {counted(len(mixed) - 5, 'more group')}" if len(mixed) > 5 else ""
         task.notes.append(

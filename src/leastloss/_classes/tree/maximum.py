@@ -56,7 +56,7 @@ class _Widths:
             leaves = used - 1
 
     def _narrowest(self, leaves: int, low: float, only_prune: bool) -> tuple[float, int | None]:
-        """Raises `low`, below which no tree's width lies, to the least width. None on a time-out."""
+        """Raises `low`, a bound on the width, to the least width. None on a time-out."""
         high, used = (
             (self.width, self.leaves) if self.leaves <= leaves else (self._width_of(None), 1)
         )

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CORE := $(shell find native -type f)
+
+.PHONY: demo test lint sanitize benchmark
+
+demo: $(VENV)/.core
+	$(BIN)/leastloss fit examples/penguins.csv --target species
+
+test: $(VENV)/.test
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CORE)
+
+# For GCC on Linux. The next target builds the ordinary core again.
+sanitize: $(VENV)/.test
+	rm $(VENV)/.core
+	$(INSTALL) --no-deps --editable . --config-settings cmake.define.LEASTLOSS_SANITIZE=ON
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
+	  tests/test_tree_search.py tests/test_known_cases.py tests/test_losses.py tests/test_bad_input.py
+
+benchmark: $(VENV)/.benchmark
+	$(BIN)/python benchmarks/run.py $(SECTIONS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml CMakeLists.txt $(CORE) | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# The name finds the copy just installed, so this adds an extra without building again.
+$(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.core
+	$(INSTALL) "leastloss[$*]"
+	touch $@
