@@ -136,18 +136,20 @@ def _lines_are_rows(table: Table, source: str | bytes) -> bool:
     ):
         return False
     data = np.memmap(source, mode="r") if isinstance(source, str) else np.frombuffer(source, "u1")
-    if _count(data, "\n") + (data[-1] != ord("\n")) != frame.height + 1:
+    breaks, returns = _counts(data, "\n\r")
+    if breaks + (data[-1] != ord("\n")) != frame.height + 1 or returns not in (0, breaks):
         return False
     if not frame[:, -1].has_nulls():
         return True
     in_cells = sum(name.count(separator) for name in frame.columns)
     in_cells += sum(int(one.str.count_matches(separator, literal=True).sum()) for one in texts)
-    return _count(data, separator) - in_cells == (frame.height + 1) * (frame.width - 1)
+    return _counts(data, separator)[0] - in_cells == (frame.height + 1) * (frame.width - 1)
 
 
-def _count(data: np.ndarray, character: str) -> int:
+def _counts(data: np.ndarray, characters: str) -> list[int]:
     data, step = np.asarray(data), 1 << 18
-    return sum(
-        int(np.count_nonzero(data[start : start + step] == ord(character)))
+    counts = [
+        [np.count_nonzero(data[start : start + step] == ord(one)) for one in characters]
         for start in range(0, len(data), step)
-    )
+    ]
+    return list(map(int, np.sum(counts, axis=0)))
