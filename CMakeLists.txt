@@ -32,6 +32,7 @@ endif()
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/python/module.cpp
   native/python/losses.cpp
+  native/python/rows.cpp
   native/search/frontier.cpp
   native/search/solver.cpp)
 target_link_libraries(_native PRIVATE options Threads::Threads)

@@ -15,6 +15,7 @@ struct StumpRules {
   double tie;         // A later test must be better by this much.
   double min_weight;  // Of each leaf.
   int leaves;
+  bool in_blocks = false;  // Pays where the budget is little below the cost of one leaf.
 };
 
 struct Stump {

@@ -21,6 +21,10 @@ struct Node {
   double weight = 0;
   double floor = 0;  // The loss that no tree avoids, from rows that no test tells apart.
 
+  // For the bound by feature (see `bounds.hpp`), which a search for a stump uses and raises.
+  double* stump_bounds = nullptr;
+  double leaf_cost = 0;
+
   // Most nodes are settled from their rows alone, so these wait for `Splitter::sort`.
   std::vector<Order> orders;  // Only features that can split the node.
   bool sorted = false;
@@ -34,7 +38,11 @@ struct Node {
 template <class Visit>
 void for_each_level(const Entry* entries, std::uint32_t size, Visit visit) {
   for (std::uint32_t begin = 0, end = 0; begin < size; begin = end) {
-    while (end < size && entries[end].rank == entries[begin].rank) ++end;
+    const auto same = [rank = entries[begin].rank](Entry entry) { return entry.rank == rank; };
+    std::size_t step = 1;  // Doubles, so that a long stretch takes few steps.
+    while (begin + step < size && same(entries[begin + step])) step *= 2;
+    const Entry* last = entries + std::min<std::size_t>(begin + step, size);
+    end = std::partition_point(entries + begin + step / 2 + 1, last, same) - entries;
     visit(begin, end);
   }
 }
@@ -133,6 +141,7 @@ class Splitter {
     node->orders.clear();
     node->sorted = false;
     node->parent = parent;
+    node->stump_bounds = nullptr;
     return node;
   }
 

@@ -1,11 +1,13 @@
 // The best single test under any loss that has a tally.
 //
 // A target offers `Tally`, built from the target, with `clear()`, `add(row)` and `cost()`: the
-// least loss of one prediction for the rows added. `merge(other)` is optional, and faster.
+// least loss of one prediction for the rows added. `merge(other)` is optional, and faster;
+// with it goes `width()`, the cost of a merge in additions of a row.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "loss.hpp"
 
@@ -38,7 +40,7 @@ class TallyScorer final : public Scorer {
         scan_subsets(order, size, pulse);
       } else if (order.kind == Kind::multiway) {
         scan_multiway(order, size);
-      } else {
+      } else if (!scan_blocks(order, size)) {
         scan_cuts(order, size);
       }
     }
@@ -57,10 +59,9 @@ class TallyScorer final : public Scorer {
     rules_.budget = cost - rules_.tie;
   }
 
-  // Adding rows never lowers a leaf's cost, so each pass ends once one leaf is over budget.
-  void scan_cuts(const Order& order, std::uint32_t size) {
-    const Entry* entries = order.entries;
-    const double leaves = 2 * rules_.penalty, room = rules_.budget - leaves;
+  // The first and last number of rows before a cut that leave enough weight on both sides.
+  std::pair<std::uint32_t, std::uint32_t> allowed_cuts(const Entry* entries,
+                                                       std::uint32_t size) const {
     std::uint32_t first = 1, last = size - 1;
     if (rules_.min_weight > 0) {
       double weight = 0;
@@ -71,16 +72,31 @@ class TallyScorer final : public Scorer {
         --last;
       }
     }
+    return {first, last};
+  }
+
+  void scan_cuts(const Order& order, std::uint32_t size) {
+    const auto [first, last] = allowed_cuts(order.entries, size);
+    scan_between(order, 0, size, first, last, [](Tally& tally, bool) { tally.clear(); });
+  }
+
+  // `start(tally, forwards)` sets a tally to the rows before `begin`, or to those from `end` on.
+  // Adding rows never lowers a leaf's cost, so each pass ends once one leaf is over budget.
+  template <class Start>
+  void scan_between(const Order& order, std::uint32_t begin, std::uint32_t end, std::uint32_t first,
+                    std::uint32_t last, Start start) {
+    const Entry* entries = order.entries;
+    const double leaves = 2 * rules_.penalty, room = rules_.budget - leaves;
     Tally tally = std::move(tally_);  // A local, so that its sums can stay in registers.
-    double* after = costs_.reserve(size);
-    tally.clear();
-    for (std::uint32_t at = size - 1; at >= first; --at) {
+    double* after = costs_.reserve(end);
+    start(tally, false);
+    for (std::uint32_t at = end - 1; at >= first; --at) {
       tally.add(entries[at].row);
       if (entries[at].rank == entries[at - 1].rank) continue;
       if ((after[at] = tally.cost()) >= room) first = at + 1;
     }
-    tally.clear();
-    for (std::uint32_t at = 1; at <= last && first <= last; ++at) {
+    start(tally, true);
+    for (std::uint32_t at = begin + 1; at <= last && first <= last; ++at) {
       tally.add(entries[at - 1].row);
       if (entries[at].rank == entries[at - 1].rank) continue;
       const double before = tally.cost();
@@ -88,6 +104,64 @@ class TallyScorer final : public Scorer {
       if (at >= first) offer(before + after[at] + leaves, {order.feature, entries[at - 1].rank});
     }
     tally_ = std::move(tally);
+  }
+
+  // A cut inside a block costs at least the rows before the block plus the rows after it, so one
+  // plain pass over the rows rules out most blocks. False if this does not apply.
+  bool scan_blocks(const Order& order, std::uint32_t size) {
+    if constexpr (!Mergeable<Tally>) {
+      return false;
+    } else {
+      if (!rules_.in_blocks) return false;
+      const auto step = std::uint32_t(std::max(std::sqrt(size) / 2, 4.0 * tally_.width()));
+      if (size < 8 * step) return false;
+      const std::uint32_t count = (size + step - 1) / step;
+      tally_blocks(order, size, step, count);
+      const Entry* entries = order.entries;
+      const auto [first, last] = allowed_cuts(entries, size);
+      double attained = kInfeasible;
+      for (std::uint32_t block = 1; block < count; ++block) {
+        const std::uint32_t at = block * step;
+        if (at < first || at > last || entries[at].rank == entries[at - 1].rank) continue;
+        attained = std::min(attained, before_[block].cost() + after_[block].cost());
+      }
+      costs_.reserve(size);
+      for (std::uint32_t block = 0; block < count; ++block) {
+        // These rows serve the cuts from `begin + 1` to `end`.
+        const std::uint32_t begin = block * step, end = std::min(begin + step, size - 1);
+        if (entries[begin].rank == entries[end].rank) continue;
+        const double least = before_[block].cost() + after_[block + 1].cost();
+        if (least > attained + 2 * rules_.tie || least + 2 * rules_.penalty >= rules_.budget)
+          continue;
+        scan_between(order, begin, end + 1, std::max(first, begin + 1), std::min(last, end),
+                     [&](Tally& tally, bool forwards) {
+                       if (forwards) return void(tally = before_[block]);
+                       tally = after_[std::min(block + 2, count)];
+                       add_rows(tally, order, end + 1, std::min(begin + 2 * step, size));
+                     });
+      }
+      return true;
+    }
+  }
+
+  // Leaves the rows before each block in `before_`, and those from it on in `after_`.
+  void tally_blocks(const Order& order, std::uint32_t size, std::uint32_t step,
+                    std::uint32_t count) {
+    if (before_.size() <= count) {
+      before_.resize(count + 1, tally_);
+      after_.resize(count + 1, tally_);
+    }
+    Tally tally = std::move(tally_);
+    before_[0].clear();
+    for (std::uint32_t block = 0; block < count; ++block) {
+      tally.clear();
+      add_rows(tally, order, block * step, std::min((block + 1) * step, size));
+      after_[block] = tally;
+      (before_[block + 1] = before_[block]).merge(tally);
+    }
+    tally_ = std::move(tally);
+    after_[count].clear();
+    for (std::uint32_t block = count; block-- > 0;) after_[block].merge(after_[block + 1]);
   }
 
   void scan_subsets(const Order& order, std::uint32_t size, Pulse& pulse) {
@@ -165,7 +239,7 @@ class TallyScorer final : public Scorer {
 
   const double* weights_;
   Tally tally_;
-  std::vector<Tally> partial_, by_level_;
+  std::vector<Tally> partial_, by_level_, before_, after_;
   std::vector<Level> levels_;
   Buffer<double> costs_;
   StumpRules rules_{};

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "buffer.hpp"
 #include "entry.hpp"
 
 namespace leastloss {
@@ -24,26 +25,6 @@ struct Feature {
   Kind kind;
   std::uint32_t levels;
   const std::uint32_t* ranks;
-};
-
-// Grows without filling, because these arrays are large and always overwritten.
-template <class T>
-class Buffer {
- public:
-  T* reserve(std::size_t size) {
-    if (size > capacity_) {
-      data_.reset();
-      capacity_ = 0;
-      data_.reset(new T[size]);
-      capacity_ = size;
-    }
-    return data_.get();
-  }
-  T* data() const { return data_.get(); }
-
- private:
-  std::unique_ptr<T[]> data_;
-  std::size_t capacity_ = 0;
 };
 
 class Table {

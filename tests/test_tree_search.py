@@ -8,7 +8,7 @@ from leastloss._classes.tree import engine
 from problems import LOSSES, Problem
 
 every_loss = pytest.mark.parametrize("loss", LOSSES)
-SHORTCUTS = ("monotone", "similarity", "sweeps", "cache", "floors")
+SHORTCUTS = ("monotone", "similarity", "by_feature", "sweeps", "cache", "floors")
 
 
 def check_sound(problem, model, least):

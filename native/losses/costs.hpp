@@ -27,6 +27,7 @@ struct Costs {
         totals_[label] += other.totals_[label];
       }
     }
+    std::size_t width() const { return 2; }
     double cost() const { return *std::min_element(totals_.begin(), totals_.end()); }
 
    private:

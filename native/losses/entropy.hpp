@@ -43,6 +43,7 @@ class Entropy {
         if (other.classes_[label].count > 0) add(label, other.classes_[label].count);
       }
     }
+    std::size_t width() const { return 2 * classes_.size(); }
     double cost() const {
       return double(target_->total_term(total_) - sum_ - target_->empty_) * target_->unit_;
     }

@@ -30,6 +30,7 @@ struct Mistakes {
         most_ = std::max(most_, counts_[label] += other.counts_[label]);
       }
     }
+    std::size_t width() const { return counts_.size() + 2; }
     double cost() const { return total_ - most_; }
 
    private:

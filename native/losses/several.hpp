@@ -28,6 +28,11 @@ struct Several {
     {
       for (std::size_t at = 0; at < parts_.size(); ++at) parts_[at].merge(other.parts_[at]);
     }
+    std::size_t width() const
+      requires Mergeable<Part>
+    {
+      return parts_[0].width();
+    }
     double cost() const {
       double sum = 0;
       for (const Part& part : parts_) sum += part.cost();

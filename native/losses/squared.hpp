@@ -7,31 +7,43 @@ namespace leastloss {
 
 // Fast, and accurate in proportion to the sum of squares: values should be centred.
 struct Squared {
+  struct Point {
+    double weight, value;  // Side by side, since rows are read in no order.
+  };
+
+  Squared(const std::vector<double>& values_, const double* weights, double smoothing_)
+      : values(values_), smoothing(smoothing_) {
+    points.reserve(values.size());
+    for (double value : values) points.push_back({*weights++, value});
+  }
+
   std::vector<double> values;
-  const double* weights;
+  std::vector<Point> points;
   double smoothing;
 
   class Tally {
    public:
     explicit Tally(const Squared& target)
-        : values_(target.values.data()), weights_(target.weights), smoothing_(target.smoothing) {}
+        : points_(target.points.data()), smoothing_(target.smoothing) {}
 
     void clear() { weight_ = sum_ = squares_ = 0; }
     void add(Row row) {
-      const double share = weights_[row] * values_[row];
-      weight_ += weights_[row];
+      const auto [weight, value] = points_[row];
+      const double share = weight * value;
+      weight_ += weight;
       sum_ += share;
-      squares_ += share * values_[row];
+      squares_ += share * value;
     }
     void merge(const Tally& other) {
       weight_ += other.weight_;
       sum_ += other.sum_;
       squares_ += other.squares_;
     }
+    std::size_t width() const { return 4; }
     double cost() const { return std::max(0.0, squares_ - sum_ * sum_ / (weight_ + smoothing_)); }
 
    private:
-    const double *values_, *weights_;
+    const Point* points_;
     double smoothing_, weight_ = 0, sum_ = 0, squares_ = 0;
   };
 

@@ -28,6 +28,7 @@ struct Within {
       low_ = std::min(low_, other.low_);
       high_ = std::max(high_, other.high_);
     }
+    std::size_t width() const { return 4; }
     double cost() const { return high_ - low_ > width_; }
 
    private:

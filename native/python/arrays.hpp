@@ -6,6 +6,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -46,5 +47,6 @@ inline PlanPtr from_python(nb::handle plan, const Table& table) {
 }
 
 void bind_losses(nb::module_& module);
+void bind_rows(nb::module_& module);
 
 }  // namespace leastloss

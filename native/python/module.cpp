@@ -3,6 +3,7 @@
 #include "../search/greedy.hpp"
 #include "../sweep/dispatch.hpp"
 #include "arrays.hpp"
+#include "errands.hpp"
 
 namespace leastloss {
 namespace {
@@ -73,10 +74,12 @@ class Search {
   }
 
   nb::tuple run(const nb::list& starts, int depth, int leaves, int reach, bool prove,
-                std::optional<double> ceiling, int threads, double seconds, const Poll& poll) {
+                std::optional<double> ceiling, int threads, double seconds, const Poll& poll,
+                int senders, const std::optional<Send>& send) {
     if (depth < 0 || leaves < 1 || threads < 1) throw std::invalid_argument("bad limit");
     std::vector<PlanPtr> plans;
     for (nb::handle start : starts) plans.push_back(from_python(start, problem_.table));
+    const Workers workers = workers_through(send, senders, problem_.table);
     Result result;
     double floor = 0;
     Control control(seconds, !poll ? nullptr : Control::Poll([&](double best, double bound) {
@@ -91,10 +94,17 @@ class Search {
       for (int step = std::min(2, reach); step > 0 && step <= reach; ++step) {
         search.improve(result, size, step);
       }
-      if (prove) search.prove(result, size, ceiling ? *ceiling - floor : kInfeasible);
+      if (prove)
+        search.prove(result, size, ceiling ? *ceiling - floor : kInfeasible,
+                     send ? &workers : nullptr);
     }
     return nb::make_tuple(to_python(result.tree.plan), result.tree.cost + floor, result.tree.leaves,
                           result.bound + floor, result.proved_depth, result.finished);
+  }
+
+  nb::object try_errands(const Errands& errands, double seconds, const Poll& poll) {
+    Control control(seconds, poll.value_or(nullptr));
+    return replies_to(errands, problem_, control);
   }
 
  private:
@@ -102,7 +112,7 @@ class Search {
     const auto on = [&](const char* name) {
       return !std::count(without.begin(), without.end(), name);
     };
-    return {on("monotone"), on("similarity"), on("sweeps"), on("cache")};
+    return {on("monotone"), on("similarity"), on("by_feature"), on("sweeps"), on("cache")};
   }
 
   Cache cache_;
@@ -148,7 +158,10 @@ NB_MODULE(_native, module) {
            "group_rows"_a, "group_ends"_a, "instruction_set"_a, "without"_a, "cache_bytes"_a,
            nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("run", &Search::run, "starts"_a, "depth"_a, "leaves"_a, "reach"_a, "prove"_a,
-           "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none());
+           "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none(), "senders"_a,
+           "send"_a.none())
+      .def("try_errands", &Search::try_errands, "errands"_a, "seconds"_a, "poll"_a.none());
+  bind_rows(module);
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_weight"_a,
              "seconds"_a, "poll"_a.none());
   module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());

@@ -39,7 +39,7 @@ class Anytime {
   }
 
   // Trees that cost `ceiling` or more are of no interest.
-  void prove(Result& result, Size size, double ceiling) {
+  void prove(Result& result, Size size, double ceiling, const Workers* workers) {
     const int last = problem_.normalized(size, root_->size()).depth;
     for (int depth = std::min(last, 2); !result.finished && !team_.stopped(); ++depth) {
       if (depth > 2 && ceiling == kInfeasible) improve(result, size, depth - 1);
@@ -47,10 +47,12 @@ class Anytime {
       const double deeper = depth == last ? kInfeasible : (depth + 2) * problem_.penalty;
       const Verdict verdict = team_.solve(
           *root_, size.with_depth(depth), std::min(ceiling, result.tree.cost + problem_.tie), true,
-          0, [&](double best, double bound) {
+          0,
+          [&](double best, double bound) {
             control_.best = std::min(best, result.tree.cost);
             control_.bound = std::max(result.bound, std::min(bound, deeper));
-          });
+          },
+          workers);
       if (verdict.best.found) result.tree = lead_.pruned(*root_, verdict.best.plan, size);
       control_.best = result.tree.cost;
       control_.bound = result.bound = std::max(result.bound, std::min(verdict.bound, deeper));

@@ -6,6 +6,9 @@
 //
 // Similarity: a tree for some rows serves any superset, at an extra cost of at most each new row's
 // cap. New rows only make leaves heavier, so this holds under a minimum leaf weight too (`sized`).
+//
+// By feature: the monotone bound also holds among the stumps on any one feature. Most features lie
+// well behind the best, so a side of depth one need not scan them again.
 #pragma once
 
 #include <algorithm>
@@ -35,6 +38,7 @@ struct Point {
   std::uint32_t position;  // How many rows lie before it.
   double moved;            // The sum of their caps.
   Side first, second;
+  double* stumps = nullptr;  // Bounds by feature for the first side, then for the second.
 };
 
 inline double least_between(const Point& low, const Point& high, bool similarity) {

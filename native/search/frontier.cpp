@@ -5,6 +5,11 @@
 namespace leastloss {
 namespace {
 
+// Tests of one feature share a pass when a sweep is set up.
+constexpr int kTestsPerTurn = 8;
+// Past this, a bound for each feature at each cut would take too much memory.
+constexpr std::size_t kMostBoundedFeatures = 256;
+
 constexpr auto later = [](const Span& a, const Span& b) { return a.priority > b.priority; };
 
 // The first position from `at` to `last` that separates two ranks, or `last + 1`.
@@ -39,6 +44,9 @@ void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
   similarity_ =
       problem.shortcuts.similarity && !problem.caps.empty() && !problem.table.has_multiway;
   cap_ = similarity_ ? problem.caps[0] : 0;
+  by_feature_ = monotone_ && problem.shortcuts.by_feature && goal.size.depth == 2 && !goal.sweeps &&
+                problem.loss.scans() && problem.table.features.size() <= kMostBoundedFeatures;
+  stumps_used_ = 0;
   chains_.clear();
   subsets_.clear();
   points_.clear();
@@ -72,7 +80,7 @@ void Frontier::add_chain(Chain chain) {
   if (chain.order->kind == Kind::multiway) return push({0, index, 0, 1});
   if (chain.order->kind == Kind::subsets) {
     chains_.back().subsets = static_cast<int>(subsets_.size());
-    subsets_.emplace_back(*problem_, *chain.order, size_, similarity_);
+    subsets_.emplace_back(*problem_, *chain.order, size_, similarity_ && !goal_.sweeps);
     return push({0, index, 0, subsets_.back().count()});
   }
   const Side leaf{problem_->penalty, problem_->penalty};
@@ -112,7 +120,7 @@ bool Frontier::open(Batch::Part& part) const {
   const Chain& chain = chains_[part.span.chain];
   const Entry* entries = chain.order->entries;
   const Point &low = points_[part.span.low], &high = points_[part.span.high];
-  const double limit = limit_for(part.span.chain, entries[low.position].rank) - goal_.slack;
+  const double limit = limit_for(part.span.chain, entries[low.position].rank);
   if (part.bound >= limit) return false;
   std::uint32_t first = low.position + 1, last = high.position - 1;
   if (similarity_ && monotone_) {
@@ -156,7 +164,7 @@ bool Frontier::take(int width, Batch& batch) {
     heap_.pop_back();
     if (!is_ordered(part.span)) {
       const std::size_t before = unordered_.size();
-      take_unordered(part.span, width);
+      take_unordered(part.span, goal_.sweeps ? std::min(free, kTestsPerTurn) : 1);
       free -= int(unordered_.size() - before);
     } else if (open(part)) {
       batch.parts.push_back(part);
@@ -176,26 +184,28 @@ bool Frontier::take(int width, Batch& batch) {
   return !batch.trials.empty();
 }
 
-// Takes the next test of a chain without order, unless the bounds rule it out.
-void Frontier::take_unordered(Span span, int width) {
+// Takes the next tests of a chain without order, but for those that the bounds rule out.
+void Frontier::take_unordered(Span span, int most) {
   const Chain& chain = chains_[span.chain];
   const Side leaf{problem_->penalty, problem_->penalty};
-  Trial trial{&chain, {chain.order->feature, 0}, {0, 0, leaf, leaf}, 0};
-  if (chain.subsets >= 0) {
-    const Subsets& subsets = subsets_[chain.subsets];
-    trial.subset = subsets.nth(span.low);
-    trial.cut.key = subsets.key_of(trial.subset);
-    if (width == 1 && monotone_) subsets.inherit(trial);  // In a sweep, a lane is cheaper.
+  for (; most > 0; --most) {
+    Trial trial{&chain, {chain.order->feature, 0}, {0, 0, leaf, leaf}, 0};
+    if (chain.subsets >= 0) {
+      const Subsets& subsets = subsets_[chain.subsets];
+      trial.subset = subsets.nth(span.low);
+      trial.cut.key = subsets.key_of(trial.subset);
+      if (!goal_.sweeps && monotone_) subsets.inherit(trial);  // In a sweep, a lane is cheaper.
+    }
+    trial.limit = limit_for(span.chain, trial.cut.key);
+    if (trial.bound() < trial.limit) unordered_.push_back(trial);
+    if (++span.low == span.high) return;
   }
-  trial.limit = limit_for(span.chain, trial.cut.key);
-  if (trial.bound() < trial.limit - goal_.slack) unordered_.push_back(trial);
-  if (++span.low == span.high) return;
   // These have no bound to rank them by, so they take turns with the ordered features.
-  span.priority = std::min(trial.limit, 1e200) * span.low / span.high;
+  span.priority = std::min(best_.cost, 1e200) * span.low / span.high;
   push(span);
 }
 
-void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) const {
+void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) {
   const Chain& chain = chains_[part.span.chain];
   const Entry* entries = chain.order->entries;
   const Point &low = points_[part.span.low], &high = points_[part.span.high];
@@ -221,9 +231,20 @@ void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch
       if (position > part.first) trial.first_before = low.first.any;
       if (position < part.last) trial.second_after = high.second.any;
     }
+    if (by_feature_) trial.point.stumps = inherited_stumps(low, high);
     batch.trials.push_back(std::move(trial));
     ++part.trial_count;
   }
+}
+
+double* Frontier::inherited_stumps(const Point& low, const Point& high) {
+  const std::size_t features = problem_->table.features.size();
+  if (stumps_used_ == stumps_.size()) stumps_.emplace_back();
+  std::vector<double>& stumps = stumps_[stumps_used_++];
+  stumps.assign(2 * features, 0.0);
+  if (low.stumps) std::copy_n(low.stumps, features, stumps.data());
+  if (high.stumps) std::copy_n(high.stumps + features, features, stumps.data() + features);
+  return stumps.data();
 }
 
 void Frontier::consider(const Trial& trial) {
@@ -236,7 +257,7 @@ void Frontier::consider(const Trial& trial) {
 void Frontier::give_back(const Batch& batch) {
   for (const Trial& trial : batch.trials) {
     consider(trial);
-    if (trial.chain->subsets >= 0 && batch.trials.size() == 1) {
+    if (trial.chain->subsets >= 0 && !goal_.sweeps) {
       subsets_[trial.chain->subsets].remember(trial);
     }
   }

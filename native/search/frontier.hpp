@@ -1,6 +1,8 @@
 // The root tests of one node that may still beat the best tree found, lowest bound first.
 #pragma once
 
+#include <deque>
+
 #include "subsets.hpp"
 
 namespace leastloss {
@@ -11,7 +13,7 @@ struct Goal {
   double known = 0;        // A lower bound: reaching it ends the search.
   double offset = 0;       // How much the trials' costs lie above true costs.
   bool canonical = false;  // Whether to find the first of the equally good tests.
-  double slack = 0;        // Give up on gains below this. The result then proves nothing.
+  bool sweeps = false;     // Whether trials are solved many at once, in lanes.
 };
 
 class Frontier {
@@ -32,8 +34,9 @@ class Frontier {
   double limit_for(std::uint32_t chain, std::uint32_t key) const;
   double bound_of(const Span& span) const;
   bool open(Batch::Part& part) const;
-  void take_unordered(Span span, int width);
-  void place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) const;
+  void take_unordered(Span span, int most);
+  void place_trials(Batch::Part& part, std::uint32_t count, Batch& batch);
+  double* inherited_stumps(const Point& low, const Point& high);
   void consider(const Trial& trial);
 
   double moved_at(const Chain& chain, std::uint32_t position) const {
@@ -47,7 +50,7 @@ class Frontier {
   const Problem* problem_ = nullptr;
   std::uint32_t size_ = 0;
   Goal goal_{};
-  bool similarity_ = false, monotone_ = false;
+  bool similarity_ = false, monotone_ = false, by_feature_ = false;
   double cap_ = 0;
 
   Outcome best_{};
@@ -59,6 +62,8 @@ class Frontier {
   std::vector<Span> heap_;
   std::vector<Trial> unordered_;
   Buffer<double> moved_;
+  std::deque<std::vector<double>> stumps_;  // What `Point::stumps` points to.
+  std::size_t stumps_used_ = 0;
 };
 
 }  // namespace leastloss

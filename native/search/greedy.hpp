@@ -40,7 +40,7 @@ class Grower {
     try {
       splitter_.sort(node, pulse_);
       // A test that gains nothing is still taken: it may open the way, as with exclusive or.
-      const StumpRules rules{impurity + tie_, 0, tie_, min_weight_, leaves};
+      const StumpRules rules{impurity + tie_, 0, tie_, min_weight_, leaves, true};
       stump = scorer_->stump(node.orders, node.size(), rules, pulse_);
     } catch (const Stopped&) {
       return nullptr;

@@ -33,6 +33,7 @@ Outcome Solver::solve(Node& node, Size size, double budget, double known) {
   if (known >= budget) return {known};
   Outcome leaf = leaf_within(node, size, budget);
   if (size.depth == 0 || leaf.cost <= 2 * problem_.penalty || leaf.cost == kInfeasible) return leaf;
+  node.leaf_cost = leaf.cost;
   size = problem_.normalized(size, node.size());
   const Size reduced = affordable(node, size, std::min(budget, leaf.cost));
   Outcome outcome = leaf;
@@ -46,7 +47,7 @@ Outcome Solver::solve(Node& node, Size size, double budget, double known) {
     } else {
       if (stored) known = std::max(known, stored->cost);
       outcome = search(node, reduced, leaf.found ? leaf : Outcome{budget}, known);
-      if (cached && slack_per_weight == 0) problem_.cache.store(key, outcome);
+      if (cached) problem_.cache.store(key, outcome);
     }
   }
   if (!outcome.found && reduced.depth < size.depth) {
@@ -59,9 +60,28 @@ Stump Solver::best_stump(Node& node, Size size, double budget) {
   splitter.sort(node, pulse);
   const StumpRules rules{budget + node.floor, problem_.penalty, problem_.tie,
                          size.sized ? problem_.min_weight : 0, size.leaves};
-  Stump stump = scorer_->stump(node.orders, node.size(), rules, pulse);
+  Stump stump = node.stump_bounds && !size.sized
+                    ? best_stump_by_feature(node, rules)
+                    : scorer_->stump(node.orders, node.size(), rules, pulse);
   stump.cost = std::max(stump.cost - node.floor, 2 * problem_.penalty);
   return stump;
+}
+
+Stump Solver::best_stump_by_feature(Node& node, StumpRules rules) {
+  Stump best{rules.budget, {}};
+  double limit = rules.budget;
+  // A stump on more rows may keep all of these in one leaf, so no bound may pass that cost.
+  rules.budget = node.leaf_cost + node.floor + problem_.penalty;
+  for (const Order& order : node.orders) {
+    double& bound = node.stump_bounds[order.feature];
+    if (bound + node.floor >= limit) continue;
+    const Stump stump = scorer_->stump({&order, 1}, node.size(), rules, pulse);
+    bound = std::max(bound, stump.cost - node.floor - problem_.tie);
+    if (!stump.found() || stump.cost >= limit) continue;
+    best = stump;
+    limit = stump.cost - problem_.tie;
+  }
+  return best;
 }
 
 Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
@@ -91,9 +111,7 @@ Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
 
 Goal Solver::goal_for(const Node& node, Size size, Outcome start, double known) const {
   // A sweep does not know how the floor divides between the sides, and leaves it in.
-  return {size,  std::move(start),
-          known, sweeps(size) ? node.floor : 0,
-          false, slack_per_weight * node.weight};
+  return {size, std::move(start), known, sweeps(size) ? node.floor : 0, false, sweeps(size)};
 }
 
 int Solver::prepare(const Node& node, Size size) {
@@ -135,6 +153,10 @@ void Solver::try_lanes(Node& node, Size size, std::vector<Trial>& trials) {
 void Solver::try_sides(Node& node, Size size, Trial& trial, bool with_floors) {
   const auto first_node = splitter.side(node, trial.cut, true);
   const auto second_node = splitter.side(node, trial.cut, false);
+  if (double* stumps = trial.point.stumps) {
+    first_node->stump_bounds = stumps;
+    second_node->stump_bounds = stumps + problem_.table.features.size();
+  }
   Side &first = trial.point.first, &second = trial.point.second;
   const Size first_size = size.below(trial.chain->first_leaves);
   const Size second_size = size.below(trial.chain->second_leaves);

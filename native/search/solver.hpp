@@ -27,12 +27,12 @@ class Solver {
 
   Splitter splitter;
   Pulse pulse;
-  double slack_per_weight = 0;  // See `Goal::slack`.
 
  private:
   bool sweeps(Size size) const { return size.depth == 2 && lanes_; }
   Outcome search(Node& node, Size size, Outcome start, double known);
   Stump best_stump(Node& node, Size size, double budget);
+  Stump best_stump_by_feature(Node& node, StumpRules rules);
   void try_lanes(Node& node, Size size, std::vector<Trial>& trials);
   void try_sides(Node& node, Size size, Trial& trial, bool with_floors);
   void try_multiway(Node& node, Size size, Trial& trial);

@@ -16,6 +16,12 @@ struct Verdict {
   bool finished;
 };
 
+// Other machines that hold the table. Each thread then only waits for a batch that it has sent.
+struct Workers {
+  int threads;
+  std::function<void(Size, std::vector<Trial>&)> try_trials;  // Throws `Stopped`.
+};
+
 class Team {
  public:
   // Hears the best cost and the lower bound as they change.
@@ -29,13 +35,8 @@ class Team {
   Solver& lead() { return *solvers_[0]; }
   bool stopped() const { return control_.stopped(); }
 
-  void set_slack(double per_weight) {
-    hire(threads_);
-    for (auto& solver : solvers_) solver->slack_per_weight = per_weight;
-  }
-
   Verdict solve(Node& node, Size size, double budget, bool canonical = false, double known = 0,
-                Observer observer = nullptr) {
+                Observer observer = nullptr, const Workers* workers = nullptr) {
     Outcome start{budget};
     try {
       const Outcome leaf = lead().leaf_within(node, size, budget);
@@ -49,7 +50,7 @@ class Team {
       Goal goal = lead().goal_for(node, reduced, start, known);
       goal.canonical = canonical;
       frontier_.reset(problem_, node, goal, lead().pulse);
-      return run(node, reduced, std::move(observer));
+      return run(node, reduced, std::move(observer), workers);
     } catch (const Stopped&) {
       return {start, known, false};
     }
@@ -63,11 +64,16 @@ class Team {
     }
   }
 
-  Verdict run(Node& node, Size size, Observer observer) {
+  Verdict run(Node& node, Size size, Observer observer, const Workers* workers) {
     // Starting a thread takes longer than a small search.
     const double work = double(node.size()) * node.orders.size() * (size.depth > 2 ? 100 : 1);
-    const int count = work < 1e5 ? 1 : threads_;
-    hire(count);
+    workers_ = size.depth > 2 || work > 1e6 ? workers : nullptr;
+    const int count = workers_ ? workers_->threads : work < 1e5 ? 1 : threads_;
+    if (workers_) {
+      lanes_ = lead().prepare(node, size);
+    } else {
+      hire(count);
+    }
     batches_.assign(count, {});
     busy_ = 0;
     cut_short_ = false;
@@ -86,9 +92,10 @@ class Team {
   }
 
   void work_on(Node& node, Size size, int index) {
-    Solver& solver = *solvers_[index];
     Batch& batch = batches_[index];
     try {
+      if (workers_) return send_batches(size, batch);
+      Solver& solver = *solvers_[index];
       const int width = solver.prepare(node, size);
       while (take(width, batch)) {
         solver.try_batch(node, size, batch);
@@ -98,6 +105,21 @@ class Team {
       abandon(nullptr);
     } catch (...) {
       abandon(std::current_exception());
+    }
+  }
+
+  // A batch should outlast its journey, yet be short: those in flight miss each other's results.
+  void send_batches(Size size, Batch& batch) {
+    constexpr double kSeconds = 0.25, kMostTrials = 1024;
+    for (double rounds = 1; take(lanes_ * int(rounds), batch);) {
+      const auto sent = std::chrono::steady_clock::now();
+      workers_->try_trials(size, batch.trials);
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - sent;
+      const double done = double(batch.trials.size()) / lanes_;
+      rounds = std::clamp(done * kSeconds / (taken.count() + 1e-6), 1.0,
+                          std::min(2 * rounds, kMostTrials));
+      give_back(batch);
+      if (control_.should_stop()) throw Stopped{};
     }
   }
 
@@ -119,7 +141,7 @@ class Team {
     frontier_.give_back(batch);
     batch.parts.clear();
     batch.trials.clear();
-    if (observer_ && ++returned_ % 16 == 0) {
+    if (observer_ && (workers_ || ++returned_ % 16 == 0)) {
       observer_(frontier_.outcome().cost, frontier_.lower_bound(batches_));
     }
     --busy_;
@@ -145,6 +167,8 @@ class Team {
   Frontier frontier_;
   std::vector<Batch> batches_;
   Observer observer_;
+  const Workers* workers_ = nullptr;
+  int lanes_ = 1;
   std::exception_ptr error_;
   int busy_ = 0;
   unsigned returned_ = 0;

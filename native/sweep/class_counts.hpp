@@ -36,7 +36,7 @@ class RunCounts {
     V sum{};
     V* out = passing_;
     *out++ = sum;
-    if (job.size < 8 * count) {
+    if (column.run_ends) {
       // Short runs would defeat branch prediction, so every row stores and only ends advance.
       const std::uint8_t* ends = column.run_ends;
       std::uint32_t ended = 0;

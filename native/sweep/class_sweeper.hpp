@@ -81,6 +81,7 @@ class TwoClassSweeper final : public CountingSweeper {
 
   int prepare(const Node& node) override {
     take_columns(node);
+    find_levels();
     const bool narrow = amounts_.total(node) <= kMost16 && sizes_.total(node) <= kMost16;
     for (Row row : node.rows) {
       set_amount(row, (2 * labels_.of_row[row] - 1) * amounts_.counts[row], narrow);
@@ -152,40 +153,56 @@ class RunSweeper final : public CountingSweeper {
       pulse.tick(job_.size);
       *runs++ = {};
       column.runs = runs;
-      column.run_ends = ends;
-      column.run_count = find_runs(column.entries, merge && !column.subsets, runs, ends);
+      column.run_count = find_runs(column.entries, runs);
+      if (merge && !column.subsets) column.run_count = merge_runs(runs, column.run_count);
+      if (job_.size < 8 * std::size_t{column.run_count}) {
+        column.run_ends = ends;
+        std::fill_n(ends, job_.size, 0);
+        for (const sweep::Run& run : std::span(runs, column.run_count)) ends[run.end - 1] = 1;
+        ends += job_.size;
+      }
       runs += column.run_count;
-      ends += job_.size;
     }
     layout.columns = std::move(columns);
   }
 
-  // Written without branches, which labels would make unpredictable.
-  std::uint32_t find_runs(const Entry* entries, bool merge, sweep::Run* runs, std::uint8_t* ends) {
+  // Stretches of one rank and class. Written without branches, which would be unpredictable.
+  std::uint32_t find_runs(const Entry* entries, sweep::Run* runs) const {
     const std::uint16_t* labels = labels_.of_row.data();
     const std::int32_t* weights = weights_.counts.data();
-    const std::uint32_t last = job_.size - 1;
-    // First `ends` holds: bit 0, a new rank follows; bit 1, a new class; bit 2, the rows of the
-    // rank that follows are of several classes.
-    unsigned mixed = 0;
-    for (std::uint32_t at = last; at > 0; --at) {
-      const unsigned new_rank = entries[at].rank != entries[at - 1].rank;
-      const unsigned new_label = labels[entries[at].row] != labels[entries[at - 1].row];
-      ends[at - 1] = new_rank | new_label << 1 | mixed << 2;
-      mixed = (mixed | new_label) & ~new_rank;
+    const std::uint32_t size = job_.size;
+    sweep::Run* run = runs;
+    std::uint32_t rank = entries[0].rank;
+    std::uint16_t label = labels[entries[0].row];
+    std::int32_t weight = weights[entries[0].row];
+    for (std::uint32_t at = 1; at < size; ++at) {
+      const Entry next = entries[at];
+      const std::uint16_t next_label = labels[next.row];
+      *run = {at, weight, label, std::int16_t(-int(next.rank != rank))};
+      run += (next.rank != rank) | (next_label != label);
+      weight += weights[next.row];
+      rank = next.rank;
+      label = next_label;
     }
-    ends[last] = 2;
-    mixed = 0;
-    std::uint32_t count = 0;
-    std::int32_t weight = 0;
-    for (std::uint32_t at = 0; at <= last; ++at) {
-      const unsigned flags = ends[at], new_rank = flags & 1, new_label = flags >> 1 & 1;
-      const Row row = entries[at].row;
-      runs[count] = {at + 1, weight += weights[row], labels[row], std::int16_t(-int(new_rank))};
-      count += ends[at] = new_label | (new_rank & (mixed | flags >> 2 | !merge));
-      mixed = (mixed | new_label) & ~new_rank;
+    *run++ = {size, weight, label, 0};
+    return run - runs;
+  }
+
+  // Joins neighbouring ranks whose rows are all of one class.
+  static std::uint32_t merge_runs(sweep::Run* runs, std::uint32_t count) {
+    sweep::Run* kept = runs;
+    bool starts_rank = true;
+    for (std::uint32_t at = 0; at + 1 < count; ++at) {
+      const sweep::Run run = runs[at], &next = runs[at + 1];
+      const bool next_is_whole = next.cut_after || at + 2 == count;
+      const bool joins =
+          starts_rank & bool(run.cut_after) & next_is_whole & (run.label == next.label);
+      starts_rank = run.cut_after;
+      *kept = run;
+      kept += !joins;
     }
-    return count;
+    *kept++ = runs[count - 1];
+    return kept - runs;
   }
 
   const Labels& labels_;

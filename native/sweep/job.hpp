@@ -38,9 +38,12 @@ struct Moments {
 struct Column {
   const Entry* entries;
   bool subsets;
+  // For subsets, and for an order of few values: where each value's rows start, and then the end.
+  const std::uint32_t* level_starts = nullptr;
+  std::uint32_t level_count = 0, largest_level = 0;
   const Run* runs = nullptr;
   std::uint32_t run_count = 0;
-  const std::uint8_t* run_ends = nullptr;  // By entry: 1 where a run ends.
+  const std::uint8_t* run_ends = nullptr;  // Only if runs are short. By entry: 1 where one ends.
 };
 
 struct Job {

@@ -28,6 +28,26 @@ class KernelSweeper : public Sweeper {
     }
   }
 
+  void find_levels() {
+    constexpr std::uint32_t kLeastRowsPerLevel = 24;
+    const std::uint32_t size = job_.size;
+    const std::uint32_t most = std::max(size / kLeastRowsPerLevel, kMaxSubsetLevels);
+    std::uint32_t* starts = level_starts_.reserve(columns_.size() * (most + 1));
+    for (sweep::Column& column : columns_) {
+      const std::uint32_t span = column.entries[size - 1].rank - column.entries[0].rank;
+      if (!column.subsets && span >= size / kLeastRowsPerLevel) continue;
+      column.level_starts = starts;
+      std::uint32_t largest = 0;
+      for_each_level(column.entries, size, [&](std::uint32_t begin, std::uint32_t end) {
+        if (end - begin > largest) column.largest_level = column.level_count;
+        largest = std::max(largest, end - begin);
+        *starts++ = begin;
+        ++column.level_count;
+      });
+      *starts++ = size;
+    }
+  }
+
   // Large nodes go a few columns at a time, so that a deadline is noticed.
   void run(const std::vector<sweep::Column>& columns, sweep::Scores& scores, Pulse& pulse) {
     const std::size_t step = std::max<std::size_t>(1, (1 << 22) / (job_.size + 4096));
@@ -51,6 +71,7 @@ class KernelSweeper : public Sweeper {
 
   std::vector<sweep::Cell> cells_;
   std::vector<sweep::Column> columns_;
+  Buffer<std::uint32_t> level_starts_;
   sweep::Job job_{};
   sweep::Kernel kernel_{};
 };

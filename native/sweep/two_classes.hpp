@@ -19,6 +19,18 @@ class TwoClasses {
       share(cell.mask, amount_of<T>(cell), balance);
       if (Sized) share(cell.mask, all<T>(job.sizes[row]), weight);
     }
+    void add(const Sums& other) {
+      for (int side = 0; side < 2; ++side) {
+        balance[side] += other.balance[side];
+        if (Sized) weight[side] += other.weight[side];
+      }
+    }
+    void remove(const Sums& other) {
+      for (int side = 0; side < 2; ++side) {
+        balance[side] -= other.balance[side];
+        if (Sized) weight[side] -= other.weight[side];
+      }
+    }
   };
 
   struct Extremes {
@@ -38,7 +50,12 @@ class TwoClasses {
     Extremes best;
     for (std::size_t index = 0; index < job.column_count; ++index) {
       const Column& column = job.columns[index];
-      best = column.subsets ? subsets(job, column, total, best) : cuts(job, column, total, best);
+      if (column.subsets) {
+        best = subsets(job, column, total, best);
+      } else {
+        best = column.level_starts ? few_cuts(job, column, total, best)
+                                   : cuts(job, column, total, best);
+      }
     }
     for (int side = 0; side < 2; ++side) {
       for (int lane = 0; lane < kLanes<T>; ++lane) {
@@ -79,17 +96,56 @@ class TwoClasses {
     return best;
   }
 
-  static Extremes subsets(const Job job, const Column& column, const Sums total, Extremes best) {
-    Sums levels[kMaxSubsetLevels];
-    int count = 0;
-    for (std::uint32_t at = 0; at < job.size;) {
-      Sums sums;
-      const std::uint32_t rank = column.entries[at].rank;
-      for (; at < job.size && column.entries[at].rank == rank; ++at) {
-        sums.add(job, column.entries[at].row);
-      }
-      levels[count++] = sums;
+  [[gnu::always_inline]] static Sums level_sums(const Job& job, const Column& column,
+                                                std::uint32_t level) {
+    const Entry* entry = column.entries + column.level_starts[level];
+    const Entry* end = column.entries + column.level_starts[level + 1];
+    Sums sums;
+    if (Sized) {
+      for (; entry < end; ++entry) sums.add(job, entry->row);
+      return sums;
     }
+    V passing[2] = {};  // Two chains of additions run side by side.
+    V both = {};
+    const auto add = [&](V& sum, const Cell& cell) {
+      sum += where<T>(cell.mask, amount_of<T>(cell));
+      both += amount_of<T>(cell);
+    };
+#pragma GCC unroll 2
+    for (; entry + 1 < end; entry += 2) {
+      add(passing[0], job.cells[entry[0].row]);
+      add(passing[1], job.cells[entry[1].row]);
+    }
+    if (entry < end) add(passing[0], job.cells[entry->row]);
+    sums.balance[0] = passing[0] + passing[1];
+    sums.balance[1] = both - sums.balance[0];
+    return sums;
+  }
+
+  // Comes at the largest level from both ends, so its rows are never read.
+  static Extremes few_cuts(const Job job, const Column& column, const Sums total, Extremes best) {
+    const V min_weight = all<T>(job.min_weight);
+    Sums sums;
+    for (std::uint32_t level = 0; level < column.largest_level; ++level) {
+      sums.add(level_sums(job, column, level));
+      note(sums, total, min_weight, best);
+    }
+    sums = total;
+    for (std::uint32_t level = column.level_count - 1; level > column.largest_level; --level) {
+      sums.remove(level_sums(job, column, level));
+      note(sums, total, min_weight, best);
+    }
+    return best;
+  }
+
+  static Extremes subsets(const Job job, const Column& column, const Sums total, Extremes best) {
+    Sums levels[kMaxSubsetLevels], rest = total;
+    const int count = column.level_count;
+    for (std::uint32_t level = 0; level < column.level_count; ++level) {
+      if (level != column.largest_level)
+        rest.remove(levels[level] = level_sums(job, column, level));
+    }
+    levels[column.largest_level] = rest;
     const V min_weight = all<T>(job.min_weight);
     Sums sums;
     if (Sized) {

@@ -10,6 +10,8 @@ _Codes: TypeAlias = Sequence[NDArray[np.uint16]]
 _Rows: TypeAlias = NDArray[np.uint32]
 _Plan: TypeAlias = tuple[int, int, list[_Plan]] | None
 _Poll: TypeAlias = Callable[[float, float], bool] | None
+# The column (-1 at a leaf), threshold, and next nodes: by branch or level, missing, and other.
+_Test: TypeAlias = tuple[int, float | None, Sequence[int], int, int]
 
 MAX_SUBSET_LEVELS: int
 ANY_LEAVES: int
@@ -53,8 +55,16 @@ class Search:
         threads: int,
         seconds: float,
         poll: _Poll,
+        senders: int,
+        send: Callable[[object], object] | None,
     ) -> tuple[_Plan, float, int, float, int, bool]:
-        """The plan, its cost and leaves, a lower bound, the depth proved, and whether it ended."""
+        """The plan, its cost and leaves, a lower bound, the depth proved, and whether it ended.
+
+        With `send`, that many threads pass it batches of root tests, for `try_errands` elsewhere.
+        """
+
+    def try_errands(self, errands: object, seconds: float, poll: _Poll) -> object:
+        """What `send` must return. None if it was stopped."""
 
 def grow(
     table: Table,
@@ -67,6 +77,28 @@ def grow(
     poll: _Poll,
 ) -> tuple[_Plan, bool]: ...
 def gains(table: Table, impurity: Loss, min_weight: float, /) -> list[float]: ...
+def route(
+    columns: Sequence[_Floats], tests: Sequence[_Test], ends: NDArray[np.int32], /
+) -> None: ...
+def find_bins(values: _Floats, edges: _Floats, bins: NDArray[np.uint16], /) -> None: ...
+def tally_bins(
+    bins: NDArray[np.uint16], slots: NDArray[np.int32], amounts: _Floats, sums: _Floats, /
+) -> None:
+    """Adds each row's amounts to `sums[slot, bin]`. Rows with a negative slot are skipped."""
+
+def best_cuts(
+    table: Table,
+    impurity: Loss,
+    ranks: _Rows,
+    ends: _Rows,
+    kind: Kind,
+    tie: float,
+    min_weight: float,
+    leaves: int,
+    /,
+) -> list[tuple[float, int] | None]:
+    """For each stretch of rows, sorted by rank: the gain and key of its best test."""
+
 def instruction_sets() -> list[str]: ...
 def mistakes(table: Table, codes: _Codes, classes: Sequence[int], /) -> Loss: ...
 def costs(

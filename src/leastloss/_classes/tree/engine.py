@@ -21,7 +21,7 @@ from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
-# Tests switch shortcuts off here: "monotone", "similarity", "sweeps", "cache", "floors".
+# Tests switch off "monotone", "similarity", "by_feature", "sweeps", "cache" or "floors" here.
 switched_off: tuple[str, ...] = ()
 
 
@@ -150,6 +150,8 @@ class Engine:
                 1 if self.task.loss.in_python else budget.threads,
                 budget.seconds_left,
                 lambda best, bound: budget.poll(lambda: status(best, bound)),
+                0,
+                None,
             )
         )
         if self.proves:

@@ -1,12 +1,13 @@
 """A fitted tree: a flat list of nodes, parents before children."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from leastloss import _expression as ex
-from leastloss import _limits
+from leastloss import _limits, _native
 from leastloss._arrays import Floats, Ints
 from leastloss._classes.common import (
     Hypothesis,
@@ -86,11 +87,12 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
 
     def apply(self, features: Sequence[Floats], rows: int) -> Ints:
         """The node at which each row ends."""
-        ends = np.zeros(rows, np.intp)
-        for index, members in self.walk(features, np.arange(rows)):
-            test = self.nodes[index].test
-            if test is None or (test.groups and STAY in (test.missing, test.other)):
-                ends[members] = index
+        used = self.used_columns()
+        ends = np.zeros(rows, np.int32)
+        columns = [np.ascontiguousarray(features[column]) for column in used]
+        places = {column: place for place, column in enumerate(used)}
+        tests = [_routing(index, node, places) for index, node in enumerate(self.nodes)]
+        _native.route(columns, tests, ends)
         return ends
 
     def predict(
@@ -152,6 +154,23 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
                 require(0 <= node.test.column < len(schema.features), "a test names no column")
                 _check_test(node.test, schema.features[node.test.column], len(node.children))
         require(self.depth <= _limits.MAX_DEPTH, f"the tree is deeper than {_limits.MAX_DEPTH}")
+
+
+def _routing(
+    index: int, node: Node, places: dict[int, int]
+) -> tuple[int, float | None, Sequence[int], int, int]:
+    test, nexts = node.test, (*node.children, index)  # STAY picks the last.
+    if test is None:
+        return -1, None, (), index, index
+    place, missing, other = places[test.column], nexts[test.missing], nexts[test.other]
+    if test.groups is None:
+        threshold = math.inf if test.threshold is None else test.threshold
+        return place, threshold, node.children, missing, other
+    by_level = [other] * (max(max(group, default=0) for group in test.groups) + 1)
+    for child, group in zip(node.children, test.groups, strict=True):
+        for code in group:
+            by_level[code] = child
+    return place, None, by_level, missing, other
 
 
 def rows_by_branch(rows: Ints, branches: Ints, count: int) -> list[Ints]:

@@ -73,13 +73,30 @@ def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
     has_missing = bool(np.isnan(values.min()))
     if has_missing:
         values = np.where(np.isnan(values), np.inf, values)  # Sorting is far slower with NaN.
-    order = values.argsort()
-    ordered = values[order]
+    order, ordered = _sorted(values)
     steps = np.zeros(len(values), np.uint32)
     np.cumsum(ordered[1:] != ordered[:-1], out=steps[1:])
     ranks = np.empty_like(steps)
     ranks[order] = steps
     return ranks, int(steps[-1]) + 1, has_missing
+
+
+def _sorted(values: Floats) -> tuple[Ints, Floats]:
+    """NumPy sorts much faster than it argsorts, so each row rides in its value's last bits."""
+    if len(values) < 5_000:
+        order = values.argsort()
+        return order, values[order]
+    low_bits = (1 << len(values).bit_length()) - 1
+    keys = np.minimum(values, np.finfo(np.float64).max).view(np.int64)
+    keys &= ~low_bits
+    keys |= np.arange(1, len(values) + 1)  # From 1, since a sort may rewrite -0.0 as 0.0.
+    keys.view(np.float64).sort()
+    order = (keys & low_bits) - 1
+    ordered = values[order]
+    if (ordered[1:] < ordered[:-1]).any():  # Values that differ only in those bits.
+        mended = ordered.argsort(kind="stable")
+        return order[mended], ordered[mended]
+    return order, ordered
 
 
 def _orders_by_target(data: Dataset, ranks: Ranks, of_classes: bool) -> list[Ranks]:
