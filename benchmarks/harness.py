@@ -59,7 +59,7 @@ def measure(
         process.join()
 
 
-def _resident(field: str) -> int:
+def resident(field: str) -> int:
     status = Path("/proc/self/status")
     match = status.exists() and re.search(rf"{field}:\s*(\d+)", status.read_text())
     return int(match[1]) * 1024 if match else 0
@@ -70,7 +70,7 @@ def _run(pipe: Any, prepare: Callable[..., Work], arguments: Sequence[Any]) -> N
     run, value_of = prepare(*arguments)
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    before = _resident("VmRSS")
+    before = resident("VmRSS")
     pipe.send(None)
     times: list[float] = []
     while len(times) < 9 and sum(times) < 2:
@@ -79,7 +79,7 @@ def _run(pipe: Any, prepare: Callable[..., Work], arguments: Sequence[Any]) -> N
         result = run()
         times.append(time.perf_counter() - start)
         if len(times) == 1:
-            extra = _resident("VmHWM") - before
+            extra = resident("VmHWM") - before
     pipe.send(Timing(min(times), value_of(result), extra))
 
 

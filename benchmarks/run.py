@@ -2,11 +2,18 @@
 
 import sys
 
+import networks
+
 import held_out
+import linear
+import reading
+import scaling
 import trees
 
 SECTIONS = {
-    section.__name__: section for module in (trees, held_out) for section in module.SECTIONS
+    section.__name__: section
+    for module in (trees, linear, reading, networks, held_out, scaling)
+    for section in module.SECTIONS
 }
 
 if __name__ == "__main__":

@@ -111,6 +111,20 @@ def scikit_learn(name: str, depth: int) -> Work:
     )
 
 
+def lightgbm(name: str, depth: int) -> Work:
+    import lightgbm
+
+    x, y = arrays(name)
+    options = {
+        "objective": "regression", "max_depth": depth, "num_leaves": 2**depth, "learning_rate": 1,
+        "min_data_in_leaf": 1, "num_threads": 1, "force_col_wise": True, "verbose": -1,
+    }  # fmt: skip
+    return (
+        lambda: lightgbm.train(options, lightgbm.Dataset(x, y), num_boost_round=1),
+        lambda fitted: float(((fitted.predict(x) - y) ** 2).sum()),
+    )
+
+
 def our_predict(name: str, depth: int) -> Work:
     frame = table(name)
     model = ll.fit(frame.head(100_000), "y", ll.Tree(max_depth=depth), optimizer="greedy")

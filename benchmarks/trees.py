@@ -1,5 +1,6 @@
 """Trees beside their peers."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import polars as pl
 import leastloss as ll
 import tree_work as work
 from harness import (
+    OUTPUT,
     Timing,
     agree,
     data_folder,
@@ -172,6 +174,18 @@ def greedy() -> None:
         row(f"predict 1,000,000 rows, depth {depth}", ours, theirs, speed_up(ours, theirs))
 
 
+def binned() -> None:
+    """A greedy tree of depth 8 with 255 bins on 1,000,000 x 20, binning included."""
+    name, options = "numeric-1000000-20", {"optimizer": ll.Greedy(bins=255), "loss": "squared"}
+    ours, theirs = (
+        measure(work.ours, name, ll.Tree(max_depth=8), options),
+        measure(work.lightgbm, name, 8),
+    )
+    agree(ours.value[0].total_loss, theirs.value, name, 0.02)  # Their bins differ.
+    header("leastloss", "LightGBM", "speed-up", "ratio of losses")
+    row(ours, theirs, speed_up(ours, theirs), f"{ours.value[0].total_loss / theirs.value:.3f}")
+
+
 def threads() -> None:
     """Two threads beside one."""
     header("table", "depth", "one", "two", "speed-up", "same tree")
@@ -218,6 +232,34 @@ def start_up() -> None:
     row(seconds(ours), seconds(imports), times(ours / imports))
 
 
+def plot() -> None:
+    """Draws the last run of `depth3` and `depth4`."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 5), layout="constrained")
+    axes = figure.subplots()
+    for factor in (1, 10, 100):
+        axes.plot([0.02, 150], [0.02 / factor, 150 / factor], color="#bbbbbb", linewidth=0.8)
+        axes.annotate(
+            "as fast" if factor == 1 else f"{factor}x", (150, 150 / factor), color="#666666"
+        )
+    for depth, colour, marker in ((3, "#0072b2", "o"), (4, "#d55e00", "s")):
+        figures = json.loads((OUTPUT / f"depth{depth}.json").read_text())
+        ours, theirs = zip(*figures.values(), strict=True)
+        axes.scatter(theirs, ours, color=colour, marker=marker, label=f"depth {depth}", zorder=3)
+        for name, (y, x) in figures.items():
+            axes.annotate(name, (x, y), (5, -3), textcoords="offset points", fontsize=8)
+    axes.set(xscale="log", yscale="log", xlim=(0.02, 500), ylim=(0.002, 300))
+    axes.set(
+        xlabel="pycontree, seconds",
+        ylabel="leastloss, seconds",
+        title="Time to prove the best tree",
+    )
+    axes.legend(frameon=False)
+    figure.savefig(OUTPUT / "speed.png", dpi=110)
+    print("Wrote build/benchmarks/speed.png.")
+
+
 SECTIONS = (
     depth3,
     depth4,
@@ -228,7 +270,9 @@ SECTIONS = (
     categories,
     anytime,
     greedy,
+    binned,
     threads,
     million,
     start_up,
+    plot,
 )

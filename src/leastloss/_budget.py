@@ -37,6 +37,7 @@ class Budget:
     quiet: bool = False
     sharers: int = 1  # How many fits hold a share of the memory at once.
     patience: float = 0.0  # How long work goes on after Ctrl-C.
+    is_abandoned: Callable[[], bool] | None = None  # On a worker, this stands for Ctrl-C.
     started: float = field(default_factory=time.monotonic)
     session: _Session = field(default_factory=_Session)
 
@@ -65,6 +66,14 @@ class Budget:
     def from_now(self) -> "Budget":
         """For a fit that should get the whole default limit, whatever came before it."""
         return replace(self, started=time.monotonic())
+
+    def for_elsewhere(self) -> Callable[[], "Budget"]:
+        """Starts what is left on one thread of another machine, whose clock differs."""
+        now, seed, is_chosen = time.monotonic(), self.seed, self.is_chosen
+        spans = self.deadline - now, self.last_moment - now
+        return lambda: Budget(
+            time.monotonic() + spans[0], time.monotonic() + spans[1], 1, seed, is_chosen, quiet=True
+        )
 
     def with_grace(self) -> "Budget":
         return replace(self, deadline=self.last_moment, patience=_GRACE_SECONDS)
@@ -106,6 +115,8 @@ class Budget:
         """Show progress on a terminal, and say whether to stop."""
         now = time.monotonic()
         session = self.session
+        if self.is_abandoned is not None and self.is_abandoned():
+            session.interrupted_at = -math.inf
         due = now > max(session.started + 0.5, session.shown_at + 0.2)
         if due and status and not self.quiet and sys.stderr and sys.stderr.isatty():
             session.shown_at = now

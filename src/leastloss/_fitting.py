@@ -7,12 +7,15 @@ from typing import Any
 from leastloss._budget import Budget
 from leastloss._certificate import Claim, certify
 from leastloss._classes.common import Task
+from leastloss._classes.condensing import condensed
 from leastloss._classes.constant import Constant, FittedConstant, fit_constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup import Lookup, fit_lookup
 from leastloss._classes.tree.fitting import fit_tree
 from leastloss._classes.tree.spec import Tree
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Source
+from leastloss._data.partitioned import Partitioned
+from leastloss._data.parts import is_in_parts
 from leastloss._data.sources import open_table
 from leastloss._data.table import Declared, Table
 from leastloss._data.training import Roles, training_set, usable_rows
@@ -20,7 +23,7 @@ from leastloss._errors import InputError, Interrupted, quoted
 from leastloss._losses import NAMED, Criterion, LossLike, record_of, resolve_loss, suitable_losses
 from leastloss._losses.base import Form
 from leastloss._model.model import Model
-from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
+from leastloss._optimizers import OPTIMIZERS, Exact, Optimizer, resolve_optimizer
 from leastloss._record import FORMAT_VERSION, Baseline, Fitted, ModelRecord
 
 ModelClass = Tree | Linear | Constant | Lookup
@@ -39,6 +42,7 @@ class Method:
     fit: Callable[[Any, Task], tuple[Fitted, Claim]]
     serves: Callable[[Criterion], bool] = lambda _: True
     may_not_end: bool = False  # Whether "auto" gives it the default time limit.
+    in_parts: Callable[[Criterion], bool] = lambda _: False  # Whether passes are enough for it.
 
 
 def _fit_linear(spec: Linear, task: Task) -> tuple[Fitted, Claim]:
@@ -51,16 +55,20 @@ def _fit_linear(spec: Linear, task: Task) -> tuple[Fitted, Claim]:
 METHODS = (
     Method(Tree, "exact", fit_tree, may_not_end=True),
     Method(Tree, "local", fit_tree),
-    Method(Tree, "greedy", fit_tree),
+    Method(Tree, "greedy", fit_tree, in_parts=lambda loss: loss.has_bin_sums),
     Method(
-        Linear, "exact", _fit_linear, lambda loss: loss.form not in (Form.DECISIONS, Form.OTHER)
+        Linear,
+        "exact",
+        _fit_linear,
+        lambda loss: loss.form not in (Form.DECISIONS, Form.OTHER),
+        in_parts=lambda _: True,
     ),
     Method(
         Linear, "exact", _fit_linear, lambda loss: loss.form is Form.DECISIONS, may_not_end=True
     ),
     Method(Linear, "local", _fit_linear, lambda loss: loss.form is Form.DECISIONS),
     Method(Linear, "gradient", _fit_linear, lambda loss: loss.differentiable),
-    Method(Constant, "exact", fit_constant),
+    Method(Constant, "exact", fit_constant, in_parts=lambda _: True),
     Method(Lookup, "exact", fit_lookup),
 )
 
@@ -82,7 +90,8 @@ def fit(
     """Finds the model of a class with the least loss on a table, and certifies how close it is.
 
     Args:
-        table: A path, an `ll.Input`, or a pandas, polars or Arrow table.
+        table: A path, an `ll.Input`, or a pandas, polars or Arrow table. A Dask DataFrame, a
+            folder or a glob is read in parts, and need not fit in memory.
         target: The column to predict, or a list of them.
         model_class: What may be learned: a `Tree`, `Linear`, `Constant` or `Lookup`.
         loss: "zero_one", "absolute", "squared", "worst_case", "log", a `Quantile`, `Costs` or your
@@ -103,9 +112,12 @@ def fit(
     """
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    _, data, criterion = prepare(
-        table, Roles(target, features, columns, weights), loss, [model_class]
-    )
+    roles = Roles(target, features, columns, weights)
+    data: Source
+    if stays_in_parts(table, model_class, chosen):
+        data, criterion = prepare_parts(table, roles, loss, model_class, chosen)
+    else:
+        _, data, criterion = prepare(table, roles, loss, [model_class])
     with budget.running():
         model = fit_dataset(data, model_class, criterion, chosen, budget)
     if budget.interrupted:
@@ -117,27 +129,52 @@ def prepare(
     source: Any, roles: Roles, loss: Any, model_classes: Sequence[object]
 ) -> tuple[Table, Dataset, Criterion]:
     """Reads the table, and settles the loss."""
+    criterion = _asked_for(loss, model_classes)
+    table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
+    data = training_set(table, roles, criterion.reading if criterion else "either")
+    return table, data, _settled(criterion, model_classes, data)
+
+
+def stays_in_parts(source: object, model_class: object, optimizer: Optimizer | None) -> bool:
+    """An exact tree search needs every row at hand, so asking for one gathers the parts."""
+    return is_in_parts(source) and not (
+        isinstance(model_class, Tree) and isinstance(optimizer, Exact)
+    )
+
+
+def prepare_parts(
+    source: Any, roles: Roles, loss: Any, model_class: ModelClass, optimizer: Optimizer | None
+) -> tuple[Partitioned, Criterion]:
+    criterion = _asked_for(loss, [model_class])
+    method_for(model_class, criterion or NAMED["squared"], optimizer, in_parts=True)  # Early.
+    data = Partitioned.for_training(source, roles, criterion.reading if criterion else "either")
+    return data, _settled(criterion, [model_class], data)
+
+
+def _asked_for(loss: Any, model_classes: Sequence[object]) -> Criterion | None:
     for model_class in model_classes:
         if not isinstance(model_class, ModelClass):
             raise InputError(
                 "A model class is an object such as ll.Tree(max_depth=3); got "
                 f"{quoted(model_class)}."
             )
-    criterion = resolve_loss(loss)
-    table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
-    data = training_set(table, roles, criterion.reading if criterion else "either")
-    if criterion is None:
+    return resolve_loss(loss)
+
+
+def _settled(loss: Criterion | None, model_classes: Sequence[object], data: Source) -> Criterion:
+    targets = data.schema.targets
+    if loss is None:
         for_classes = "log" if all(isinstance(one, Linear) for one in model_classes) else "zero_one"
-        criterion = NAMED[
-            for_classes if all(target.classes for target in data.targets) else "squared"
-        ]
-    criterion.check(data.schema.targets)
-    for one in data.targets:
-        criterion.check_best(one, data.weights)
-    return table, data, criterion
+        loss = NAMED[for_classes if all(column.levels for column in targets) else "squared"]
+    loss.check(targets)
+    for rows in condensed(data, [loss])[0] if loss.in_python else ():
+        loss.check_best(*rows)
+    return loss
 
 
-def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None) -> Method:
+def method_for(
+    model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, in_parts: bool = False
+) -> Method:
     name = type(model_class).__name__
     serving = [
         one for one in METHODS if isinstance(model_class, one.model_class) and one.serves(loss)
@@ -148,8 +185,17 @@ def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | 
             "method."
         )
     for method in serving:
-        if optimizer is None or optimizer.name == method.optimizer:
+        is_wanted = optimizer is None or optimizer.name == method.optimizer
+        if is_wanted and (not in_parts or method.in_parts(loss)):
             return method
+    if in_parts:
+        by = "" if optimizer is None else f" by the {optimizer.name} optimizer"
+        raise InputError(
+            f"{name} under {loss.name} loss{by} cannot be fitted to a table in parts. These can: "
+            "constants; exact linear models under squared, log, absolute, quantile and worst_case "
+            "loss; and greedy trees under zero_one, costs, log and squared loss. The exact "
+            "optimizer for trees gathers the parts, if they fit in memory."
+        )
     assert optimizer is not None
     choices = " or ".join(method.optimizer for method in serving)
     raise InputError(
@@ -158,14 +204,14 @@ def method_for(model_class: ModelClass, loss: Criterion, optimizer: Optimizer | 
 
 
 def search(
-    data: Dataset,
+    data: Source,
     model_class: ModelClass,
     loss: Criterion,
     optimizer: Optimizer | None,
     budget: Budget,
     notes: list[str],
 ) -> tuple[Fitted, Claim]:
-    method = method_for(model_class, loss, optimizer)
+    method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
     if optimizer is None and method.may_not_end:
         budget = budget.or_default()
     return method.fit(
@@ -177,7 +223,7 @@ def search(
 
 
 def fit_dataset(
-    data: Dataset,
+    data: Source,
     model_class: ModelClass,
     loss: Criterion,
     optimizer: Optimizer | None,
@@ -191,7 +237,7 @@ def fit_dataset(
         schema=data.measured_schema,
         loss=record_of(loss),
         settings=asdict(model_class),
-        optimizer=method_for(model_class, loss, optimizer).optimizer,
+        optimizer=method_for(model_class, loss, optimizer, not isinstance(data, Dataset)).optimizer,
         model=fitted,
         certificate=certify(claim, loss.name, *recount(fitted, data, loss)),
         baselines=baselines_of(data, loss),
@@ -203,18 +249,40 @@ def fit_dataset(
     return Model(record, loss)
 
 
-def recount(fitted: Fitted, data: Dataset, loss: Criterion) -> tuple[float, float]:
+def recount(fitted: Fitted, data: Source, loss: Criterion) -> tuple[float, float]:
     """The mean and total loss, from the model's own predictions."""
-    predictions = fitted.predict(data.features, len(data), loss.needs_shares)
-    return loss.mean_and_total(loss.row_costs(data.targets, predictions), data.weights)
+    return _recounts([(fitted, loss)], data)[0]
 
 
-def baselines_of(data: Dataset, own: Criterion) -> dict[str, Baseline]:
-    def baseline(loss: Criterion) -> Baseline:
-        constant = FittedConstant(tuple(loss.best(target, data.weights) for target in data.targets))
-        return Baseline(constant.estimates, recount(constant, data, loss)[0])
+def _recounts(pairs: Sequence[tuple[Fitted, Criterion]], data: Source) -> list[tuple[float, float]]:
+    def totals_of(part: Dataset) -> list[float]:
+        totals = []
+        for fitted, loss in pairs:
+            predictions = fitted.predict(part.features, len(part), loss.needs_shares)
+            costs = loss.row_costs(part.targets, predictions)
+            totals.append(loss.mean_and_total(costs, part.weights)[1])
+        return totals
 
-    losses = suitable_losses(own, data.schema)
-    return data.remembered(
-        ("baselines", own), lambda: {name: baseline(loss) for name, loss in losses.items()}
-    )
+    used = sorted({column for fitted, _ in pairs for column in fitted.used_columns()})
+    by_loss = zip(*data.map(totals_of, used), strict=True)
+    return [
+        (max(parts), max(parts))
+        if loss.is_maximum
+        else (sum(parts) / data.total_weight, sum(parts))
+        for (_, loss), parts in zip(pairs, by_loss, strict=True)
+    ]
+
+
+def baselines_of(data: Source, own: Criterion) -> dict[str, Baseline]:
+    def compute() -> dict[str, Baseline]:
+        losses = list(suitable_losses(own, data.schema).values())
+        pairs = [
+            (FittedConstant(tuple(loss.best(*rows) for rows in by_target)), loss)
+            for loss, by_target in zip(losses, condensed(data, losses), strict=True)
+        ]
+        return {
+            loss.name: Baseline(constant.estimates, mean)
+            for (constant, loss), (mean, _) in zip(pairs, _recounts(pairs, data), strict=True)
+        }
+
+    return data.remembered(("baselines", own), compute)

@@ -14,11 +14,21 @@ class Exact:
     name: ClassVar[str] = "exact"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Greedy:
-    """Grows a tree from the top, one test at a time. It proves nothing."""
+    """Grows a tree from the top, one test at a time. It proves nothing.
+
+    Args:
+        bins: Cut each column of numbers into at most this many bins, which is faster. By default
+            every threshold is tried, except that a table in parts gets 255 bins.
+    """
 
     name: ClassVar[str] = "greedy"
+    bins: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.bins is not None:
+            _limits.whole("bins", self.bins, 2, _limits.MAX_LEVELS_IN_PARTS)
 
 
 @dataclass(frozen=True, kw_only=True)

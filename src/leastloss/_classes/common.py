@@ -7,11 +7,12 @@ from typing import Any
 
 from leastloss._arrays import Floats
 from leastloss._budget import Budget
+from leastloss._classes.condensing import condensed
 from leastloss._data.dataset import Dataset, Source
 from leastloss._data.schema import Column, Label, Record, Schema
 from leastloss._errors import InputError
 from leastloss._expression import Expression, Output
-from leastloss._losses.base import Criterion, Estimate, Predictions, Smoothing
+from leastloss._losses.base import NO_SMOOTHING, Criterion, Estimate, Predictions, Smoothing
 from leastloss._optimizers import Optimizer
 
 
@@ -35,8 +36,10 @@ class Task:
             raise InputError(
                 f"Smoothing works with log, squared, zero_one and costs, not {self.loss.name}."
             )
+        if not rows:
+            return [NO_SMOOTHING] * len(self.source.schema.targets)
         return [
-            self.loss.smoothing_for(target, self.data.weights, rows) for target in self.data.targets
+            self.loss.smoothing_for(*one, rows) for one in condensed(self.source, [self.loss])[0]
         ]
 
     @property
@@ -46,7 +49,10 @@ class Task:
 
     @property
     def rounding(self) -> float:
-        return sum(self.loss.rounding(target) for target in self.data.targets)
+        targets = self.source.measured_schema.targets
+        return sum(
+            self.loss.rounding(max(abs(one.low or 0), abs(one.high or 0))) for one in targets
+        )
 
 
 class Hypothesis(Record, frozen=True, tag_field="class"):

@@ -16,6 +16,7 @@ from leastloss._classes.common import (
     describe_estimates,
     outputs_of,
 )
+from leastloss._classes.condensing import condensed
 from leastloss._data.schema import Schema
 from leastloss._losses.base import Estimate, Predictions
 
@@ -66,11 +67,11 @@ class FittedConstant(Hypothesis, frozen=True, tag="constant"):
 
 
 def fit_constant(spec: Constant, task: Task) -> tuple[FittedConstant, Claim]:
-    data, loss = task.data, task.loss
+    data, loss = task.source, task.loss
     smoothing = task.smoothing(spec.smoothing)
     estimates = tuple(
-        loss.best(target, data.weights, one)
-        for target, one in zip(data.targets, smoothing, strict=True)
+        loss.best(*rows, one)
+        for rows, one in zip(condensed(data, [loss])[0], smoothing, strict=True)
     )
     penalty = sum(map(loss.smoothing_penalty, estimates, smoothing)) / data.total_weight
     scope = "every constant" + task.proviso

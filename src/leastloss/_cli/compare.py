@@ -14,6 +14,7 @@ from leastloss._selection.compare import compared
 @options.tree
 @options.folds
 @options.effort
+@options.cluster
 @click.option("--report", metavar="PAGE.html", help="Write a report page.")
 @options.json_flag
 @options.reading

@@ -9,6 +9,7 @@ from leastloss._model.model import load
 @click.argument("model")
 @click.argument("table")
 @options.loss
+@options.cluster
 @options.json_flag
 @options.reading
 def command(

@@ -1,15 +1,17 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import click
 
 from leastloss._cli import options, output
 from leastloss._cli.options import option
+from leastloss._data.dataset import Dataset
+from leastloss._data.parts import is_in_parts
 from leastloss._data.sources import open_table
 from leastloss._errors import InputError
 from leastloss._files import write_atomically
 from leastloss._fitting import MODEL_CLASSES, ModelClass
-from leastloss._optimizers import Gradient, Local, Optimizer, resolve_optimizer
+from leastloss._optimizers import Gradient, Greedy, Local, Optimizer, resolve_optimizer
 from leastloss._selection.study import Plan, studied
 
 
@@ -29,6 +31,7 @@ from leastloss._selection.study import Plan, studied
 @option("--l1", type=float, metavar="X", help="Linear: penalty on the coefficients' sizes.")
 @option("--l2", type=float, metavar="X", help="Linear: penalty on their squares.")
 @option("--no-intercept", is_flag=True, help="Linear: no constant term.")
+@option("--bins", type=int, metavar="N", help="Greedy trees: cut numbers into this many bins.")
 @option("--batch-size", type=int, metavar="N", help="Gradient descent: rows for each step.")
 @option(
     "--subtree-depth",
@@ -45,6 +48,7 @@ from leastloss._selection.study import Plan, studied
 @options.folds
 @option("--test", metavar="TABLE", help="Also score the model on this table.")
 @options.effort
+@options.cluster
 @option("-o", "--output", "saved", metavar="MODEL", help="Save the model to this file.")
 @option("--report", metavar="PAGE.html", help="Write a report page.")
 @options.json_flag
@@ -57,6 +61,7 @@ def command(
     optimizer: str,
     tree: options.TreeOptions,
     no_intercept: bool,
+    bins: int | None,
     batch_size: int | None,
     subtree_depth: int | None,
     select: bool,
@@ -71,8 +76,9 @@ def command(
 ) -> None:
     """Fit a model to a table, and say what was proved.
 
-    TABLE is a CSV, TSV, xlsx or Parquet file, or - for standard input. With no size option, a
-    tree's size is chosen by cross-validation. Ctrl-C stops the search, and keeps the best so far.
+    TABLE is a CSV, TSV, xlsx or Parquet file, a folder or glob of files, or - for standard input.
+    With no size option, a tree's size is chosen by cross-validation. Ctrl-C stops the search, and
+    keeps the best so far.
 
     \b
       leastloss fit penguins.csv --target species
@@ -86,15 +92,20 @@ def command(
     given = tree.given | {name: value for name, value in settings.items() if value is not None}
     plan = Plan(
         _model_class(model, given | ({"intercept": False} if no_intercept else {})),
-        _optimizer(optimizer, batch_size, subtree_depth),
+        _optimizer(
+            optimizer, {"bins": bins, "batch_size": batch_size, "subtree_depth": subtree_depth}
+        ),
         folds.count,
         insists=folds.cv is not None or select or bool(folds.group or folds.time_order),
         chooses=select or (model == "tree" and not tree.sets_size and folds.count > 0),
+        must_choose=select,
         wants_curve=report is not None,
         group=folds.group,
         time_order=folds.time_order,
     )
-    held = None if test is None else open_table(reading.of(test), as_text=None)
+    held: Any = None if test is None else reading.of(test)
+    if held is not None and not is_in_parts(held):
+        held = open_table(held, as_text=None)  # A fault in it is better heard of before the fit.
     study = studied(reading.of(table), columns.roles, loss.chosen, plan, budget)
     if saved is not None:
         study.model.save(saved)
@@ -108,7 +119,7 @@ def command(
 
         page = report_page(
             study.model._record,
-            study.data,
+            study.data if isinstance(study.data, Dataset) else study.data.sample(5_000, 0),
             study.evaluations,
             study.size_curve,
             study.notes,
@@ -127,13 +138,13 @@ def _model_class(name: str, settings: dict[str, Any]) -> ModelClass:
     return MODEL_CLASSES[name](**settings)
 
 
-def _optimizer(name: str, batch_size: int | None, subtree_depth: int | None) -> Optimizer | None:
-    if (batch_size is not None and name != "gradient") or (
-        subtree_depth is not None and name != "local"
-    ):
-        raise InputError(
-            "--batch-size needs --optimizer gradient, and --subtree-depth needs --optimizer local."
-        )
-    if batch_size is not None:
-        return Gradient(batch_size=batch_size)
-    return resolve_optimizer(name) if subtree_depth is None else Local(subtree_depth=subtree_depth)
+def _optimizer(name: str, settings: dict[str, Any]) -> Optimizer | None:
+    owners: dict[str, Any] = {"bins": Greedy, "batch_size": Gradient, "subtree_depth": Local}
+    given = {setting: value for setting, value in settings.items() if value is not None}
+    for setting in given:
+        if owners[setting].name != name:
+            raise InputError(
+                f"--{setting.replace('_', '-')} needs --optimizer {owners[setting].name}."
+            )
+    optimizer = resolve_optimizer(name)
+    return optimizer and replace(optimizer, **given)

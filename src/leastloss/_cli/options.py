@@ -10,6 +10,7 @@ import click
 
 from leastloss._budget import Budget
 from leastloss._classes.tree.spec import Tree
+from leastloss._cluster import connected
 from leastloss._data.schema import Ordinal
 from leastloss._data.table import Declared, Input
 from leastloss._data.training import Roles
@@ -36,6 +37,21 @@ def _bundle(
         return decorated
 
     return decorate
+
+
+def cluster(command: Command) -> Command:
+    """The command runs connected, and the library then finds the cluster by itself."""
+
+    @option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+    @option(
+        "--workers", type=int, metavar="N", help="Start this many Dask workers on this machine."
+    )
+    @functools.wraps(command)
+    def connecting(scheduler: str | None, workers: int | None, **given: Any) -> Any:
+        with connected(scheduler, workers):
+            return command(**given)
+
+    return connecting
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ _MARKS = {True: "ok", False: "FAILED", None: "unsettled"}
     "--search", is_flag=True, help="Also prove the bound again. Without this, it is not checked."
 )
 @options.effort
+@options.cluster
 @options.json_flag
 @options.reading
 def command(

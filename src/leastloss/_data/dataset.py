@@ -1,6 +1,7 @@
 """Typed rows, as the optimizers take them."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from leastloss._arrays import Floats, Ints
 from leastloss._data.schema import Column, Schema
 
 T = TypeVar("T")
+Extent = tuple[
+    float, float, int
+]  # The least and greatest value (or NaN), and how many are missing.
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,22 @@ class Source(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def map(self, read: "Callable[[Dataset], T]") -> list[T]:
-        """The result for each part that has rows, in order."""
+    def fold(
+        self,
+        read: "Callable[[Dataset], T]",
+        merge: Callable[[T, T], T],
+        features: Sequence[int] | None = None,
+    ) -> T:
+        """One pass: `read` of each part, merged in order. Other `features` may come as missing."""
+
+    @abstractmethod
+    def take(self, rows: Ints) -> "Source": ...
+
+    @abstractmethod
+    def in_memory(self, features: Sequence[int] | None = None) -> "Dataset": ...
+
+    def map(self, read: "Callable[[Dataset], T]", features: Sequence[int] | None = None) -> list[T]:
+        return self.fold(lambda part: [read(part)], operator.add, features)
 
     def remembered(self, key: object, compute: Callable[[], T]) -> T:
         if key not in self.memo:
@@ -63,32 +81,19 @@ class Source(ABC):
     @cached_property
     def measured_schema(self) -> Schema:
         """The schema with the ranges of these rows, and of no others."""
-        parts = self.map(lambda part: [_extent(values) for values in part.columns])
-        known = (*self.schema.features, *self.schema.targets)
-        columns = [
-            _measured(column, extents) for column, *extents in zip(known, *parts, strict=True)
-        ]
-        split = len(self.schema.features)
-        return replace(self.schema, features=tuple(columns[:split]), targets=tuple(columns[split:]))
+        return measured(self.schema, self.map(extents_of))
 
     @cached_property
     def checksum(self) -> int:
         """Of the rows in any order. It shows a slip, and is no defence against a forger."""
-        return sum(self.map(_checksum)) % 2**64
+        return sum(self.map(checksum_of)) % 2**64
 
-    def sample(self, rows: int, seed: int) -> "Dataset":
-        """About so many rows, drawn evenly from all the parts."""
-        share = rows / len(self)
-
-        def drawn(part: Dataset) -> Dataset:
-            if share >= 1:
-                return part
-            rng = np.random.default_rng([seed, len(part)])
-            return part.take(
-                np.sort(rng.choice(len(part), math.ceil(share * len(part)), replace=False))
-            )
-
-        return concatenated(self.map(drawn))
+    def sample(self, rows: int, seed: int, features: Sequence[int] | None = None) -> "Dataset":
+        """The same rows however the table is divided into parts."""
+        if rows >= len(self):
+            return self.in_memory(features)
+        chosen = np.random.default_rng(seed).choice(len(self), rows, replace=False, shuffle=False)
+        return self.take(np.sort(chosen)).in_memory(features)
 
 
 @dataclass(eq=False)
@@ -107,8 +112,28 @@ class Dataset(Source):
     def __len__(self) -> int:
         return len(self.weights)
 
-    def map(self, read: "Callable[[Dataset], T]") -> list[T]:
-        return [read(self)]
+    def fold(
+        self,
+        read: "Callable[[Dataset], T]",
+        merge: Callable[[T, T], T],
+        features: Sequence[int] | None = None,
+    ) -> T:
+        return read(self)
+
+    def in_memory(self, features: Sequence[int] | None = None) -> "Dataset":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the memo, and without writing out the columns that were never read."""
+        features = tuple(None if _is_unread(values) else values for values in self.features)
+        return _rebuilt, (
+            self.schema,
+            features,
+            self.targets,
+            self.weights,
+            self.lines,
+            self.line_word,
+        )
 
     @property
     def columns(self) -> list[Floats]:
@@ -117,7 +142,7 @@ class Dataset(Source):
     def take(self, rows: Ints) -> "Dataset":
         return Dataset(
             self.schema,
-            tuple(values[rows] for values in self.features),
+            tuple(unread(len(rows)) if _is_unread(one) else one[rows] for one in self.features),
             tuple(target.take(rows) for target in self.targets),
             self.weights[rows],
             self.lines[rows],
@@ -125,12 +150,29 @@ class Dataset(Source):
         )
 
 
+def unread(rows: int) -> Floats:
+    """Stands for a column that is not needed, and takes no memory."""
+    return np.broadcast_to(np.nan, rows)
+
+
+def _is_unread(values: Floats) -> bool:
+    return values.strides == (0,) and len(values) > 0 and math.isnan(values[0])
+
+
+def _rebuilt(
+    schema: Schema, features: Sequence[Floats | None], targets: Any, weights: Floats, *rest: Any
+) -> Dataset:
+    columns = tuple(unread(len(weights)) if one is None else one for one in features)
+    return Dataset(schema, columns, targets, weights, *rest)
+
+
 def concatenated(parts: Sequence[Dataset]) -> Dataset:
     first = parts[0]
     if len(parts) == 1:
         return first
     columns = [
-        np.concatenate(pieces) for pieces in zip(*(part.columns for part in parts), strict=True)
+        unread(sum(map(len, pieces))) if all(map(_is_unread, pieces)) else np.concatenate(pieces)
+        for pieces in zip(*(part.columns for part in parts), strict=True)
     ]
     split = len(first.features)
     return Dataset(
@@ -143,7 +185,7 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
     )
 
 
-def _checksum(part: Dataset) -> int:
+def checksum_of(part: Dataset) -> int:
     total, block, odd = 0, 1 << 14, np.uint64(0x9E3779B97F4A7C15)
     for start in range(0, len(part), block):
         mixed = part.weights[start : start + block].view(np.uint64).copy()
@@ -157,15 +199,24 @@ def _checksum(part: Dataset) -> int:
     return total
 
 
-def _extent(values: Floats) -> tuple[float, float, int]:
-    """The least and greatest value (NaN if there is none), and how many are missing."""
+def extents_of(part: Dataset) -> list[Extent]:
+    return [_extent(values) for values in part.columns]
+
+
+def measured(schema: Schema, parts: Sequence[Sequence[Extent]]) -> Schema:
+    known, split = (*schema.features, *schema.targets), len(schema.features)
+    columns = [_measured(column, extents) for column, *extents in zip(known, *parts, strict=True)]
+    return replace(schema, features=tuple(columns[:split]), targets=tuple(columns[split:]))
+
+
+def _extent(values: Floats) -> Extent:
     low = values.min()
     if not math.isnan(low):
         return low, values.max(), 0
     return np.fmin.reduce(values), np.fmax.reduce(values), int(np.isnan(values).sum())
 
 
-def _measured(column: Column, extents: Sequence[tuple[float, float, int]]) -> Column:
+def _measured(column: Column, extents: Sequence[Extent]) -> Column:
     present = [extent for extent in extents if not math.isnan(extent[0])]
     return replace(
         column,

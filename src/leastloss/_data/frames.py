@@ -12,6 +12,9 @@ from leastloss._data.schema import Ordinal
 from leastloss._data.table import Declared, Table, check_width
 from leastloss._errors import InputError, listed
 
+# What pandas and Dask call an unnamed index in a Parquet file. It is no column of the user's.
+STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")
+
 
 def table_of_frame(source: Any) -> Table:
     declared: dict[str, Declared] = {}

@@ -181,16 +181,21 @@ def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:
     return replace(column, kind="category", levels=labels), codes.astype(np.float64)
 
 
+def _is_unnamed_first(table: Table, name: str) -> bool:
+    return name == table.frame.columns[0] and not table.header.get(name, name).strip()
+
+
+def may_be_identifier(table: Table, name: str) -> bool:
+    """For a column of numbers."""
+    return _is_unnamed_first(table, name) or _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
 def is_identifier(table: Table, column: Column, values: Floats) -> bool:
     """Cautious: a column of numbers must be named like one, as well as having no repeats."""
-    unnamed_first = (
-        column.name == table.frame.columns[0]
-        and not table.header.get(column.name, column.name).strip()
-    )
-    if len(values) < _FEWEST_ROWS_FOR_IDENTIFIERS and not unnamed_first:
+    if len(values) < _FEWEST_ROWS_FOR_IDENTIFIERS and not _is_unnamed_first(table, column.name):
         return False
     if column.kind == "category":
         return len(column.levels) >= (0.95 if len(values) >= 100 else 1) * len(values)
-    if column.kind != "number" or not (unnamed_first or _IDENTIFIER_NAME.fullmatch(column.name)):
+    if column.kind != "number" or not may_be_identifier(table, column.name):
         return False
     return bool(np.all(values % 1 == 0)) and len(np.unique(values)) == len(values)

@@ -99,7 +99,7 @@ def _settle(
     cells: pl.Series, doubtful: pl.Series, table: Table, usual: DecimalMark | None
 ) -> DecimalMark:
     """Decides whether 1,234 and 1.234 are near one or above a thousand."""
-    marks = _marks_in(table)
+    marks = marks_in(table)
     if len(marks) == 1:
         return next(iter(marks))
     if usual:
@@ -120,7 +120,7 @@ def _settle(
     )
 
 
-def _marks_in(table: Table) -> set[DecimalMark]:
+def marks_in(table: Table) -> set[DecimalMark]:
     if table.decimals is None:
         table.decimals = set()
         for series in table.frame.head(2000):

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from leastloss._data.frames import table_of_frame
+from leastloss._data.frames import STORED_INDEXES, table_of_frame
+from leastloss._data.parts import gathered, is_in_parts, parts_of
 from leastloss._data.table import Input, Table, check_width
 from leastloss._errors import InputError
 from leastloss._files import read_bytes
@@ -19,6 +20,8 @@ def open_table(source: object, *, as_text: Collection[str] | None = ()) -> Table
     """`as_text` names the columns whose cells are needed as written; None means all."""
     if isinstance(source, Table):
         return replace(source, notes=list(source.notes))
+    if is_in_parts(source):
+        return gathered(parts_of(source))
     given = source if isinstance(source, Input) else Input(source)
     table = (
         _read(given, as_text)
@@ -70,4 +73,4 @@ def _read_parquet(data: bytes, file: Input) -> Table:
         frame = pl.read_parquet(io.BytesIO(data))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise InputError(f"{file.name} is a damaged or truncated Parquet file: {error}") from error
-    return table_of_frame(frame.drop("__index_level_0__", strict=False))  # From pandas.
+    return table_of_frame(frame.drop(STORED_INDEXES, strict=False))

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from leastloss import _limits
@@ -78,9 +79,7 @@ class Table:
     declared: dict[str, Declared] = field(default_factory=dict)  # By the frame's own types.
     separator: str | None = None
     header: dict[str, str] = field(default_factory=dict)  # As written, where a name was changed.
-    lines: Ints | None = (
-        None  # Where each row stands in the source; else counted from `first_line`.
-    )
+    lines: Ints | None = None  # Each row's place in the source; else from `first_line` on.
     first_line: int = 1
     letters: dict[str, str] | None = None  # Each column's place in a worksheet.
     model_markers: tuple[str, ...] = MISSING_MARKERS
@@ -107,6 +106,10 @@ class Table:
 
     def line_of(self, row: int) -> int:
         return row + self.first_line if self.lines is None else int(self.lines[row])
+
+    def row_lines(self) -> Ints:
+        height = self.frame.height
+        return np.arange(height) + self.first_line if self.lines is None else self.lines[:height]
 
     def place_of(self, row: int, name: str | None = None) -> str:
         if self.letters and name:

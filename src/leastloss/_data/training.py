@@ -1,7 +1,7 @@
 """Builds a dataset from a table: choosing columns, and leaving out rows that cannot be used."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from leastloss import _limits
 from leastloss._arrays import Bools, Floats
 from leastloss._data.cells import encode
-from leastloss._data.dataset import Dataset, Target
+from leastloss._data.dataset import Dataset, Target, unread
 from leastloss._data.inference import as_classes, infer, is_identifier
 from leastloss._data.schema import Column, Schema
 from leastloss._data.table import Declared, Table
@@ -33,6 +33,9 @@ class Roles:
         if self.columns is not None and not isinstance(self.columns, Mapping):
             raise InputError("columns must be a dict, such as {'zip': 'categorical'}.")
 
+    def without(self, name: str | None) -> "Roles":
+        return self if name is None else replace(self, ignore=[*self.ignore, name])
+
 
 def names_in(table: Table, given: object) -> list[str]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
@@ -43,34 +46,48 @@ def usable_rows(table: Table, roles: Roles) -> Table:
     """Without the rows that lack a target or weigh nothing."""
     if table.frame.height == 0:
         raise InputError("The table has no rows.")
-    declared = _declared(table, roles)
-    targets = {name: infer(table, name, declared.get(name))[1] for name in _targets(table, roles)}
+    declared = declared_in(table, roles)
+    targets = {name: infer(table, name, declared.get(name))[1] for name in targets_in(table, roles)}
     return _without_unusable(table, targets, weights_of(table, roles.weights))
 
 
 def training_set(table: Table, roles: Roles, reading: Reading) -> Dataset:
     """`table` must come from `usable_rows`."""
-    declared = _declared(table, roles)
-    target_names = _targets(table, roles)
-    weights_name = None if roles.weights is None else table.find(roles.weights)
-    typed = [infer(table, name, declared.get(name)) for name in target_names]
+    return _dataset(table, *typed_columns(table, roles, reading, lambda _: table, lambda _: True))
+
+
+def feature_names(table: Table, roles: Roles) -> list[str]:
+    targets = targets_in(table, roles)
+    if roles.features is None:
+        weights = [] if roles.weights is None else [table.find(roles.weights)]
+        ignored = {*targets, *weights, *names_in(table, roles.ignore)}
+        return [name for name in table.frame.columns if name not in ignored]
+    names = names_in(table, roles.features)
+    if clash := [name for name in names if name in targets]:
+        raise InputError(f"{listed(clash)} cannot be both a target and a feature.")
+    return names
+
+
+def typed_columns(
+    table: Table,
+    roles: Roles,
+    reading: Reading,
+    holder_of: Callable[[str], Table],
+    has_few_repeats: Callable[[str], bool],
+) -> tuple[Schema, list[Floats], tuple[Target, ...]]:
+    """`holder_of` gives the table with a column's cells, or with a stand-in for them."""
+    declared = declared_in(table, roles)
+    typed = [infer(holder_of(name), name, declared.get(name)) for name in targets_in(table, roles)]
     if reading == "either":
         two_valued = all(column.has_levels or _is_two_valued(values) for column, values in typed)
         reading = "classes" if two_valued else "distances"
-    targets = tuple(_target(table, *one, reading) for one in typed)
+    targets = tuple(_target(holder_of(one[0].name), *one, reading) for one in typed)
 
-    reserved = {*target_names, weights_name}
-    if roles.features is None:
-        ignored = reserved | set(names_in(table, roles.ignore))
-        names = [name for name in table.frame.columns if name not in ignored]
-    else:
-        names = names_in(table, roles.features)
-        if clash := [name for name in names if name in target_names]:
-            raise InputError(f"{listed(clash)} cannot be both a target and a feature.")
     features, identifiers = [], []
-    for name in names:
-        column, values = infer(table, name, declared.get(name))
-        if roles.features is None and name not in declared and is_identifier(table, column, values):
+    for name in feature_names(table, roles):
+        column, values = infer(holder_of(name), name, declared.get(name))
+        is_asked_for = roles.features is not None or name in declared
+        if not is_asked_for and has_few_repeats(name) and is_identifier(table, column, values):
             identifiers.append(name)
         else:
             features.append((column, values))
@@ -82,14 +99,23 @@ def training_set(table: Table, roles: Roles, reading: Reading) -> Dataset:
     schema = Schema(
         tuple(column for column, _ in features),
         tuple(target.column for target in targets),
-        weights_name,
+        None if roles.weights is None else table.find(roles.weights),
         table.markers,
     )
-    return _dataset(table, schema, [values for _, values in features], targets)
+    return schema, [values for _, values in features], targets
 
 
-def scoring_set(table: Table, schema: Schema, used: Iterable[int]) -> Dataset:
+def scoring_set(
+    table: Table, schema: Schema, used: Iterable[int], may_be_empty: bool = False
+) -> Dataset:
     """A table with targets, read by a model's schema. Weights count if it has their column."""
+    table, schema, targets = scorable_rows(table, schema, may_be_empty)
+    return _dataset(table, schema, encoded_features(table, schema, used), targets)
+
+
+def scorable_rows(
+    table: Table, schema: Schema, may_be_empty: bool
+) -> tuple[Table, Schema, tuple[Target, ...]]:
     table.model_markers = schema.missing_markers
     if table.frame.height == 0:
         raise InputError("The table has no rows.")
@@ -104,15 +130,19 @@ def scoring_set(table: Table, schema: Schema, used: Iterable[int]) -> Dataset:
             column.name: encode(table, table.find(column.name), column) for column in schema.targets
         }
 
-    table = _without_unusable(table, read_targets(), weights_of(table, schema.weights))
-    targets = tuple(map(Target, schema.targets, read_targets().values()))
-    return _dataset(table, schema, encoded_features(table, schema, used), targets)
+    targets = read_targets()
+    whole, table = (
+        table,
+        _without_unusable(table, targets, weights_of(table, schema.weights), may_be_empty),
+    )
+    targets = targets if table is whole else read_targets()
+    return table, schema, tuple(map(Target, schema.targets, targets.values()))
 
 
 def encoded_features(table: Table, schema: Schema, used: Iterable[int]) -> list[Floats]:
     """Columns that are not `used` need not be in the table, and come back as missing."""
     table.model_markers = schema.missing_markers
-    features = [np.broadcast_to(np.nan, table.frame.height)] * len(schema.features)
+    features = [unread(table.frame.height)] * len(schema.features)
     for index in used:
         column = schema.features[index]
         try:
@@ -127,28 +157,23 @@ def _dataset(
     table: Table, schema: Schema, features: list[Floats], targets: tuple[Target, ...]
 ) -> Dataset:
     height = table.frame.height
-    lines = (
-        np.arange(table.first_line, table.first_line + height)
-        if table.lines is None
-        else table.lines[:height]
-    )
     weights = weights_of(table, schema.weights)
     return Dataset(
         schema,
         tuple(features),
         targets,
         np.ones(height) if weights is None else weights,
-        lines,
+        table.row_lines(),
         "line" if table.separator else "row",
         tuple(table.notes),
     )
 
 
-def _declared(table: Table, roles: Roles) -> dict[str, Declared]:
+def declared_in(table: Table, roles: Roles) -> dict[str, Declared]:
     return {table.find(name): kind for name, kind in (roles.columns or {}).items()}
 
 
-def _targets(table: Table, roles: Roles) -> list[str]:
+def targets_in(table: Table, roles: Roles) -> list[str]:
     names = names_in(table, roles.target)
     if not names:
         raise InputError("Name at least one target column.")
@@ -164,9 +189,11 @@ def weights_of(table: Table, name: str | None) -> Floats | None:
     return encode(table, name, Column(name, "number"))
 
 
-def _without_unusable(table: Table, targets: dict[str, Floats], weights: Floats | None) -> Table:
+def _without_unusable(
+    table: Table, targets: dict[str, Floats], weights: Floats | None, may_be_empty: bool = False
+) -> Table:
     absent: Bools = np.logical_or.reduce([np.isnan(values) for values in targets.values()])
-    if absent.all():
+    if absent.all() and not may_be_empty:
         raise InputError(f"No row has a value for {listed(targets)}.")
     if absent.any():
         places = joined(
@@ -190,7 +217,7 @@ def _without_unusable(table: Table, targets: dict[str, Floats], weights: Floats 
         if zeros := int(((weights == 0) & ~absent).sum()):
             absent |= weights == 0
             table.note(f"Left out {counted(zeros, 'row')} of weight 0.")
-        if absent.all():
+        if absent.all() and not may_be_empty:
             raise InputError("All the weights are zero, so there is nothing to fit.")
     return table.keeping(~absent) if absent.any() else table
 

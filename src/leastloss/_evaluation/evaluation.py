@@ -10,9 +10,9 @@ from leastloss._classes.common import by_target
 from leastloss._data.schema import Schema
 from leastloss._display import words
 from leastloss._errors import counted
-from leastloss._evaluation.scoring import Scored, standard_error
+from leastloss._evaluation.scoring import Scored
+from leastloss._evaluation.totals import Totals
 from leastloss._losses.log import PROBABILITY_FLOOR
-from leastloss._model.predictions import codes_of
 from leastloss._record import Fitted
 
 _MOST_CLASSES_SHOWN = 12
@@ -38,19 +38,19 @@ class Evaluation:
         method: str,
         notes: Sequence[str],
         fits: Sequence[Fitted] = (),
+        totals: Totals | None = None,  # Where `scored` holds only a sample of the rows.
     ) -> None:
         self._scored, self._schema, self._method, self._fits = scored, schema, method, fits
+        self._totals = totals = totals or Totals.of(scored)
         self.notes = list(notes)
-        self.rows = len(scored.weights)
+        self.rows = totals.rows
         self.losses: dict[str, dict[str, Any]] = {
             name: {
-                "loss": loss.mean_and_total(scored.costs[name][0], scored.weights)[0],
-                "standard_error": None
-                if loss.is_maximum
-                else standard_error(scored.costs[name][0], scored.weights, scored.units),
-                "baseline_loss": loss.mean_and_total(scored.costs[name][1], scored.weights)[0],
+                "loss": own.value,
+                "standard_error": own.standard_error,
+                "baseline_loss": constant.value,
             }
-            for name, loss in scored.losses.items()
+            for name, (own, constant, _) in totals.means.items()
         }
         self.loss_name = next(iter(self.losses))
         self.loss: float = self.losses[self.loss_name]["loss"]
@@ -60,10 +60,9 @@ class Evaluation:
         self.confusion = by_target(schema, self._confusions) if any(self._confusions) else None
         self.log_likelihood: float | None = None
         self.zero_probability_rows = 0
-        if "log" in scored.losses and scored.losses["log"].needs_shares:
-            costs = scored.costs["log"][0]
-            self.log_likelihood = 0.0 - float((costs * scored.weights).sum())
-            self.zero_probability_rows = int(scored.ruled_out.sum())
+        if "log" in totals.losses and totals.losses["log"].needs_shares:
+            self.log_likelihood = 0.0 - totals.means["log"][0].value * totals.means["log"][0].weight
+            self.zero_probability_rows = totals.ruled_out
 
     @property
     def likelihood(self) -> str | None:
@@ -114,13 +113,7 @@ class Evaluation:
 
     def _beats_the_constant(self) -> bool:
         """By two standard errors of the row-by-row difference."""
-        scored = self._scored
-        own, constant = scored.costs[self.loss_name]
-        noise = (
-            0.0
-            if scored.losses[self.loss_name].is_maximum
-            else standard_error(own - constant, scored.weights, scored.units)
-        )
+        noise = self._totals.means[self.loss_name][2].standard_error
         return self.loss < self.baseline_loss * (1 - 1e-9) - 2 * (noise or 0)
 
     def _loss_rows(self) -> list[list[str]]:
@@ -158,14 +151,9 @@ class Evaluation:
         return remarks
 
     def _confusion(self, index: int) -> dict[Any, dict[Any, float]] | None:
-        target, scored = self._scored.targets[index], self._scored
-        classes, labels = target.classes, target.column.levels
-        if not classes:
+        table, labels = self._totals.confusions[index], self._schema.targets[index].levels
+        if not labels:
             return None
-        cells = target.codes % (classes + 1) * classes + codes_of(
-            target.column, scored.predictions[index]
-        )
-        table = np.bincount(cells, scored.weights, (classes + 1) * classes).reshape(-1, classes)
         rows = (
             table.astype(np.int64) if np.all(table % 1 == 0) and table.max() < 2**53 else table
         ).tolist()

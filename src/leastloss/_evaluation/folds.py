@@ -34,7 +34,7 @@ class Folds:
     @classmethod
     def of(
         cls,
-        table: Table,
+        table: Table | None,
         data: Dataset,
         count: int,
         seed: int,
@@ -43,12 +43,12 @@ class Folds:
     ) -> "Folds":
         groups = times = None
         manner = ""
-        if group is not None:
+        if table is not None and group is not None:
             codes = infer(table, table.find(group), "categorical")[1]
             # A row with no group is related to no other.
             groups = np.unique(codes, return_inverse=True, equal_nan=False)[1]
             manner = f", keeping each {quoted(group)} together"
-        if time_order is not None:
+        if table is not None and time_order is not None:
             column, times = infer(table, table.find(time_order))
             if column.kind == "category" or np.isnan(times).any():
                 raise InputError(

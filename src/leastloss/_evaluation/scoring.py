@@ -123,17 +123,3 @@ def joined_scores(parts: Sequence[Scored]) -> Scored:
         np.concatenate([part.ruled_out for part in parts]),
         optional([part.units for part in parts]),
     )
-
-
-def standard_error(costs: Floats, weights: Floats, units: Ints | None) -> float | None:
-    """Of the weighted mean, as it would vary with the draw of rows or groups."""
-    total = weights.sum()
-    pulls = weights * (costs - (weights * costs).sum() / total) / total
-    if units is not None:
-        pulls = np.bincount(np.unique(units, return_inverse=True)[1], pulls).astype(np.float64)
-    size = float(np.abs(pulls).max()) or 1.0  # Squares of large losses would overflow.
-    return (
-        size * float(np.sqrt(np.square(pulls / size).sum() * len(pulls) / (len(pulls) - 1)))
-        if len(pulls) > 1
-        else None
-    )

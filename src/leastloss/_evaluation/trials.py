@@ -1,12 +1,14 @@
 """Fits candidates to many training sets at once, inside one time limit."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 from leastloss._arrays import Ints
 from leastloss._budget import Budget
+from leastloss._cluster import Held, current_cluster, is_abandoned
 from leastloss._data.dataset import Dataset
 from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds, Split
@@ -55,6 +57,19 @@ def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> l
     return trials
 
 
+def _fit_on_worker(
+    rows: Ints, candidates: Sequence[Candidate], start: Callable[[], Budget], held: Held[Dataset]
+) -> list[Trial]:
+    return fit_all(held.get().take(rows), candidates, replace(start(), is_abandoned=is_abandoned))
+
+
+def late_notes(late: int, folds: int) -> list[str]:
+    return [
+        f"The time limit stopped the search in {late} of {folds} folds, so the held-out figures "
+        "are for the best models found by then, and may vary between runs."
+    ][: bool(late)]
+
+
 class Trials:
     """Each candidate, fitted to the training rows of each split."""
 
@@ -67,28 +82,42 @@ class Trials:
     ) -> None:
         self.data, self.candidates = data, candidates
         sets = {split.name: split.train for split in splits}
-        workers = min(budget.threads, len(sets))
-        each = replace(budget, threads=budget.threads // workers, quiet=True, sharers=workers)
+        cluster = current_cluster()
+        slots = budget.threads if cluster is None else cluster.slots
+        # Candidates share work on the same rows, so only idle machines are a reason to part them.
+        batches = 1 if cluster is None else min(max(slots // len(sets), 1), len(candidates))
+        size = -(-len(candidates) // batches)
+        jobs = [
+            (name, candidates[at : at + size])
+            for name in sets
+            for at in range(0, len(candidates), size)
+        ]
+        workers = min(slots, len(jobs))
+        each = replace(
+            budget, threads=max(budget.threads // workers, 1), quiet=True, sharers=workers
+        )
         turns = itertools.count()
+        held = cluster and cluster.hold(lambda: data)
 
-        def job(rows: Ints) -> list[Trial]:
-            rounds_left = -(-(len(sets) - next(turns)) // workers)
-            return (
-                []
-                if budget.interrupted
-                else fit_all(data.take(rows), candidates, each.share(1 / rounds_left))
-            )
+        def job(rows: Ints, some: Sequence[Candidate]) -> list[Trial]:
+            rounds_left = -(-(len(jobs) - next(turns)) // workers)
+            share = each.share(1 / rounds_left)
+            if budget.interrupted:
+                return []
+            if cluster is None:
+                return fit_all(data.take(rows), some, share)
+            work = functools.partial(_fit_on_worker, rows, some, share.for_elsewhere())
+            return cluster.run(lambda: budget.interrupted, work, held) or []
 
         with ThreadPoolExecutor(workers) as pool:
-            futures = [pool.submit(job, rows) for rows in sets.values()]
+            futures = [pool.submit(job, sets[name], some) for name, some in jobs]
             while pending := wait(futures, 0.05).not_done:
                 budget.poll(
-                    lambda: (
-                        f"cross-validating, {len(sets) - len(pending)} of {len(sets)} training "
-                        "sets done"
-                    )
+                    lambda: f"cross-validating, {len(jobs) - len(pending)} of {len(jobs)} done"
                 )
-        self.results = {name: future.result() for name, future in zip(sets, futures, strict=True)}
+        self.results: dict[object, list[Trial]] = {name: [] for name in sets}
+        for (name, _), future in zip(jobs, futures, strict=True):
+            self.results[name] += future.result()
 
     def predictions(
         self, split: Split, index: int, test: Dataset, loss: Criterion, with_shares: bool
@@ -117,13 +146,7 @@ class Trials:
                 )
             )
         trials = [self.results[split.name][index] for split, index in chosen]
-        notes = []
-        if late := sum(trial.timed_out for trial in trials):
-            notes.append(
-                f"The time limit stopped the search in {late} of {len(trials)} folds, so the "
-                "held-out "
-                "figures are for the best models found by then, and may vary between runs."
-            )
+        notes = late_notes(sum(trial.timed_out for trial in trials), len(trials))
         method = f"held out by {folds.count}-fold {method}{folds.manner}"
         return Evaluation(
             joined_scores(parts),

@@ -1,21 +1,23 @@
 """`evaluate` and `cross_validate`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from leastloss._budget import Budget
-from leastloss._data.dataset import Dataset, Target
+from leastloss._data.dataset import Dataset, Source, Target
+from leastloss._data.partitioned import Partitioned
+from leastloss._data.parts import is_in_parts, parts_of
 from leastloss._data.table import Declared
 from leastloss._data.training import Roles, scoring_set
 from leastloss._errors import InputError, counted, listed
 from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds
+from leastloss._evaluation.in_parts import PartFolds, scores_of, validated_in_parts
 from leastloss._evaluation.scoring import scored
 from leastloss._evaluation.trials import Candidate, Trials, limited
-from leastloss._fitting import ModelClass, prepare
+from leastloss._fitting import ModelClass, prepare, prepare_parts, stays_in_parts
 from leastloss._losses import Criterion, LossLike, resolve_loss, suitable_losses
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
@@ -35,20 +37,22 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     record = model._record
     main = resolve_loss(loss) or model._loss
     baselines = _baselines(model, main)
-    data = scoring_set(model._open(table), record.schema, record.model.used_columns())
-    predictions = record.model.predict(data.features, len(data), with_shares=True)
-    notes = list(data.notes)
-    if unseen := sum(int((target.values < 0).sum()) for target in data.targets if target.classes):
-        notes.append(
+    used, totals = record.model.used_columns(), None
+    if is_in_parts(table):
+        parts = Partitioned.read_by(parts_of(table), record.schema, used)
+        scores = scores_of(parts, record.model, model._loss, main, baselines)
+        rows, totals, notes = scores.sample, scores.totals, parts.notes
+    else:
+        data = scoring_set(model._open(table), record.schema, used)
+        predictions = record.model.predict(data.features, len(data), with_shares=True)
+        rows, notes = scored(data, predictions, model._loss, main, baselines), data.notes
+    evaluation = Evaluation(rows, record.schema, "on the table given", notes, totals=totals)
+    if unseen := evaluation._totals.unseen:
+        evaluation.notes.append(
             f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a "
             "mistake."
         )
-    return Evaluation(
-        scored(data, predictions, model._loss, main, baselines),
-        record.schema,
-        "on the table given",
-        notes,
-    )
+    return evaluation
 
 
 def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:
@@ -100,18 +104,21 @@ def cross_validate(
     """
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    data, criterion, plan = prepare_folds(
-        table,
-        Roles(target, features, columns, weights),
-        loss,
-        [model_class],
-        folds,
-        seed,
-        group,
-        time_order,
-    )
-    with budget.running():
-        evaluation = validated(data, Candidate(model_class, criterion, chosen), plan, budget)
+    roles = Roles(target, features, columns, weights)
+    data: Source
+    if stays_in_parts(table, model_class, chosen):
+        data, criterion = prepare_parts(table, roles.without(group), loss, model_class, chosen)
+        dealt = PartFolds.of(data, folds, seed, group, time_order)
+        with budget.running():
+            evaluation = validated_in_parts(
+                Candidate(model_class, criterion, chosen), dealt, budget
+            )
+    else:
+        data, criterion, plan = prepare_folds(
+            table, roles, loss, [model_class], folds, seed, group, time_order
+        )
+        with budget.running():
+            evaluation = validated(data, Candidate(model_class, criterion, chosen), plan, budget)
     if evaluation is None:
         raise KeyboardInterrupt
     evaluation.notes[:0] = data.notes
@@ -128,9 +135,7 @@ def prepare_folds(
     group: str | None,
     time_order: str | None,
 ) -> tuple[Dataset, Criterion, Folds]:
-    if group is not None:
-        roles = replace(roles, ignore=[*roles.ignore, group])
-    table, data, criterion = prepare(source, roles, loss, model_classes)
+    table, data, criterion = prepare(source, roles.without(group), loss, model_classes)
     return data, criterion, Folds.of(table, data, count, seed, group, time_order)
 
 

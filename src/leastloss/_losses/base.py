@@ -45,6 +45,8 @@ class Smoothing:
 
 
 NO_SMOOTHING = Smoothing()
+Condensed = tuple[Target, Floats]  # Rows and their weights.
+Bracket = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Criterion(ABC):
     in_python: ClassVar[bool] = False
     needs_shares: ClassVar[bool] = False
     is_smooth: ClassVar[bool] = False
+    needs_bracket: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -119,6 +122,25 @@ class Criterion(ABC):
     ) -> Estimate:
         """The constant with the least loss, pseudo-rows included."""
 
+    def condensed(self, target: Target, weights: Floats, bracket: Bracket) -> Condensed:
+        """Rows that can stand in for these, beside any others, when a best constant is sought.
+
+        This is the loss's mergeable statistic. It may assume that the constant lies in `bracket`.
+        """
+        if self.reading != "classes":
+            return target, weights
+        counts = target.counts(weights)
+        return Target(target.column, np.flatnonzero(counts).astype(np.float64)), counts[counts > 0]
+
+    def bracket(self, sample: Target, weights: Floats, doubt: float) -> Bracket:
+        """Where the best constant of the whole table should lie, if `needs_bracket`."""
+        return -np.inf, np.inf
+
+    @property
+    def has_bin_sums(self) -> bool:
+        """Whether class counts or a sum say all that a greedy tree needs of a group of rows."""
+        return self.reading == "classes" or self.form is Form.LEAST_SQUARES
+
     def check_best(self, target: Target, weights: Floats) -> None:  # noqa: B027
         """Refuses a loss whose `best` cannot be trusted."""
 
@@ -133,8 +155,8 @@ class Criterion(ABC):
         """What the pseudo-rows of one leaf cost, above the least that they could."""
         return 0.0
 
-    def rounding(self, target: Target) -> float:
-        """How much rounding a best constant to a float can add to its mean loss."""
+    def rounding(self, size: float) -> float:
+        """How much rounding a best constant of this size can add to its mean loss."""
         return 0.0
 
     @abstractmethod

@@ -13,6 +13,8 @@ from leastloss._data.dataset import Target
 from leastloss._errors import InputError, quoted
 from leastloss._losses.base import (
     NO_SMOOTHING,
+    Bracket,
+    Condensed,
     Criterion,
     Estimate,
     Form,
@@ -41,6 +43,7 @@ class Pinball(Criterion):
     level: float | None = None  # None for absolute loss.
 
     form = Form.QUANTILE
+    needs_bracket = True
     differentiable = True  # Everywhere but at a perfect prediction.
 
     @property
@@ -81,6 +84,21 @@ class Pinball(Criterion):
         below = np.cumsum(weights[order])
         place = int(np.searchsorted(below[:-1], share * below[-1], side="right"))
         return Estimate(float(target.values[order[place]]))
+
+    def bracket(self, sample: Target, weights: Floats, doubt: float) -> Bracket:
+        share = self.under / (self.under + self.over)
+        margin = 2 * doubt * float(np.linalg.norm(weights / weights.sum()))  # 4 standard errors.
+        low, high = (
+            Pinball(level).best(sample, weights).value if 0 < level < 1 else (level - 0.5) * np.inf
+            for level in (share - margin, share + margin)
+        )
+        return low, high
+
+    def condensed(self, target: Target, weights: Floats, bracket: Bracket) -> Condensed:
+        """Outside the bracket, only the weight on each side matters."""
+        low, high = np.nextafter(bracket, [-np.inf, np.inf])
+        values, places = np.unique(np.clip(target.values, low, high), return_inverse=True)
+        return Target(target.column, values), np.bincount(places, weights).astype(np.float64)
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         caps, scale = np.zeros(len(rows.weights)), 0.0

@@ -10,6 +10,8 @@ from leastloss._arrays import Floats
 from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
+    Bracket,
+    Condensed,
     Criterion,
     Estimate,
     Form,
@@ -60,8 +62,12 @@ class Squared(Criterion):
     def smoothing_penalty(self, estimate: Estimate, smoothing: Smoothing) -> float:
         return smoothing.rows * (estimate.value - smoothing.centre) ** 2
 
-    def rounding(self, target: Target) -> float:
-        return float(np.spacing(np.abs(target.values).max())) ** 2
+    def condensed(self, target: Target, weights: Floats, bracket: Bracket) -> Condensed:
+        mean = self.best(target, weights).value
+        return Target(target.column, np.array([mean])), weights.sum(keepdims=True)
+
+    def rounding(self, size: float) -> float:
+        return float(np.spacing(size)) ** 2
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         centred, caps = [], np.zeros(len(rows.weights))

@@ -9,6 +9,8 @@ from leastloss._arrays import Floats
 from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
+    Bracket,
+    Condensed,
     Criterion,
     Estimate,
     Form,
@@ -36,8 +38,12 @@ class WorstCase(Criterion):
         # A weight counts copies of a row, and copies cannot move a maximum.
         return Estimate(float(target.values.min() / 2 + target.values.max() / 2))
 
-    def rounding(self, target: Target) -> float:
-        return 4 * float(np.spacing(np.abs(target.values).max()))
+    def condensed(self, target: Target, weights: Floats, bracket: Bracket) -> Condensed:
+        ends = np.array([target.values.min(), target.values.max()])
+        return Target(target.column, ends), np.full(2, weights.sum() / 2)
+
+    def rounding(self, size: float) -> float:
+        return 4 * float(np.spacing(size))
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         raise TypeError("A maximum is searched one width at a time.")

@@ -1,6 +1,7 @@
 """The class that `fit` and `load` return."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from leastloss._arrays import Floats
 from leastloss._certificate import Certificate
+from leastloss._data.parts import fold_parts, is_in_parts, parts_of
 from leastloss._data.sources import open_table
 from leastloss._data.table import Table
 from leastloss._data.training import encoded_features
@@ -51,12 +53,16 @@ class Model:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """A label or number for each row. With several targets, a column for each."""
-        predictions = self._predictions(self._open(table), with_shares=False)
-        return _side_by_side(list(map(answers_of, self._record.schema.targets, predictions)))
+        targets = self._record.schema.targets
+        return _side_by_side(
+            self._by_part(
+                table, lambda one: list(map(answers_of, targets, self._predictions(one, False)))
+            )
+        )
 
     def predict_proba(self, table: Any) -> Any:
         """A row of probabilities for each row. With several targets, a list of such arrays."""
-        shares = self._shares(self._predictions(self._open(table), with_shares=True))
+        shares = self._by_part(table, lambda one: self._shares(self._predictions(one, True)))
         return shares[0] if len(shares) == 1 else shares
 
     def predict_rank(self, table: Any) -> Floats:
@@ -68,12 +74,14 @@ class Model:
                 "Only an ordinal target under a loss on distances has ranks. Use predict."
             )
         return _side_by_side(
-            [one.values for one in self._predictions(self._open(table), with_shares=False)]
+            self._by_part(
+                table, lambda part: [one.values for one in self._predictions(part, False)]
+            )
         )
 
     def flags(self, table: Any) -> NDArray[Any]:
         """For each row, how it is unlike the training rows, such as "extrapolation: age"; or ""."""
-        return flags_of(self._record, self._open(table))
+        return self._by_part(table, lambda one: [flags_of(self._record, one)])[0]
 
     def explain(self, table: Any) -> list[str]:
         """For each row, its rule, or its largest linear terms beside an average row."""
@@ -118,12 +126,23 @@ class Model:
 
         return model_html(self._record)
 
-    def _open(self, source: Any) -> Table:
+    @property
+    def _as_text(self) -> set[str]:
         schema = self._record.schema
-        columns = (*schema.features, *schema.targets)
-        return open_table(
-            source, as_text={column.name for column in columns if column.kind != "number"}
-        )
+        return {one.name for one in (*schema.features, *schema.targets) if one.kind != "number"}
+
+    def _open(self, source: Any) -> Table:
+        return open_table(source, as_text=self._as_text)
+
+    def _by_part(
+        self, source: Any, read: Callable[[Table], list[NDArray[Any]]]
+    ) -> list[NDArray[Any]]:
+        """Only the answers are gathered, and never the table."""
+        if not is_in_parts(source):
+            return read(self._open(source))
+        jobs = [(part, lambda table: [read(table)]) for part in parts_of(source)]
+        answers = fold_parts(jobs, operator.add, self._as_text) or []
+        return [np.concatenate(pieces) for pieces in zip(*answers, strict=True)]
 
     def _features(self, table: Table) -> list[Floats]:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())

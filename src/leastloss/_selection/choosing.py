@@ -8,7 +8,8 @@ import numpy as np
 
 from leastloss._arrays import Floats, Ints
 from leastloss._evaluation.folds import Folds, Split
-from leastloss._evaluation.scoring import read_by, standard_error
+from leastloss._evaluation.scoring import read_by
+from leastloss._evaluation.totals import standard_error
 from leastloss._evaluation.trials import Trials
 from leastloss._losses import Criterion
 from leastloss._selection.candidates import complexity

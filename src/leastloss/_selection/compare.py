@@ -15,7 +15,8 @@ from leastloss._data.dataset import Dataset
 from leastloss._display import summary, words
 from leastloss._errors import InputError, listed
 from leastloss._evaluation.folds import Folds
-from leastloss._evaluation.scoring import decided, standard_error
+from leastloss._evaluation.scoring import decided
+from leastloss._evaluation.totals import standard_error
 from leastloss._evaluation.trials import Candidate
 from leastloss._fitting import recount, search
 from leastloss._losses import NAMED, Criterion

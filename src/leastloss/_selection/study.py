@@ -8,14 +8,15 @@ import numpy as np
 from leastloss._budget import Budget
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.tree.spec import Tree
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Source
 from leastloss._data.training import Roles
 from leastloss._errors import InputError
 from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds
+from leastloss._evaluation.in_parts import PartFolds, validated_in_parts
 from leastloss._evaluation.trials import Candidate, limited
 from leastloss._evaluation.validation import evaluate, prepare_folds, validated
-from leastloss._fitting import ModelClass, fit_dataset
+from leastloss._fitting import ModelClass, fit_dataset, prepare_parts, stays_in_parts
 from leastloss._losses import Criterion
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer
@@ -37,6 +38,7 @@ class Plan:
     folds: int
     insists: bool  # Whether the user asked for folds, so that too few rows is an error.
     chooses: bool
+    must_choose: bool
     wants_curve: bool
     group: str | None
     time_order: str | None
@@ -44,7 +46,7 @@ class Plan:
 
 @dataclass
 class Study:
-    data: Dataset
+    data: Source
     model: Model
     held_out: Evaluation | None = None
     selection: Selection | None = None
@@ -91,6 +93,8 @@ class Study:
 def studied(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) -> Study:
     if plan.chooses and (plan.folds == 0 or not isinstance(plan.model_class, Tree | Linear)):
         raise InputError("--select needs a tree or a linear model, and cross-validation.")
+    if not plan.must_choose and stays_in_parts(source, plan.model_class, plan.optimizer):
+        return _in_parts(source, roles, loss, plan, budget)
     data, criterion, folds = prepare_folds(
         source,
         roles,
@@ -116,6 +120,26 @@ def studied(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) ->
     with budget.running():
         study = (_chosen if plan.chooses else _fixed)(data, criterion, folds, plan, budget)
     study.remarks += remarks
+    return study
+
+
+def _in_parts(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) -> Study:
+    model_class, optimizer = plan.model_class, plan.optimizer
+    data, criterion = prepare_parts(source, roles.without(plan.group), loss, model_class, optimizer)
+    folds = None
+    if plan.folds and (plan.insists or len(data) >= 2 * plan.folds):
+        folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order)
+    with budget.running():
+        share = budget.share(0.6 if folds else 1)
+        study = Study(data, fit_dataset(data, model_class, criterion, optimizer, share))
+        if folds and not budget.interrupted:
+            candidate = Candidate(model_class, criterion, optimizer)
+            study.held_out = validated_in_parts(candidate, folds, budget)
+    if plan.chooses:
+        study.remarks.append(
+            "A table in parts gets a greedy tree of depth 3, unless an option sets its size. If it "
+            "fits in memory, --select chooses the size, and --optimizer exact proves a tree."
+        )
     return study
 
 

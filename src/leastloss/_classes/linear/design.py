@@ -152,10 +152,9 @@ class Design:
             if self._cached is None:
                 self._cached = list(_blocks(self.data, basis, target))
             return functools.reduce(merge, map(read, self._cached))
-        parts = self.data.map(
-            lambda part: functools.reduce(merge, map(read, _blocks(part, basis, target)))
+        return self.data.fold(
+            lambda part: functools.reduce(merge, map(read, _blocks(part, basis, target))), merge
         )
-        return functools.reduce(merge, parts)
 
     def per_weight(self, sums: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(part / self.total_weight for part in sums)

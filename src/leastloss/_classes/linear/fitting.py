@@ -97,7 +97,7 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
 
 def _levels(task: Task) -> list[float]:
     """A value near the middle of each target."""
-    sample = task.source.sample(1001, 0)
+    sample = task.source.sample(1001, 0, features=())
     return [float(np.median(target.values)) for target in sample.targets]
 
 

@@ -65,12 +65,12 @@ def build_tree(
                 branches, parts = [*branches[1:], branches[0]], [*parts[1:], parts[0]]
             children = tuple(add(*branch) for branch in branches)
             heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
-            test = _test(feature, column, parts, heavier)
+            test = test_between(feature, column, parts, heavier)
             nodes[index] = replace(
                 nodes[index],
                 test=test,
                 children=children,
-                histogram=_histogram(column, values[rows], weights),
+                histogram=histogram_of(column, values[rows], weights),
             )
         return index
 
@@ -78,7 +78,7 @@ def build_tree(
     return FittedTree(tuple(nodes))
 
 
-def _test(feature: Feature, column: Column, parts: list[Floats], heavier: int) -> Test:
+def test_between(feature: Feature, column: Column, parts: list[Floats], heavier: int) -> Test:
     other = STAY if feature.kind is Kind.MULTIWAY else heavier
     missing, saw_missing = other, False
     if column.missing:
@@ -103,7 +103,7 @@ def _test(feature: Feature, column: Column, parts: list[Floats], heavier: int) -
     )
 
 
-def _histogram(column: Column, values: Floats, weights: Floats) -> tuple[float, ...]:
+def histogram_of(column: Column, values: Floats, weights: Floats) -> tuple[float, ...]:
     """For pictures: by level, or over equal steps of the column's training range."""
     assert column.low is not None and column.high is not None
     steps = len(column.levels) or _HISTOGRAM_STEPS

@@ -15,14 +15,21 @@ from leastloss._classes.tree.building import Plan
 from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.rows import SearchRows
 from leastloss._classes.tree.spec import Tree
+from leastloss._classes.tree.spreading import Sender
+from leastloss._cluster import current_cluster
 from leastloss._errors import unknown
-from leastloss._losses.base import NO_SMOOTHING
+from leastloss._losses.base import NO_SMOOTHING, Rows
 from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
 # Tests switch off "monotone", "similarity", "by_feature", "sweeps", "cache" or "floors" here.
 switched_off: tuple[str, ...] = ()
+
+
+class Prepared(NamedTuple):
+    search: _native.Search
+    recipe: Callable[[], _native.Search] | None
 
 
 class Found(NamedTuple):
@@ -109,26 +116,42 @@ class Engine:
         return plan, finished
 
     def prepare(
-        self, loss: _native.Loss, penalty: float, tie: float, caps: Floats | None, floors: bool
-    ) -> _native.Search:
-        groups = slice(None if floors and self.proves and "floors" not in switched_off else 0)
-        return _native.Search(
-            self.rows.table,
-            loss,
-            penalty,
-            tie,
+        self,
+        loss: _native.Loss,
+        penalty: float,
+        tie: float,
+        caps: Floats | None,
+        floors: bool,
+        remake: Callable[[Rows], _native.Loss] | None = None,
+    ) -> Prepared:
+        """`remake` makes the same loss on another machine. Without it, the search stays here."""
+        rows, off = self.rows, switched_off
+        groups = slice(None if floors and self.proves and "floors" not in off else 0)
+        min_weight, memory = (
             min_weight_of(self.spec),
-            None if caps is None else np.ascontiguousarray(caps),
-            self.rows.group_rows[groups],
-            self.rows.group_ends[groups],
-            instruction_set(),
-            switched_off,
             _limits.CACHE_BYTES // self.task.budget.sharers,
         )
 
+        def new_search(loss: _native.Loss) -> _native.Search:
+            return _native.Search(
+                rows.table,
+                loss,
+                penalty,
+                tie,
+                min_weight,
+                None if caps is None else np.ascontiguousarray(caps),
+                rows.group_rows[groups],
+                rows.group_ends[groups],
+                instruction_set(),
+                off,
+                memory,
+            )
+
+        return Prepared(new_search(loss), remake and (lambda: new_search(remake(rows))))
+
     def run(
         self,
-        search: _native.Search,
+        prepared: Prepared,
         starts: list[Plan],
         status: Callable[[float, float], str],
         *,
@@ -139,6 +162,9 @@ class Engine:
         budget, optimizer = self.task.budget, self.task.optimizer
         if budget.spent:
             only_prune = True
+        search, recipe = prepared
+        cluster = current_cluster() if recipe and self.proves and not only_prune else None
+        sender = Sender(cluster, search, recipe, budget) if cluster and recipe else None
         found = Found(
             *search.run(
                 starts,
@@ -150,8 +176,8 @@ class Engine:
                 1 if self.task.loss.in_python else budget.threads,
                 budget.seconds_left,
                 lambda best, bound: budget.poll(lambda: status(best, bound)),
-                0,
-                None,
+                sender.threads if sender else 0,
+                sender,
             )
         )
         if self.proves:

@@ -5,6 +5,7 @@ import numpy as np
 from leastloss import _limits, _native
 from leastloss._certificate import Claim
 from leastloss._classes.common import Task
+from leastloss._classes.tree.binned import BinnedGrowth
 from leastloss._classes.tree.building import Plan, build_tree
 from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
 from leastloss._classes.tree.fitted import FittedTree
@@ -13,19 +14,65 @@ from leastloss._classes.tree.ranking import Feature, OutOfTime, ranked_features
 from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
 from leastloss._classes.tree.spec import Tree
 from leastloss._classes.tree.sums import search_sum
+from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError, counted, joined, listed
-from leastloss._losses.base import Form
+from leastloss._losses.base import Form, Smoothing
 from leastloss._optimizers import Greedy
+
+_USUAL_BINS = 255
 
 
 def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
-    data, loss = task.data, task.loss
+    data, loss = task.source, task.loss
     if min_weight_of(spec) > data.total_weight:
         raise InputError(
-            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only {data.total_weight:g} "
-            "rows."
+            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only "
+            f"{data.total_weight:g} rows."
         )
     smoothing = task.smoothing(spec.smoothing)
+    bins = task.optimizer.bins if isinstance(task.optimizer, Greedy) else None
+    if bins is None and not isinstance(data, Dataset):
+        bins = _USUAL_BINS
+    if bins is None:
+        tree, features, outcome = _searched(spec, task, smoothing)
+    else:
+        tree, features, outcome = _binned(spec, task, smoothing, bins)
+    if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
+        task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
+    leaves = [node.estimates for node in tree.nodes if node.test is None]
+    pseudo = (
+        sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves)
+        if spec.smoothing
+        else 0.0
+    )
+    return tree, Claim(
+        scope=_scope(spec, task, features, bins),
+        lower_bound=outcome.bound,
+        tolerance=outcome.tolerance + task.rounding,
+        penalty=spec.leaf_penalty * len(leaves) + pseudo / data.total_weight,
+        stopped_by="finished" if outcome.finished else task.budget.stop_reason,
+        proved_depth=outcome.proved_depth or None,
+    )
+
+
+def _binned(
+    spec: Tree, task: Task, smoothing: list[Smoothing], bins: int
+) -> tuple[FittedTree, list[Feature], Outcome]:
+    if not task.loss.has_bin_sums:
+        raise InputError(
+            f"Bins work with zero_one, costs, log and squared loss, not {task.loss.name}."
+        )
+    if not task.source.schema.features:
+        raise InputError("A binned tree needs a column to test. Fit a constant.")
+    growth = BinnedGrowth(spec, task, bins)
+    tree = growth.tree(smoothing)
+    return tree, growth.features, Outcome(None, finished=growth.finished)
+
+
+def _searched(
+    spec: Tree, task: Task, smoothing: list[Smoothing]
+) -> tuple[FittedTree, list[Feature], Outcome]:
+    data, loss = task.data, task.loss
     try:
         engine = _engine(spec, task)
     except OutOfTime:
@@ -46,24 +93,7 @@ def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
         features = engine.features
         if spec.max_depth is None and loss.form is Form.DECISIONS:
             _note_conflicts(task, features)
-
-    tree = build_tree(outcome.plan, features, data, loss, smoothing)
-    if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
-        task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
-    leaves = [node.estimates for node in tree.nodes if node.test is None]
-    pseudo = (
-        sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves)
-        if spec.smoothing
-        else 0.0
-    )
-    return tree, Claim(
-        scope=_scope(spec, task, features),
-        lower_bound=outcome.bound,
-        tolerance=outcome.tolerance + task.rounding,
-        penalty=spec.leaf_penalty * len(leaves) + pseudo / data.total_weight,
-        stopped_by="finished" if outcome.finished else task.budget.stop_reason,
-        proved_depth=outcome.proved_depth or None,
-    )
+    return build_tree(outcome.plan, features, data, loss, smoothing), features, outcome
 
 
 def _engine(spec: Tree, task: Task) -> Engine:
@@ -98,17 +128,19 @@ def gains_of(spec: Tree, task: Task) -> dict[str, float]:
     return gains
 
 
-def _scope(spec: Tree, task: Task, features: list[Feature]) -> str:
+def _scope(spec: Tree, task: Task, features: list[Feature], bins: int | None) -> str:
     limits = ["any depth" if spec.max_depth is None else f"depth at most {spec.max_depth}"]
     if spec.max_leaves is not None:
         limits.append(f"at most {counted(spec.max_leaves, 'leaf', 'leaves')}")
     if spec.min_leaf_rows > 1:
         limits.append(f"at least {spec.min_leaf_rows} rows in each leaf")
-    schema = task.data.schema
+    schema = task.source.schema
     scope = (
         f"every {spec.splits} tree of {', '.join(limits)}, on "
         f"{counted(len(schema.features), 'column')}"
     )
+    if bins is not None:
+        scope += f", with numbers and dates cut into at most {bins:,} bins"
     restricted = dict.fromkeys(
         schema.features[feature.column].name for feature in features if feature.restricted
     )
@@ -122,10 +154,10 @@ def _scope(spec: Tree, task: Task, features: list[Feature]) -> str:
 
 def _order_holds_the_best(spec: Tree, task: Task) -> bool:
     """Fisher (1958) and Breiman et al. (1984) show this for a single test."""
-    target, *others = task.data.targets
+    target, *others = task.source.schema.targets
     one_test = spec.max_depth == 1 or spec.max_leaves == 2
     simple = task.loss.form is Form.LEAST_SQUARES or (
-        task.loss.reading == "classes" and target.classes == 2
+        task.loss.reading == "classes" and len(target.levels) == 2
     )
     return one_test and simple and not others and spec.min_leaf_rows == 1
 

@@ -5,12 +5,14 @@ a given width? The width is then narrowed by halving.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from leastloss import _native
 from leastloss._classes.tree.building import Plan, leaves_of
 from leastloss._classes.tree.engine import Engine, Found, Outcome
+from leastloss._losses.base import Rows
 
 _LEAF = 2.0**-33  # The cost of a leaf, beside the cost of 1 for being too wide.
 
@@ -23,6 +25,11 @@ def search_maximum(engine: Engine, hints: list[Plan]) -> Outcome:
     if not engine.proves:
         return Outcome(search.plan, finished=finished and grown)
     return Outcome(search.plan, bound, 2.0**-50 * search.objective, finished)
+
+
+def _within(width: float, rows: Rows) -> _native.Loss:
+    values = [np.ascontiguousarray(target.values) for target in rows.targets]
+    return _native.within(rows.table, values, width)
 
 
 class _Widths:
@@ -81,8 +88,10 @@ class _Widths:
 
     def _smallest_within(self, width: float, leaves: int, only_prune: bool) -> Found:
         engine = self.engine
-        loss = _native.within(engine.rows.table, self.values, width)
-        search = engine.prepare(loss, _LEAF, _LEAF / 8, None, floors=False)
+        make = partial(_within, width)
+        search = engine.prepare(
+            make(engine.rows), _LEAF, _LEAF / 8, None, floors=False, remake=make
+        )
         found = engine.run(
             search,
             [self.plan, *self.starts],

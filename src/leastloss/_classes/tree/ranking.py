@@ -1,5 +1,6 @@
 """Columns as the native search takes them: ranks, in one order or several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ from numpy.typing import NDArray
 
 from leastloss._arrays import Floats, Ints
 from leastloss._budget import Budget
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Target
+from leastloss._data.schema import Column
 from leastloss._native import MAX_SUBSET_LEVELS, Kind
 
 Ranks = NDArray[np.uint32]
@@ -41,23 +43,38 @@ def ranked_features(
     for index, (column, values) in enumerate(zip(data.schema.features, data.features, strict=True)):
         if budget.spent:
             raise OutOfTime
-        ranks, levels, has_missing = _ranks(values, len(column.levels))
-        if levels < 2:
-            continue
-        if column.kind in ("category", "boolean") and multiway:
-            features.append(Feature(index, Kind.MULTIWAY, ranks, levels))
-        elif column.kind not in ("category", "boolean") or levels == 2:
-            features.append(Feature(index, Kind.ORDERED, ranks, levels))
-            if has_missing and levels > 2:
-                features.append(Feature(index, Kind.MISSING_FIRST, (ranks + 1) % levels, levels))
-        elif levels <= MAX_SUBSET_LEVELS:
-            features.append(Feature(index, Kind.SUBSETS, ranks, levels))
-        else:
-            features += [
-                Feature(index, Kind.ORDERED, places[ranks], levels, restricted=True)
-                for places in _orders_by_target(data, ranks, of_classes)
-            ]
+        features += features_of_column(
+            index, column, values, data.targets, data.weights, multiway, of_classes
+        )
     return features
+
+
+def features_of_column(
+    index: int,
+    column: Column,
+    values: Floats,
+    targets: Sequence[Target],
+    weights: Floats,
+    multiway: bool,
+    of_classes: bool,
+) -> list[Feature]:
+    ranks, levels, has_missing = _ranks(values, len(column.levels))
+    is_unordered = column.kind in ("category", "boolean")
+    if levels < 2:
+        return []
+    if is_unordered and multiway:
+        return [Feature(index, Kind.MULTIWAY, ranks, levels)]
+    if not is_unordered or levels == 2:
+        features = [Feature(index, Kind.ORDERED, ranks, levels)]
+        if has_missing and levels > 2:
+            features.append(Feature(index, Kind.MISSING_FIRST, (ranks + 1) % levels, levels))
+        return features
+    if levels <= MAX_SUBSET_LEVELS:
+        return [Feature(index, Kind.SUBSETS, ranks, levels)]
+    return [
+        Feature(index, Kind.ORDERED, places[ranks], levels, restricted=True)
+        for places in _orders_by_target(targets, weights, ranks, of_classes)
+    ]
 
 
 def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
@@ -99,18 +116,18 @@ def _sorted(values: Floats) -> tuple[Ints, Floats]:
     return order, ordered
 
 
-def _orders_by_target(data: Dataset, ranks: Ranks, of_classes: bool) -> list[Ranks]:
+def _orders_by_target(
+    targets: Sequence[Target], weights: Floats, ranks: Ranks, of_classes: bool
+) -> list[Ranks]:
     """Each level's place when sorted by its mean target, or by its share of one class."""
     signals: list[Floats] = []
-    for target in data.targets:
+    for target in targets:
         if not of_classes:
             signals.append(target.values - target.values[0])
             continue
-        commonest = np.argsort(-target.counts(data.weights), kind="stable")
+        commonest = np.argsort(-target.counts(weights), kind="stable")
         count = 1 if target.classes == 2 else _MOST_ORDERS
         signals += [np.equal(target.values, code).astype(np.float64) for code in commonest[:count]]
-    weight = np.bincount(ranks, data.weights)
-    means = [
-        np.bincount(ranks, data.weights * signal) / weight for signal in signals[:_MOST_ORDERS]
-    ]
+    weight = np.bincount(ranks, weights)
+    means = [np.bincount(ranks, weights * signal) / weight for signal in signals[:_MOST_ORDERS]]
     return [np.argsort(np.argsort(mean, kind="stable")).astype(np.uint32) for mean in means]

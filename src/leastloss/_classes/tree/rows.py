@@ -1,27 +1,57 @@
 """The rows that a search works on: repeats merged, and inseparable rows grouped."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from leastloss import _native
-from leastloss._arrays import Ints
+from leastloss._arrays import Floats, Ints
 from leastloss._classes.tree.ranking import Feature, Ranks
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Target
 from leastloss._losses.base import Rows
 
+_NO_ROWS = np.zeros(0, np.uint32)
 _WORTH_MERGING = 0.85  # Unequal weights slow the bounds, so a few repeats are better left.
 
 
 @dataclass(frozen=True)
 class SearchRows(Rows):
+    features: Sequence[Feature]  # With the ranks of these rows.
     # Groups of rows that no test tells apart, although their targets differ.
-    group_rows: Ranks = field(default_factory=lambda: np.zeros(0, np.uint32))
-    group_ends: Ranks = field(default_factory=lambda: np.zeros(0, np.uint32))
+    group_rows: Ranks
+    group_ends: Ranks
+
+    @classmethod
+    def of(
+        cls,
+        features: Sequence[Feature],
+        targets: Sequence[Target],
+        weights: Floats,
+        group_rows: Ranks = _NO_ROWS,
+        group_ends: Ranks = _NO_ROWS,
+    ) -> "SearchRows":
+        table = _native.Table(
+            [feature.ranks for feature in features],
+            [feature.kind for feature in features],
+            [feature.levels for feature in features],
+            np.ascontiguousarray(weights),
+        )
+        return cls(table, targets, weights, features, group_rows, group_ends)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, (
+            self.features,
+            self.targets,
+            self.weights,
+            self.group_rows,
+            self.group_ends,
+        )
 
 
 def plain_rows(data: Dataset, features: list[Feature]) -> SearchRows:
-    return SearchRows(_table(features, None, data.weights), data.targets, data.weights)
+    return SearchRows.of(features, data.targets, data.weights)
 
 
 def compact_rows(data: Dataset, features: list[Feature], of_classes: bool) -> SearchRows:
@@ -49,8 +79,8 @@ def compact_rows(data: Dataset, features: list[Feature], of_classes: bool) -> Se
     members = np.flatnonzero(mixed[groups])
     members = members[np.argsort(groups[members], kind="stable")]
     ends = np.flatnonzero(np.diff(groups[members], append=-1)) + 1
-    return SearchRows(
-        _table(features, kept, weights),
+    return SearchRows.of(
+        [replace(feature, ranks=feature.ranks[kept]) for feature in features],
         [target.take(kept) for target in data.targets],
         weights,
         members.astype(np.uint32),
@@ -76,12 +106,3 @@ def groups_of(features: list[Feature], rows: int) -> Ints | None:
 
 def _dense(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1].astype(np.int64, copy=False)
-
-
-def _table(features: list[Feature], kept: Ints | None, weights: np.ndarray) -> _native.Table:
-    return _native.Table(
-        [feature.ranks if kept is None else feature.ranks[kept] for feature in features],
-        [feature.kind for feature in features],
-        [feature.levels for feature in features],
-        np.ascontiguousarray(weights),
-    )

@@ -3,14 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from leastloss import _native
 from leastloss._classes.tree.building import Plan
-from leastloss._classes.tree.engine import TIE_BREAK, Engine, Outcome
-from leastloss._losses.base import NativeLoss, Smoothing
+from leastloss._classes.tree.engine import TIE_BREAK, Engine, Outcome, Prepared
+from leastloss._losses.base import Criterion, NativeLoss, Rows, Smoothing
 
 # Below this share of the scale, a loss is too small for the fast sums to judge it well.
 _TOO_SMALL = 1e-4
+
+
+def _remade(
+    loss: Criterion, smoothing: Sequence[Smoothing], careful: bool, rows: Rows
+) -> _native.Loss:
+    return loss.native(rows, smoothing, careful).loss
 
 
 def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]) -> Outcome:
@@ -20,16 +27,15 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     greedy, grown = engine.greedy_plan()
     starts = [greedy, *hints]
 
-    def prepared(native: NativeLoss, scale: float) -> tuple[NativeLoss, float, _native.Search]:
+    def prepared(
+        native: NativeLoss, scale: float, careful: bool
+    ) -> tuple[NativeLoss, float, Prepared]:
         tiny = scale * TIE_BREAK
+        remake = None if task.loss.in_python else partial(_remade, task.loss, smoothing, careful)
         # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
-        return (
-            native,
-            scale,
-            engine.prepare(
-                native.loss, penalty + tiny, tiny / 8, native.caps, floors=not engine.spec.smoothing
-            ),
-        )
+        floors = not engine.spec.smoothing
+        search = engine.prepare(native.loss, penalty + tiny, tiny / 8, native.caps, floors, remake)
+        return native, scale, search
 
     # Searches that differ only in their size limits share one cache of solved subtrees.
     key = (
@@ -40,7 +46,10 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
     )
     if task.data.memo.get("search", (None,))[0] != key:
         first = task.loss.native(rows, smoothing, careful=False)
-        task.data.memo["search"] = key, prepared(first, (first.scale + penalty) or 1.0)
+        task.data.memo["search"] = (
+            key,
+            prepared(first, (first.scale + penalty) or 1.0, careful=False),
+        )
     native, scale, search = task.data.memo["search"][1]
     first_scale = scale
 
@@ -68,7 +77,7 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
         priced = engine.run(pricing, [found.plan], status, only_prune=True)
         if priced.cost <= least * (priced.leaves + 1):
             return Outcome(found.plan, finished=grown, proved_depth=found.proved_depth)
-        native, scale, search = prepared(replace(careful, caps=None), priced.cost)
+        native, scale, search = prepared(replace(careful, caps=None), priced.cost, careful=True)
         greedy, grown = engine.greedy_plan(careful=True, shrink=scale / first_scale)
         starts = [greedy, found.plan]
 

@@ -1,0 +1,51 @@
+"""Best constants for a table in parts, from the few rows to which a loss can condense it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from leastloss._data.dataset import Dataset, Source, Target
+from leastloss._losses.base import Condensed, Criterion
+
+_SAMPLE_ROWS = 200_000
+
+
+def condensed(data: Source, losses: Sequence[Criterion]) -> list[list[Condensed]]:
+    """By loss and target: rows with the same best constant as all the rows."""
+    if isinstance(data, Dataset):
+        return [[(target, data.weights) for target in data.targets] for _ in losses]
+    pairs = [(loss, index) for loss in losses for index in range(len(data.schema.targets))]
+    for doubt in (1.0, 8.0, math.inf):
+        if waiting := [pair for pair in pairs if ("condensed", *pair) not in data.memo]:
+            _try_condensing(data, waiting, doubt)
+    return [
+        [data.memo["condensed", loss, index] for index in range(len(data.schema.targets))]
+        for loss in losses
+    ]
+
+
+def _try_condensing(data: Source, pairs: list[tuple[Criterion, int]], doubt: float) -> None:
+    """One pass. It keeps the results whose best constant lies where the sample said."""
+    brackets = [(-math.inf, math.inf)] * len(pairs)
+    if doubt < math.inf and any(loss.needs_bracket for loss, _ in pairs):
+        sample = data.remembered("targets", lambda: data.sample(_SAMPLE_ROWS, 0, features=()))
+        brackets = [loss.bracket(sample.targets[at], sample.weights, doubt) for loss, at in pairs]
+    jobs = list(zip(pairs, brackets, strict=True))
+
+    def read(part: Dataset) -> list[Condensed]:
+        return [loss.condensed(part.targets[at], part.weights, near) for (loss, at), near in jobs]
+
+    def merge(firsts: list[Condensed], seconds: list[Condensed]) -> list[Condensed]:
+        return [
+            loss.condensed(
+                Target(one[0].column, np.concatenate([one[0].values, other[0].values])),
+                np.concatenate([one[1], other[1]]),
+                near,
+            )
+            for ((loss, _), near), one, other in zip(jobs, firsts, seconds, strict=True)
+        ]
+
+    for ((loss, at), (low, high)), rows in zip(jobs, data.fold(read, merge, ()), strict=True):
+        if low <= loss.best(*rows).value <= high:
+            data.memo["condensed", loss, at] = rows

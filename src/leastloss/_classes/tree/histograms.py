@@ -1,0 +1,138 @@
+"""Columns cut into bins, and sums by node and bin that merge across the parts of a table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastloss import _limits, _native
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.thresholds import between_moments, between_numbers
+from leastloss._data.dataset import Dataset, Source, Target
+from leastloss._data.schema import Column
+from leastloss._errors import InputError, quoted
+
+SAMPLE_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin i holds the values above edge i - 1, up to edge i. The last holds missing values."""
+
+    edges: Floats
+    values: Floats  # One that stands for each bin.
+
+    @classmethod
+    def of(cls, column: Column, sample: Floats, most: int) -> "Bins":
+        if len(column.levels) > _limits.MAX_LEVELS_IN_PARTS:
+            raise InputError(
+                f"{quoted(column.name)} has {len(column.levels):,} categories; a binned tree "
+                f"takes {_limits.MAX_LEVELS_IN_PARTS:,}."
+            )
+        if column.has_levels:
+            codes = np.arange(max(len(column.levels), 1), dtype=np.float64)
+            return cls(codes[:-1] + 0.5, np.append(codes, np.nan))
+        distinct, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
+        if len(distinct) == 0:
+            return cls(distinct, np.array([column.low or 0.0, np.nan]))
+        lasts = np.arange(len(distinct) - 1)
+        if len(distinct) > most:
+            share = counts.sum() / most
+            lasts = np.searchsorted(np.cumsum(counts), share * np.arange(1, most))
+            # A value that fills two bins gets one to itself.
+            lasts = np.union1d(lasts, lasts[1:][lasts[1:] == lasts[:-1]] - 1)
+            lasts = lasts[(lasts >= 0) & (lasts < len(distinct) - 1)]
+        between = between_moments if column.kind == "date" else between_numbers
+        edges = list(map(between, distinct[lasts].tolist(), distinct[lasts + 1].tolist()))
+        ends = np.append(lasts, len(distinct) - 1)
+        middles = distinct[(np.append(0, lasts + 1) + ends) // 2]
+        return cls(np.array(edges, np.float64), np.append(middles, np.nan))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def find(self, values: Floats) -> NDArray[np.uint16]:
+        bins = np.empty(len(values), np.uint16)
+        _native.find_bins(np.ascontiguousarray(values), self.edges, bins)
+        return bins
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What is summed for each kind of row. A kind is a combination of classes; numbers have one.
+
+    The sums are the weight, each weighted number, and the count of rows if that is not the weight.
+    """
+
+    targets: tuple[Column, ...]
+    centres: tuple[float, ...]  # For numbers. Sums around these keep their precision.
+    is_weighted: bool
+
+    @property
+    def shape(self) -> list[int]:
+        return [] if self.centres else [len(column.levels) for column in self.targets]
+
+    @property
+    def kinds(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.centres) + self.is_weighted
+
+    def of(self, part: Dataset) -> tuple[NDArray[np.int32], Floats]:
+        """Each row's kind and amounts."""
+        amounts = np.ones((len(part), self.width))
+        amounts[:, 0] = part.weights
+        if not self.centres:
+            kinds = np.ravel_multi_index([target.codes for target in part.targets], self.shape)
+            return np.asarray(kinds, np.int32), amounts
+        for place, (target, centre) in enumerate(zip(part.targets, self.centres, strict=True), 1):
+            amounts[:, place] = part.weights * (target.values - centre)
+        return np.zeros(len(part), np.int32), amounts
+
+    def rows_for(self, kinds: Ints, sums: Floats) -> tuple[list[Target], Floats]:
+        """A weighted row for each cell. The losses then treat them as any other rows."""
+        weights = np.ascontiguousarray(sums[:, 0])
+        if self.centres:
+            values = [sums[:, at] / weights + one for at, one in enumerate(self.centres, 1)]
+        else:
+            values = [codes.astype(np.float64) for codes in np.unravel_index(kinds, self.shape)]
+        return list(map(Target, self.targets, values)), weights
+
+    def count(self, sums: Floats) -> int:
+        return int(sums[..., -1 if self.is_weighted else 0].sum())
+
+
+def histograms(
+    data: Source,
+    bins: Sequence[Bins],
+    statistics: Statistics,
+    tree: FittedTree,
+    nodes: Sequence[int],
+    token: object,
+) -> list[Floats]:
+    """One pass. By column, an array by node, bin, kind and sum. `token` stands for the binning."""
+    kinds, width, count = statistics.kinds, statistics.width, len(nodes)
+    first_slots = np.full(len(tree.nodes), -kinds, np.int32)
+    first_slots[nodes] = kinds * np.arange(count)
+
+    def read(part: Dataset) -> list[Floats]:
+        if part.memo.get("bins", (None,))[0] != token:
+            part.memo["bins"] = (
+                token,
+                list(map(Bins.find, bins, part.features)),
+                *statistics.of(part),
+            )
+        _, found, row_kinds, amounts = part.memo["bins"]
+        slots = first_slots.take(tree.apply(part.features, len(part))) + row_kinds
+        sums = [np.zeros((count * kinds, len(one), width)) for one in bins]
+        for places, one in zip(found, sums, strict=True):
+            _native.tally_bins(places, slots, amounts, one)
+        return sums
+
+    merged = data.fold(read, lambda one, other: list(map(np.add, one, other)))
+    return [one.reshape(count, kinds, -1, width).swapaxes(1, 2) for one in merged]

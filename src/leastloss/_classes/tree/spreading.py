@@ -1,0 +1,54 @@
+"""Sends batches of root tests to a cluster's workers, each of which holds the table."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from leastloss import _native
+from leastloss._budget import Budget
+from leastloss._cluster import Cluster, Held, is_abandoned
+
+# A search that ends this soon is quicker without the journey.
+ALONE_SECONDS = 0.5
+
+
+class Sender:
+    """The `send` of a native search. Its threads all call it at once."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        search: _native.Search,
+        recipe: Callable[[], _native.Search],
+        budget: Budget,
+    ) -> None:
+        self.cluster, self.search, self.recipe, self.budget = cluster, search, recipe, budget
+        self.alone_until = time.monotonic() + ALONE_SECONDS
+        self.held: Any = None
+        self.lock = threading.Lock()
+
+    @property
+    def threads(self) -> int:
+        return 2 * self.cluster.slots  # One batch travels while another is solved.
+
+    def __call__(self, errands: object) -> object:
+        budget = self.budget
+        if (alone := self.alone_until - time.monotonic()) > 0:
+            replies = self.search.try_errands(errands, alone, lambda *_: budget.spent)
+            if replies is not None or budget.spent:
+                return replies
+        with self.lock:
+            self.held = self.held or self.cluster.hold(self.recipe)
+        return self.cluster.run(lambda: budget.spent, _try_errands, self.held, _Sealed(errands))
+
+
+class _Sealed:
+    """Dask would look through every tuple for tasks."""
+
+    def __init__(self, content: object) -> None:
+        self.content = content
+
+
+def _try_errands(held: Held[_native.Search], errands: _Sealed) -> object:
+    return held.get().try_errands(errands.content, float("inf"), lambda *_: is_abandoned())

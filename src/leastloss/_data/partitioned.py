@@ -1,0 +1,183 @@
+"""Typed rows that stay in their parts, and are read again for each pass."""
+
+import functools
+import operator
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from leastloss._arrays import Ints
+from leastloss._data.dataset import (
+    Dataset,
+    Extent,
+    Source,
+    checksum_of,
+    concatenated,
+    extents_of,
+    measured,
+)
+from leastloss._data.parts import Part, fold_parts, gathered, parts_of
+from leastloss._data.schema import Schema
+from leastloss._data.survey import schema_of
+from leastloss._data.table import Table
+from leastloss._data.training import Reading, Roles, scorable_rows, scoring_set
+from leastloss._errors import InputError, counted
+
+T = TypeVar("T")
+Choice = Callable[[], Ints]  # Places among a part's rows. A recipe travels lighter than they do.
+_MOST_NOTES = 6
+
+
+@dataclass(frozen=True)
+class Piece:
+    part: Part
+    size: int
+    choices: tuple[Choice, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Summary:
+    rows: int
+    weight: float
+    checksum: int
+    extents: list[Extent]
+    notes: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Partitioned(Source):
+    schema: Schema
+    pieces: list[Piece]
+    used: Sequence[int]  # The features that are read. Others come as missing.
+    notes: tuple[str, ...] = ()
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def for_training(cls, source: object, roles: Roles, reading: Reading) -> "Partitioned":
+        parts = parts_of(source)
+        schema, notes = schema_of(parts, roles, reading)
+        return cls.read_by(parts, schema, range(len(schema.features)), notes)
+
+    @classmethod
+    def read_by(
+        cls, parts: Sequence[Part], schema: Schema, used: Sequence[int], notes: Sequence[str] = ()
+    ) -> "Partitioned":
+        def summarized(table: Table) -> list[tuple[int, _Summary | None]]:
+            data = _loaded(table, schema, used, ())
+            return [(table.frame.height, None if data is None else _summary_of(data))]
+
+        jobs = [(part, summarized) for part in parts]
+        results = fold_parts(jobs, operator.add, _as_text(schema), _names(schema, used)) or []
+        found = [(part, one) for part, (_, one) in zip(parts, results, strict=True) if one]
+        if not found:
+            raise InputError("The table has no rows with a value for the target.")
+        remarks = [f"In {part.name}: {note}" for part, one in found for note in one.notes]
+        if len(remarks) > _MOST_NOTES:
+            remarks[_MOST_NOTES:] = [
+                f"Other parts have {counted(len(remarks) - _MOST_NOTES, 'such note')}."
+            ]
+        if unused := sum(height for height, _ in results) - sum(one.rows for _, one in found):
+            remarks.append(
+                f"In all, left out {counted(unused, 'row')} with no target or no weight."
+            )
+        data = cls(schema, [Piece(part, one.rows) for part, one in found], used, (*notes, *remarks))
+        data.memo["summaries"] = [one for _, one in found]
+        return data
+
+    def __len__(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    def fold(
+        self,
+        read: Callable[[Dataset], T],
+        merge: Callable[[T, T], T],
+        features: Sequence[int] | None = None,
+    ) -> T:
+        schema, used = self.schema, self.used if features is None else features
+
+        def job(size: int, choices: tuple[Choice, ...], table: Table) -> list[T]:
+            data = _loaded(table, schema, used, choices)
+            if data is None or len(data) != size:
+                raise InputError("Its rows changed between two passes.")
+            return [read(data)]
+
+        jobs = [(one.part, functools.partial(job, one.size, one.choices)) for one in self.pieces]
+        result = fold_parts(
+            jobs, lambda one, other: [merge(*one, *other)], _as_text(schema), _names(schema, used)
+        )
+        assert result is not None
+        return result[0]
+
+    def take(self, rows: Ints) -> "Partitioned":
+        """`rows` must rise."""
+        starts = np.cumsum([0, *(piece.size for piece in self.pieces)])
+        own = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        places = [(one - start).astype(np.int32) for one, start in zip(own, starts, strict=False)]
+        return self.choosing([functools.partial(np.asarray, one) for one in places])
+
+    def choosing(self, choices: Sequence[Choice]) -> "Partitioned":
+        """With a choice for each piece."""
+        pieces = [
+            Piece(piece.part, size, (*piece.choices, choice))
+            for piece, choice in zip(self.pieces, choices, strict=True)
+            if (size := len(choice()))
+        ]
+        return Partitioned(self.schema, pieces, self.used)
+
+    def in_memory(self, features: Sequence[int] | None = None) -> Dataset:
+        return concatenated(self.map(lambda part: part, features))
+
+    def cells(self, names: Collection[str]) -> Table:
+        """Some columns as they were written, for the rows that have a target."""
+        schema = self.schema
+
+        def trim(table: Table) -> Table:
+            table = scorable_rows(table, schema, may_be_empty=True)[0]
+            return replace(
+                table, frame=table.frame.select(list(dict.fromkeys(map(table.find, names))))
+            )
+
+        return gathered([piece.part for piece in self.pieces], None, trim)
+
+    @property
+    def _summaries(self) -> list[_Summary]:
+        return self.remembered("summaries", lambda: self.map(_summary_of))
+
+    @cached_property
+    def total_weight(self) -> float:
+        return sum(one.weight for one in self._summaries)
+
+    @cached_property
+    def measured_schema(self) -> Schema:
+        return measured(self.schema, [one.extents for one in self._summaries])
+
+    @cached_property
+    def checksum(self) -> int:
+        return sum(one.checksum for one in self._summaries) % 2**64
+
+
+def _summary_of(data: Dataset) -> _Summary:
+    return _Summary(len(data), data.total_weight, checksum_of(data), extents_of(data), data.notes)
+
+
+def _loaded(
+    table: Table, schema: Schema, used: Sequence[int], choices: Sequence[Choice]
+) -> Dataset | None:
+    if table.frame.height == 0:
+        return None
+    data = scoring_set(table, schema, used, may_be_empty=True)
+    for choice in choices:
+        data = data.take(choice())
+    return data if len(data) else None
+
+
+def _as_text(schema: Schema) -> set[str]:
+    return {one.name for one in (*schema.features, *schema.targets) if one.kind != "number"}
+
+
+def _names(schema: Schema, used: Sequence[int]) -> set[str]:
+    columns = (*(schema.features[index] for index in used), *schema.targets)
+    return {column.name for column in columns} | ({schema.weights} if schema.weights else set())

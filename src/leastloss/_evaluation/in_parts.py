@@ -1,0 +1,131 @@
+"""Scoring and cross-validation for a table that stays in its parts."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._arrays import Ints
+from leastloss._budget import Budget
+from leastloss._data.dataset import Dataset
+from leastloss._data.partitioned import Partitioned
+from leastloss._errors import InputError
+from leastloss._evaluation.evaluation import Evaluation
+from leastloss._evaluation.folds import Folds
+from leastloss._evaluation.scoring import Scored, joined_scores, scored
+from leastloss._evaluation.totals import Totals
+from leastloss._evaluation.trials import Candidate, late_notes
+from leastloss._fitting import baselines_of, search
+from leastloss._losses import Criterion
+from leastloss._record import Baseline, Fitted
+
+_ROWS_FOR_CHARTS = 20_000
+# Up to here the folds are those of the same table in memory; past it, a list of rows is too large.
+MOST_ROWS_TO_LIST = 2_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    totals: Totals
+    sample: Scored
+
+    def merged(self, other: "Scores") -> "Scores":
+        return Scores(self.totals.merged(other.totals), joined_scores([self.sample, other.sample]))
+
+
+def scores_of(
+    data: Partitioned,
+    model: Fitted,
+    trained: Criterion,
+    main: Criterion,
+    baselines: Mapping[str, Baseline],
+    step: int | None = None,
+) -> Scores:
+    """The sample has every `step`-th row of each part."""
+    step = step or -(-len(data) // _ROWS_FOR_CHARTS)
+
+    def score(part: Dataset) -> Scored:
+        predictions = model.predict(part.features, len(part), with_shares=True)
+        return scored(part, predictions, trained, main, baselines)
+
+    def read(part: Dataset) -> Scores:
+        return Scores(Totals.of(score(part)), score(part.take(np.arange(0, len(part), step))))
+
+    return data.fold(read, Scores.merged, model.used_columns())
+
+
+@dataclass(frozen=True)
+class PartFolds:
+    data: Partitioned
+    count: int
+    seed: int
+    listed: Folds | None
+
+    @classmethod
+    def of(
+        cls, data: Partitioned, count: int, seed: int, group: str | None, time_order: str | None
+    ) -> "PartFolds":
+        names = [name for name in (group, time_order) if name is not None]
+        if len(data) > MOST_ROWS_TO_LIST:
+            if names:
+                raise InputError(
+                    f"Groups and a time order work on up to {MOST_ROWS_TO_LIST:,} rows in parts. "
+                    "Split the table yourself, and use evaluate or --test."
+                )
+            return cls(data, _limits.whole("folds", count, 2, 1000), seed, None)
+        table = data.cells(names) if names else None
+        folds = Folds.of(table, data.in_memory(features=()), count, seed, group, time_order)
+        folds.outer(np.arange(len(data)))  # Too few rows is better heard of before any fit.
+        return cls(data, count, seed, folds)
+
+    def splits(self) -> Iterator[tuple[Partitioned, Partitioned, Ints | None]]:
+        """The training rows, the held-out rows, and the groups of those."""
+        data, folds = self.data, self.listed
+        if folds is not None:
+            for split in folds.outer(np.arange(len(data))):
+                groups = None if folds.groups is None else folds.groups[split.test]
+                yield data.take(split.train), data.take(split.test), groups
+            return
+        for fold in range(self.count):
+            yield self._dealt(fold, held=False), self._dealt(fold, held=True), None
+
+    def _dealt(self, fold: int, held: bool) -> Partitioned:
+        return self.data.choosing(
+            [
+                functools.partial(_dealt_rows, (self.seed, at), piece.size, self.count, fold, held)
+                for at, piece in enumerate(self.data.pieces)
+            ]
+        )
+
+
+def _dealt_rows(seed: tuple[int, int], size: int, count: int, fold: int, held: bool) -> Ints:
+    folds = np.random.default_rng(seed).integers(count, size=size, dtype=np.int16)
+    return np.flatnonzero((folds == fold) == held)
+
+
+def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -> Evaluation | None:
+    """None after Ctrl-C."""
+    loss, parts, fits, late = candidate.loss, [], [], 0
+    step = -(-len(folds.data) // _ROWS_FOR_CHARTS)
+    for done, (train, test, groups) in enumerate(folds.splits()):
+        share = budget.share(1 / (folds.count - done))
+        fitted, claim = search(train, candidate.model_class, loss, candidate.optimizer, share, [])
+        if budget.interrupted:
+            return None
+        scores = scores_of(
+            test, fitted, loss, loss, baselines_of(train, loss), step if groups is None else 1
+        )
+        if groups is not None:  # A group can span parts, so its rows are brought together.
+            sample = replace(scores.sample, units=groups)
+            scores = Scores(Totals.of(sample), sample)
+        parts.append(scores)
+        fits.append(fitted)
+        late += claim.stopped_by == "time_limit"
+    whole = functools.reduce(Scores.merged, parts)
+    manner = folds.listed.manner if folds.listed else ""
+    method = f"held out by {folds.count}-fold cross-validation{manner}"
+    return Evaluation(
+        whole.sample, folds.data.schema, method, late_notes(late, len(fits)), fits, whole.totals
+    )

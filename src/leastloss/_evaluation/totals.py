@@ -1,0 +1,119 @@
+"""Scores summed up, in a form that merges across the parts of a table."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss._arrays import Floats, Ints
+from leastloss._evaluation.scoring import Scored
+from leastloss._losses import Criterion
+from leastloss._model.predictions import codes_of
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A weighted mean over independent units. A unit's pull is its share times its deviation."""
+
+    units: int
+    weight: float
+    value: float
+    shares: float = 0.0  # The sum of their squares.
+    lean: float = 0.0  # The sum of share times pull.
+    pulls: float = 0.0  # The root of the sum of their squares.
+
+    @classmethod
+    def of(cls, costs: Floats, weights: Floats, units: Ints | None) -> "Mean":
+        total = float(weights.sum())
+        value = float((costs * weights).sum()) / total
+        shares = weights / total
+        pulls = shares * (costs - value)
+        if units is not None:
+            codes = np.unique(units, return_inverse=True)[1]
+            shares, pulls = (np.bincount(codes, one).astype(np.float64) for one in (shares, pulls))
+        size = float(np.abs(pulls).max()) or 1.0  # Squares of large losses would overflow.
+        root = size * math.sqrt(np.square(pulls / size).sum())
+        return cls(len(pulls), total, value, float(shares @ shares), float(shares @ pulls), root)
+
+    def merged(self, other: "Mean") -> "Mean":
+        weight = self.weight + other.weight
+        value = self.value + (other.value - self.value) * (other.weight / weight)
+        shares = lean = squares = 0.0
+        for one in (self, other):
+            scale, shift = (one.weight / weight) ** 2, one.value - value
+            shares += scale * one.shares
+            lean += scale * (one.lean + shift * one.shares)
+            squares += scale * (one.pulls * one.pulls + shift * (2 * one.lean + shift * one.shares))
+        return Mean(
+            self.units + other.units, weight, value, shares, lean, math.sqrt(max(squares, 0))
+        )
+
+    @property
+    def standard_error(self) -> float | None:
+        """As the mean would vary with the draw of units."""
+        return self.pulls * math.sqrt(self.units / (self.units - 1)) if self.units > 1 else None
+
+
+def standard_error(costs: Floats, weights: Floats, units: Ints | None) -> float | None:
+    return Mean.of(costs, weights, units).standard_error
+
+
+@dataclass(frozen=True)
+class Totals:
+    rows: int
+    losses: dict[str, Criterion]  # The main one first.
+    means: dict[str, tuple[Mean, ...]]  # The model's, the constant's and their difference's.
+    confusions: list[Floats]  # By target. A last row holds the classes never seen in training.
+    ruled_out: int
+    unseen: int
+
+    @classmethod
+    def of(cls, scored: Scored) -> "Totals":
+        weights = scored.weights
+
+        def means(loss: Criterion, own: Floats, constant: Floats) -> tuple[Mean, ...]:
+            if loss.is_maximum:
+                return tuple(
+                    Mean(1, 1.0, float(one.max())) for one in (own, constant, own - constant)
+                )
+            return tuple(
+                Mean.of(one, weights, scored.units) for one in (own, constant, own - constant)
+            )
+
+        confusions = []
+        for target, predicted in zip(scored.targets, scored.predictions, strict=True):
+            table = np.zeros((target.classes + 1, target.classes))
+            if target.classes:
+                np.add.at(table, (target.codes, codes_of(target.column, predicted)), weights)
+            confusions.append(table)
+        return cls(
+            len(weights),
+            scored.losses,
+            {name: means(loss, *scored.costs[name]) for name, loss in scored.losses.items()},
+            confusions,
+            int(scored.ruled_out.sum()),
+            sum(int((one.values < 0).sum()) for one in scored.targets if one.classes),
+        )
+
+    def merged(self, other: "Totals") -> "Totals":
+        def larger(one: Mean, two: Mean) -> Mean:
+            return one if one.value >= two.value else two
+
+        losses = {name: loss for name, loss in self.losses.items() if name in other.losses}
+        return Totals(
+            self.rows + other.rows,
+            losses,
+            {
+                name: tuple(
+                    map(
+                        larger if loss.is_maximum else Mean.merged,
+                        self.means[name],
+                        other.means[name],
+                    )
+                )
+                for name, loss in losses.items()
+            },
+            list(map(np.add, self.confusions, other.confusions)),
+            self.ruled_out + other.ruled_out,
+            self.unseen + other.unseen,
+        )
