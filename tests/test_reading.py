@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import leastloss as ll
-from leastloss._data import delimited
+from leastloss._data import delimited, inference
 from leastloss._data.inference import infer
 from leastloss._data.sources import open_table
 
@@ -220,6 +220,28 @@ def test_damaged_files_read_alike_on_both_paths_or_are_refused(read, seed, monke
     general = outcome()
     monkeypatch.setattr(delimited, "_LARGE_BYTES", 200)
     assert outcome() == general
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_long_columns_are_typed_as_short_ones_are(read, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    usual = [["5", "-12", "0", "300"], ["yes", "No ", "YES"], ["Ayr", "ayr", "NA", "Bath"]][
+        seed % 3
+    ]
+    odd = rng.choice(
+        ["", "007", "1" * 17, "#REF!", "?", "-", "inf", "x", " 4", "+3", "1.5"], seed % 4
+    )
+    content = text_of([["a", "b"], *([cell, 1] for cell in [*rng.choice(usual, 60), *odd])])
+
+    def outcome():
+        try:
+            return read(content), read.notes
+        except ll.InputError as error:
+            return str(error)
+
+    short = outcome()
+    monkeypatch.setattr(inference, "_LONG_COLUMN", 40)
+    assert outcome() == short
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,5 +1,7 @@
 """Turns a column's cells into floats, given its type."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -91,6 +93,8 @@ def encode(table: Table, name: str, column: Column) -> Floats:
 
 
 def checked_finite(values: Floats, table: Table, name: str, are_dates: bool = False) -> Floats:
+    if not are_dates and math.isfinite(np.einsum("i->", values)):  # Faster than testing each.
+        return values
     wrong = (values < DATE_RANGE[0]) | (values > DATE_RANGE[1]) if are_dates else np.isinf(values)
     if wrong.any():
         what = "dates outside the years 1 to 9999" if are_dates else "infinite values"

@@ -130,17 +130,15 @@ def _lines_are_rows(table: Table, source: str | bytes) -> bool:
     """Polars pads short rows, and joins lines after a stray quotation mark, both in silence."""
     frame, separator = table.frame, table.separator
     assert separator is not None
-    texts = frame.select(pl.col(pl.String))
-    if texts.width and any(
-        texts.select(pl.all().str.contains_any(["\n", "\r", "\0"]).any()).row(0)
-    ):
-        return False
     data = np.memmap(source, mode="r") if isinstance(source, str) else np.frombuffer(source, "u1")
-    breaks, returns = _counts(data, "\n\r")
+    breaks, returns, zeros = _counts(data, "\n\r\0")
+    if zeros:
+        return False
     if breaks + (data[-1] != ord("\n")) != frame.height + 1 or returns not in (0, breaks):
         return False
     if not frame[:, -1].has_nulls():
         return True
+    texts = frame.select(pl.col(pl.String))
     in_cells = sum(name.count(separator) for name in frame.columns)
     in_cells += sum(int(one.str.count_matches(separator, literal=True).sum()) for one in texts)
     return _counts(data, separator)[0] - in_cells == (frame.height + 1) * (frame.width - 1)

@@ -16,7 +16,7 @@ from leastloss._data.cells import (
     floats_of,
     trimmed_measurements,
 )
-from leastloss._data.schema import Column, Ordinal, spell_label
+from leastloss._data.schema import MISSING_MARKERS, Column, Ordinal, spell_label
 from leastloss._data.table import Declared, Table
 from leastloss._errors import InputError, quoted, unknown
 
@@ -25,6 +25,7 @@ Typed = tuple[Column, Floats]
 _SYNONYMS = {"category": "categorical", "numeric": "number"}
 _DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
 _FEWEST_ROWS_FOR_IDENTIFIERS = 50
+_LONG_COLUMN = 2_000
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: "
     r"0)|.*[a-z](Id|ID)"
@@ -33,6 +34,8 @@ _IDENTIFIER_NAME = re.compile(
 
 def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
     declared = table.declared.get(name) if declared is None else _checked(declared)
+    if declared is None and (plain := _plain_text(table, name)):
+        return plain
     cells = cells_of(table, name)
     if isinstance(declared, Ordinal):
         return _ordinal(cells, table, declared)
@@ -53,6 +56,27 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
             f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded."
         )
     return column, values
+
+
+def _plain_text(table: Table, name: str) -> Typed | None:
+    """A shorter way to the same result, for a long column of whole numbers or of a few words."""
+    cells = table.frame[name]
+    if cells.dtype != pl.String or len(cells) < _LONG_COLUMN or table.markers != MISSING_MARKERS:
+        return None
+    head = cells.head(_LONG_COLUMN).drop_nulls()
+    if not table.typed and len(head) and not head.cast(pl.Int64, strict=False).has_nulls():
+        values = cells.cast(pl.Int64, strict=False)
+        if values.null_count() == cells.null_count() and not numbers.looks_like_codes(cells):
+            return Column(name, "number"), floats_of(values)
+    if not len(head) or head.str.contains(r"\d").any() or 4 * head.n_unique() > len(head):
+        return None
+    spellings = levels.by_frequency(cells)
+    words = cells_of(Table(pl.DataFrame({name: spellings}), typed=True), name)
+    if words.str.contains(r"(?i)\d|#|^\s*[-+]?(inf|nan)").any():
+        return None
+    column = _column_of_words(name, words.drop_nulls().to_list(), table, False, or_boolean=True)
+    places = cells.cast(pl.Enum(spellings)).to_physical().cast(pl.UInt32).fill_null(len(spellings))
+    return column, np.append(levels.codes_of(words, column), np.nan).take(places.to_numpy())
 
 
 def _checked(declared: object) -> Declared:
@@ -161,16 +185,21 @@ def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool
             checked_finite(floats_of(cells), table, name)
         column = Column(name, "category", tuple(cells.drop_nulls().unique().sort()))
         return column, levels.codes_of(cells, column)
-    spellings = levels.by_frequency(cells)
-    if verbatim or table.settings.keep_spelling:
-        column = Column(name, "category", tuple(sorted(spellings)), verbatim=True)
-    else:
-        truths = levels.truth_levels(spellings) if or_boolean else None
-        column = Column(
-            name, "boolean" if truths else "category", truths or levels.merged_levels(spellings)
-        )
-        levels.note_merges(spellings, column, table)
+    column = _column_of_words(name, levels.by_frequency(cells), table, verbatim, or_boolean)
     return column, levels.codes_of(cells, column)
+
+
+def _column_of_words(
+    name: str, spellings: list[str], table: Table, verbatim: bool, or_boolean: bool
+) -> Column:
+    if verbatim or table.settings.keep_spelling:
+        return Column(name, "category", tuple(sorted(spellings)), verbatim=True)
+    truths = levels.truth_levels(spellings) if or_boolean else None
+    column = Column(
+        name, "boolean" if truths else "category", truths or levels.merged_levels(spellings)
+    )
+    levels.note_merges(spellings, column, table)
+    return column
 
 
 def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:

@@ -29,7 +29,8 @@ def looks_measured(cell: str) -> bool:
 
 def looks_like_codes(cells: pl.Series) -> bool:
     """Leading zeros, or more digits than a float64 keeps."""
-    suspects = cells.filter(cells.str.starts_with("0") | (cells.str.len_bytes() > 15))
+    lengths = cells.str.len_bytes()
+    suspects = cells.filter((cells.str.starts_with("0") & (lengths > 1)) | (lengths > 15))
     if len(suspects) == 0 or cells.str.contains("[.,eE]").any():
         return False
     return bool(suspects.str.contains(r"^0\d+$|^\d{16,}$").any())

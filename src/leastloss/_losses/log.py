@@ -26,19 +26,22 @@ PROBABILITY_FLOOR = 1e-15  # Stands in for a probability of zero, which would co
 
 
 def _log_probabilities(target: Target, predictions: Predictions) -> Floats:
-    rows = np.arange(len(target.values))
-    if predictions.log_shares is not None:
-        logs = predictions.log_shares[rows, target.codes]
-    else:
-        assert predictions.shares is not None
-        with np.errstate(divide="ignore"):
-            logs = np.log(predictions.shares[rows, target.codes])
-    return np.where(target.codes < 0, -np.inf, logs)
+    shares, logs = predictions.shares, predictions.log_shares
+    assert shares is not None
+    with np.errstate(divide="ignore"):
+        if logs is not None:
+            own = np.take_along_axis(logs, target.codes[:, None], axis=1)[:, 0]
+        elif len(shares) and shares.strides[0] == 0:  # A constant's.
+            own = np.log(shares[0])[target.codes]
+        else:
+            own = np.log(np.take_along_axis(shares, target.codes[:, None], axis=1)[:, 0])
+    own[target.codes < 0] = -np.inf
+    return own
 
 
 def ruled_out(target: Target, predictions: Predictions) -> Bools:
     """The rows whose class was given probability zero."""
-    return np.isneginf(_log_probabilities(target, predictions))
+    return np.equal(_log_probabilities(target, predictions), -np.inf)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class Log(Criterion):
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         logs = _log_probabilities(target, predictions)
-        return 0.0 - np.where(np.isneginf(logs), math.log(PROBABILITY_FLOOR), logs)
+        logs[logs == -np.inf] = math.log(PROBABILITY_FLOOR)
+        return 0.0 - logs
 
     def best(
         self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING

@@ -7,8 +7,8 @@ import numpy as np
 
 from leastloss._arrays import Floats
 from leastloss._classes.linear.design import Block
-from leastloss._classes.linear.likelihood import Scores
 from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.linear.scores import Scores
 from leastloss._data.dataset import Target
 from leastloss._losses.base import Predictions
 from leastloss._optimizers import Gradient

@@ -55,7 +55,11 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
             yield from [members] if kind == "level" else ([pair] for pair in members)
 
     def contributions(
-        self, equation: Equation, features: Sequence[Floats], rows: slice = slice(None)
+        self,
+        equation: Equation,
+        features: Sequence[Floats],
+        rows: slice = slice(None),
+        fills: bool = True,
     ) -> Iterator[tuple[int, Floats]]:
         """Each piece's column, and what it adds to each row."""
         for piece in self._pieces(equation):
@@ -69,16 +73,21 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
             else:
                 yield (
                     term.column,
-                    coefficient * term.of(values, bool(np.isnan(values.min(initial=0)))),
+                    coefficient * term.of(values, fills and bool(np.isnan(values.min(initial=0)))),
                 )
 
     def score(self, equation: Equation, features: Sequence[Floats], rows: int) -> Floats:
         total = np.full(rows, equation.intercept)
         step = _BLOCK if len(self.terms) < 200 else max(rows, 1)
+        fills = False  # Until a missing value shows itself.
         for start in range(0, rows, step):  # Blocks stay in the processor's cache.
             block = slice(start, start + step)
-            for _, added in self.contributions(equation, features, block):
-                total[block] += added
+            while True:
+                for _, added in self.contributions(equation, features, block, fills):
+                    total[block] += added
+                if fills or not np.isnan(total[block].min()):
+                    break
+                fills, total[block] = True, equation.intercept
         return total
 
     def predict(

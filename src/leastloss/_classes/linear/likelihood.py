@@ -4,90 +4,26 @@ The bound is the entropy of any probabilities that match the table's class total
 column. A Newton step, applied to the probabilities and not to the scores, gives such a set.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Bools, Floats
+from leastloss._arrays import Floats
 from leastloss._classes.linear.algebra import (
     Matrix,
     plus_diagonal,
     solver_for,
     variances,
-    weighted_gram,
 )
-from leastloss._classes.linear.design import Block, added
+from leastloss._classes.linear.design import added
 from leastloss._classes.linear.interior import minimize_quadratic
 from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.linear.scores import Scores
 from leastloss._errors import quoted
 
 _TOLERANCE = 1e-9
 _SAMPLE_ROWS = 30_000
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The classes from `first` on have coefficients, in one flat vector; any before score 0."""
-
-    classes: int
-    first: int
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Scores":
-        classes = len(problem.column.levels)
-        # A penalty must treat three or more classes alike, so none can be the reference.
-        return cls(classes, 0 if problem.penalty and classes > 2 else 1)
-
-    @property
-    def free(self) -> int:
-        return self.classes - self.first
-
-    def by_class(self, flat: Floats, width: int) -> Floats:
-        return np.vstack([np.zeros((self.first, width)), flat.reshape(self.free, width)])
-
-    def at(self, block: Block, flat: Floats) -> Floats:
-        """A row for each class."""
-        scores = np.zeros((self.classes, len(block)))
-        scores[self.first :] = (block.x @ flat.reshape(self.free, -1).T).T
-        return scores
-
-    def judged(self, block: Block, flat: Floats) -> tuple[float, Floats, Bools]:
-        """The total loss, the probabilities, and where each class is the actual one."""
-        scores = self.at(block, flat)
-        scores -= scores.max(axis=0)
-        shares = np.exp(scores)
-        total = shares.sum(axis=0)
-        shares /= total
-        actual = block.y == np.arange(self.classes)[:, None]
-        return (
-            float((np.log(total) - (scores * actual).sum(axis=0)) @ block.weights),
-            shares,
-            actual,
-        )
-
-    def pull(self, block: Block, shares: Floats, actual: Bools) -> Floats:
-        """Minus the gradient."""
-        wrong = shares * ~actual  # 1 - p would lose a tiny remainder.
-        shortfall = actual[self.first :] * wrong.sum(axis=0) - wrong[self.first :]
-        return np.asarray((shortfall * block.weights) @ block.x).ravel()
-
-    def curvature(self, block: Block, shares: Floats) -> Matrix:
-        free = range(self.first, self.classes)
-        grid: list[list[Any]] = [[None] * self.free for _ in free]
-        for row, one in enumerate(free):
-            rest = np.delete(shares, one, axis=0).sum(axis=0)  # 1 - p would lose a tiny remainder.
-            grid[row][row] = weighted_gram(block.x, block.weights * shares[one] * rest)
-            for place, other in enumerate(free[:row]):
-                grid[row][place] = grid[place][row] = -weighted_gram(
-                    block.x, block.weights * shares[one] * shares[other]
-                )
-        if self.free == 1:
-            return grid[0][0]
-        return (
-            sparse.block_array(grid, format="csr") if sparse.issparse(block.x) else np.block(grid)
-        )
 
 
 def fit_likelihood(problem: Problem) -> Solution:
@@ -162,11 +98,8 @@ class _Newton:
     def _measured(self, flat: Floats) -> tuple[float, Floats, Matrix]:
         scores, design = self.scores, self.problem.design
 
-        def read(block: Block) -> tuple[float, Floats, Matrix]:
-            loss, shares, actual = scores.judged(block, flat)
-            return loss, scores.pull(block, shares, actual), scores.curvature(block, shares)
-
-        loss, pull, curvature = design.per_weight(design.fold(read))
+        sums = design.fold(lambda block: scores.measured(block, flat))
+        loss, pull, curvature = design.per_weight(sums)
         return loss + self.penalty.value(flat), pull, curvature
 
     def _step(self, flat: Floats, pull: Floats, curvature: Matrix) -> Floats:
@@ -184,18 +117,9 @@ class _Newton:
         """The objective after the step, a lower bound, and the most that any score moves."""
         scores, design = self.scores, self.problem.design
 
-        def read(block: Block) -> tuple[tuple[float, float, Floats], float]:
-            _, shares, actual = scores.judged(block, flat)
-            moves = scores.at(block, step)
-            moves -= (shares * moves).sum(axis=0)
-            shares = np.maximum(shares * (1 + moves), 1e-300)
-            shares /= shares.sum(axis=0)
-            entropy = -(shares * np.log(shares)).sum(axis=0) @ block.weights
-            after = scores.judged(block, flat + step)[0]
-            return (after, entropy, scores.pull(block, shares, actual)), float(np.abs(moves).max())
-
         sums, largest_move = design.fold(
-            read, lambda one, other: (added(one[0], other[0]), max(one[1], other[1]))
+            lambda block: scores.stepped(block, flat, step),
+            lambda one, other: (added(one[0], other[0]), max(one[1], other[1])),
         )
         after, entropy, pull = design.per_weight(sums)
         bound = entropy - self.penalty.conjugate(pull, flat, 1.0, 1.0) - 1e-13

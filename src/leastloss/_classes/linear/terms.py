@@ -64,7 +64,7 @@ def terms_for(data: Source, intercept: bool) -> list[Term]:
 
     def tally(part: Dataset) -> list[Floats]:
         return [
-            _tally(column, values, part.weights)
+            _tally(column, values, part.weights, part.total_weight)
             for column, values in zip(columns, part.features, strict=True)
         ]
 
@@ -90,7 +90,7 @@ def terms_for(data: Source, intercept: bool) -> list[Term]:
     return terms
 
 
-def _tally(column: Column, values: Floats, weights: Floats) -> Floats:
+def _tally(column: Column, values: Floats, weights: Floats, total: float) -> Floats:
     """Weights by level, or the sum and weight of the values; then the weight that is missing."""
     if column.kind == "category":
         levels = len(column.levels)
@@ -101,12 +101,13 @@ def _tally(column: Column, values: Floats, weights: Floats) -> Floats:
     if column.missing:
         absent = np.isnan(values)
         missing, values, weights = weights[absent].sum(), values[~absent], weights[~absent]
+        total = float(weights.sum())
     if max(abs(column.low or 0), abs(column.high or 0)) > _LARGEST_VALUE:
         raise InputError(
             f"{quoted(column.name)} has values beyond 1e150, the limit for a linear model. "
             "Rescale it."
         )
-    return np.array([values @ weights, weights.sum(), missing])
+    return np.array([values @ weights, total, missing])
 
 
 def _measure(index: int, column: Column, sums: list[float]) -> Term:
