@@ -93,6 +93,7 @@ VARIANTS = {
     "Excel's hint": "sep=;\n" + text_of([HEADER, *ROWS], ";"),
     "titles": "Report, 2024\nExported by the shop\n\n" + CLEAN,
     "padded titles": "Report,,,,\n,,,,\n" + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
     "comment": "# a, comment\n" + CLEAN,
     "empty rows": text_of([HEADER, ROWS[0], [], [""] * 5, *ROWS[1:], [""] * 5]),
     "empty columns": text_of([["", *row[:2], "", *row[2:], ""] for row in (HEADER, *ROWS)]),
@@ -129,6 +130,26 @@ def test_a_variant_reads_like_the_clean_file(read, name):
 def test_nothing_is_dropped_or_merged_in_silence(read, name):
     read(VARIANTS[name])
     assert read.notes
+
+
+def test_a_row_of_units_is_skipped_with_a_note(read):
+    rows = "".join(f"a,{at},{at}.5\n" for at in range(5))
+    assert read("k,mass,length\n,kg,cm\n" + rows) == read("k,mass,length\n" + rows)
+    read("k,mass,length\n,-,-\n" + rows)
+    assert "units under the header, on line 2" in read.notes
+
+
+def test_an_accent_written_apart_is_the_same_letter():
+    model = ll.fit({"city": ["Zürich", "Bern", "Bern"], "y": ["a", "b", "b"]}, "y")
+    exec(ll.export(model, "python"), module := {})
+    apart = "Zu\u0308rich"
+    assert model.predict({"city": [apart]})[0] == module["predict"]({"city": apart}) == "a"
+    assert ll.fit({"x": [1, 2], "y": [apart, "Zürich"]}, "y").classes.size == 1
+
+
+def test_a_stray_nul_is_named(read):
+    with pytest.raises(ll.InputError, match=r"Line 3 .* NUL"):
+        read(CLEAN.replace("Köln", "K\0ln"))
 
 
 @pytest.mark.parametrize(

@@ -105,12 +105,14 @@ class ColumnOptions:
     weights: str | None
     categorical: tuple[str, ...]
     number: tuple[str, ...]
+    date: tuple[str, ...]
     ordinal: tuple[str, ...]
 
     @property
     def roles(self) -> Roles:
         declared: dict[str, Declared] = dict.fromkeys(self.categorical, "categorical")
         declared |= dict.fromkeys(self.number, "number")
+        declared |= dict.fromkeys(self.date, "date")
         for text in self.ordinal:
             name, _, values = text.partition("=")
             if not values.strip():
@@ -123,7 +125,9 @@ class ColumnOptions:
                     )
                 ]
             )
-        if len(declared) < len({*self.categorical}) + len({*self.number}) + len({*self.ordinal}):
+        if len(declared) < sum(
+            len(set(one)) for one in (self.categorical, self.number, self.date, self.ordinal)
+        ):
             raise InputError("A column can be given only one type.")
         features = (
             [name for name in self.feature if name not in self.ignore] if self.feature else None
@@ -150,6 +154,9 @@ columns = _bundle(
         multiple=True,
         metavar="COL",
         help="Read as numbers, though they look like codes.",
+    ),
+    option(
+        "--date", multiple=True, metavar="COL", help="Read as dates, such as 20240131 or 45322."
     ),
     option(
         "--ordinal",

@@ -157,7 +157,7 @@ def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
             "value. "
             "Leave it out of the order, or set the markers with --missing."
         )
-    verbatim = table.settings.keep_spelling or len(set(map(levels.folded, texts))) < len(texts)
+    verbatim = table.settings.keep_spelling or len(set(map(levels.canonical, texts))) < len(texts)
     column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)
     return _with_known_levels(column, table, "one of the values in its declared order")
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from leastloss import _limits
 from leastloss._data import numbers
+from leastloss._data.schema import MISSING_MARKERS
 from leastloss._data.table import Table, check_width
 from leastloss._errors import InputError, counted, joined, listed, quoted
 
@@ -113,7 +114,7 @@ def _end_of_body(rows: list[list[str]], start: int) -> int:
         cells = _filled(rows[at])
         if len(cells) > 1 or (cells and numbers.looks_numeric(cells[0])):
             break
-        remark = cells and re.match(r"#|\*|\(\d+ rows|(source|notes?)\b.*:", cells[0], re.I)
+        remark = cells and re.match(r"#|\*|```|\(\d+ rows|(source|notes?)\b.*:", cells[0], re.I)
         if not cells or (remark and end == at + 1):
             end = at
     return end
@@ -189,6 +190,9 @@ def tidied(table: Table) -> Table:
     if frame.width > 1:
         table = _without(table, _blank, "empty row")
         table = _without(table, lambda series: _repeats_name(series, table), "repeated header")
+    if _starts_with_units(table.frame):
+        table.note(f"Skipped the units under the header, on {table.place_of(0)}.")
+        table = table.keeping(np.arange(table.frame.height) > 0)
     for _ in range(3):  # A total may have an average under it.
         if not _ends_with_total(table.frame):
             break
@@ -223,6 +227,24 @@ def _without(table: Table, test: Callable[[pl.Series], pl.Series], noun: str) ->
     keep = np.ones(table.frame.height, dtype=bool)
     keep[rows] = False
     return table.keeping(keep)
+
+
+def _starts_with_units(frame: pl.DataFrame) -> bool:
+    """The first row has words over two or more columns of numbers, and nothing anywhere else."""
+    if frame.height < 4:
+        return False
+    filled = [
+        series.head(50).cast(pl.String)
+        for series in frame
+        if series[0] is not None and str(series[0]).strip()
+    ]
+    return len(filled) > 1 and all(
+        not numbers.looks_numeric(cells[0])
+        and cells[0].strip() not in MISSING_MARKERS
+        and cells[0] not in cells[1:]
+        and 2 * sum(map(numbers.looks_numeric, cells.drop_nulls())) > len(cells)
+        for cells in filled
+    )
 
 
 def _ends_with_total(frame: pl.DataFrame) -> bool:

@@ -1,5 +1,6 @@
 """Which cells count as the same category. The exports repeat these rules in their own languages."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -21,12 +22,20 @@ def folded(text: str) -> str:
     return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)
 
 
+def canonical(text: str) -> str:
+    """Folded, with each accent joined to its letter: macOS writes them apart."""
+    return unicodedata.normalize("NFC", folded(text))
+
+
 def keys_of(column: Column, code: int) -> tuple[str, ...]:
     """The texts that stand for a level, once folded (unless the column is verbatim)."""
     if column.kind == "boolean":
         return TRUTH_WORDS[code]
     text = spell_label(column.levels[code])
-    return (text if column.verbatim else folded(text),)
+    if column.verbatim or text.isascii():
+        return (text if column.verbatim else folded(text),)
+    joined_up = canonical(text)
+    return tuple(dict.fromkeys([joined_up, unicodedata.normalize("NFD", joined_up)]))
 
 
 def is_numeric(column: Column) -> bool:
@@ -53,7 +62,7 @@ def merged_levels(spellings: Sequence[str]) -> tuple[Label, ...]:
     """The commonest spelling of each value, in alphabetical order."""
     first: dict[str, str] = {}
     for text in spellings:
-        first.setdefault(folded(text), text.strip(SPACES))
+        first.setdefault(canonical(text), text.strip(SPACES))
     return tuple(first[key] for key in sorted(first))
 
 
@@ -61,7 +70,7 @@ def note_merges(spellings: Sequence[str], column: Column, table: Table) -> None:
     code_of = _codes_by_key(column)
     groups = defaultdict(list)
     for text in spellings:
-        groups[code_of.get(folded(text))].append(quoted(text))
+        groups[code_of.get(canonical(text))].append(quoted(text))
     if merges := [" = ".join(texts[:4]) for texts in groups.values() if len(texts) > 1]:
         table.note(
             f"Merged spellings in {quoted(column.name)}: {joined(merges, 3)}. "
@@ -77,7 +86,7 @@ def code_of_label(column: Column, label: Label) -> int | None:
     """The level that a user means in an option."""
     text = spell_label(label)
     code_of = _codes_by_key(column)
-    code = code_of.get(text if column.verbatim else folded(text))
+    code = code_of.get(text if column.verbatim else canonical(text))
     if code is None and isinstance(label, bool):
         return code_of.get(str(int(label)))
     return code_of.get(text.removesuffix(".0")) if code is None and is_numeric(column) else code
@@ -90,6 +99,6 @@ def codes_of(cells: pl.Series, column: Column) -> Floats:
     if len(distinct) == 0:
         return np.full(len(cells), np.nan)
     texts = [spell_label(value) for value in distinct]
-    codes = [code_of.get(text if column.verbatim else folded(text), UNSEEN) for text in texts]
+    codes = [code_of.get(text if column.verbatim else canonical(text), UNSEEN) for text in texts]
     mapped = cells.replace_strict(distinct, pl.Series(codes, dtype=pl.Float64), default=None)
     return mapped.to_numpy()

@@ -22,6 +22,9 @@ def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
         # Its own ranking goes by how much like prose each reading is. Valid UTF-8 is no accident.
         match = min(matches, key=lambda one: "utf_8" not in one.could_be_from_charset, default=None)
         text = "\0" if match is None else str(match)
+    if 0 < 100 * text.count("\0") < len(text):
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} of {name} has a NUL character. The file may be damaged.")
     if "\0" in text:
         raise InputError(
             f"{name} is not text in UTF-8, UTF-16 or Windows-1252. If it is a table in another "
