@@ -107,12 +107,14 @@ def held_out_free_depth() -> None:
 def credit_and_ames() -> None:
     """Two cases, each scored by the nested cross-validation of `select`."""
     credit, ames = table("modeldata", "credit_data"), table("modeldata", "ames")
+    costs = ll.Costs({("bad", "good"): 5})
     cases: dict[str, Any] = {
         "credit_data, a missed bad costs 5, at most 8 leaves": (
             credit,
             "Status",
-            {"loss": ll.Costs({("bad", "good"): 5})},
+            {"loss": costs, "up_to": ll.Tree(max_depth=None, max_leaves=8)},
         ),
+        "the same, at depth 3 or less": (credit, "Status", {"loss": costs}),
         "ames, linear, absolute loss": (
             ames,
             "Sale_Price",

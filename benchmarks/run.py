@@ -2,10 +2,9 @@
 
 import sys
 
-import networks
-
 import held_out
 import linear
+import networks
 import reading
 import scaling
 import trees

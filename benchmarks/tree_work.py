@@ -1,5 +1,6 @@
 """Tree fits to be timed: ours and each peer's."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,8 @@ def imodels(name: str, penalty: float, seconds: float) -> Work:
     from imodels import FastSmallTreeClassifier
 
     x, y = arrays(name)
-    FastSmallTreeClassifier().fit(x[::50, :2], y[::50])  # Its compiler runs on first use.
+    with contextlib.redirect_stdout(None):  # Its compiler runs, and says so, on first use.
+        FastSmallTreeClassifier().fit(x[::50, :2], y[::50])
     return (
         lambda: FastSmallTreeClassifier(regularization=penalty, time_limit=seconds).fit(x, y),
         lambda fitted: (bool(fitted.optimal_), float(fitted.objective_)),

@@ -105,9 +105,8 @@ def _check_memory(cells: int) -> None:
     if cells > MAX_CELLS:
         raise InputError(
             f"The query is too large: it needs a table of about 2^{math.log2(cells):.0f} numbers, "
-            "and the "
-            f"memory limit is 2^{math.log2(MAX_CELLS):.0f} (1 GiB). Observe more variables, or "
-            "simplify the network."
+            f"and the memory limit is 2^{math.log2(MAX_CELLS):.0f} (1 GiB). Observe more "
+            "variables, or simplify the network."
         )
 
 

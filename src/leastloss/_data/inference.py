@@ -154,8 +154,7 @@ def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
     if clash := [text for text in texts if text in table.markers]:
         raise InputError(
             f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing "
-            "value. "
-            "Leave it out of the order, or set the markers with --missing."
+            "value. Leave it out of the order, or set the markers with --missing."
         )
     verbatim = table.settings.keep_spelling or len(set(map(levels.canonical, texts))) < len(texts)
     column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)

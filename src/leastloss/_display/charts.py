@@ -107,7 +107,12 @@ def _coefficients(model: FittedLinear, equation: Equation, schema: Schema, what:
     )
     effects = steps * equation.coefficients
     reach = np.abs(np.array(equation.coefficients) * [term.spread for term in model.terms])
-    order = [at for at in np.argsort(-reach, kind="stable")[:_MOST_COEFFICIENTS] if effects[at]]
+    order = [at for at in np.argsort(-reach, kind="stable") if effects[at]]
+    omits_rare = len(order) > _MOST_COEFFICIENTS
+    if omits_rare:  # One odd row can have a coefficient that would squeeze all the others.
+        terms = model.terms
+        order.sort(key=lambda at: terms[at].is_indicator and terms[at].mean < 0.01)
+        del order[_MOST_COEFFICIENTS:]
     errors = (
         [1.96 * steps[at] * (equation.standard_errors[at + 1] or 0) for at in order]
         if equation.standard_errors
@@ -116,8 +121,9 @@ def _coefficients(model: FittedLinear, equation: Equation, schema: Schema, what:
     chart = Chart(
         f"Change in the {what} for one standard deviation of a number, or when a [condition] holds"
         + (
-            f"; the {len(order)} most influential of {np.count_nonzero(effects):,} terms."
-            if len(order) < np.count_nonzero(effects)
+            f"; the {len(order)} most influential of {np.count_nonzero(effects):,} terms, with "
+            "conditions that under 1% of the rows meet ranked last."
+            if omits_rare
             else "."
         )
         + (" Lines are 95% intervals." if errors else " This fit has no intervals.")

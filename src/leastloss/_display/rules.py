@@ -114,7 +114,10 @@ def rules_of(record: ModelRecord) -> list[Rule]:
         else:
             yield from walk(part.otherwise, allowed, is_fallback=True)
 
-    return list(walk(model.to_expression(schema)[0].value, {}))
+    rules = list(walk(model.to_expression(schema)[0].value, {}))
+    if isinstance(model, FittedTree):  # In the order of the picture.
+        rules.sort(key=lambda rule: (rule.is_fallback, rule.node))
+    return rules
 
 
 def _result(record: ModelRecord, node: int | None, is_fallback: bool) -> tuple[str, str]:

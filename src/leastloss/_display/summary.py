@@ -66,6 +66,21 @@ def training_sentence(record: ModelRecord) -> str:
     return f"Training {words.safe(loss.title)}: {own}. The best constant: {constant}."
 
 
+def costs_sentence(record: ModelRecord) -> str:
+    """Without it, a leaf that predicts its rarer class looks like a mistake."""
+    costs = [
+        f"predicting {words.safe(str(predicted))} when it is {words.safe(str(actual))} costs "
+        f"{amount:g}"
+        for actual, predicted, amount in record.loss.costs or ()
+    ]
+    if not costs:
+        return ""
+    return (
+        f"Here {joined(costs, 4)}, and other mistakes cost 1. So the cheapest prediction need not "
+        "be the commonest class."
+    )
+
+
 def proof_sentence(record: ModelRecord) -> str:
     certificate = record.certificate
     measure, name = f"training {words.safe(record.criterion.title)}", certificate.loss_name
@@ -90,10 +105,9 @@ def proof_sentence(record: ModelRecord) -> str:
 
 
 def summary(record: ModelRecord) -> str:
-    return (
-        f"{headline(record)}\n\n{body(record)}\n\n{training_sentence(record)}\n"
-        f"{words.wrapped(proof_sentence(record))}"
-    )
+    fit = f"{training_sentence(record)}\n{words.wrapped(proof_sentence(record))}"
+    parts = headline(record), body(record), words.wrapped(costs_sentence(record)), fit
+    return "\n\n".join(filter(None, parts))
 
 
 def column_rows(record: ModelRecord) -> list[list[str]]:

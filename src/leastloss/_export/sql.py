@@ -1,6 +1,5 @@
 """One SELECT statement."""
 
-import functools
 import math
 import re
 from collections.abc import Iterable
@@ -15,10 +14,21 @@ from leastloss._data.levels import SPACES, folded, is_numeric, keys_of
 from leastloss._data.schema import Column, Label, Schema, moment_of, spell_label
 from leastloss._errors import InputError, unknown
 from leastloss._export.results import capitals_of, keys_among, results_of
+from leastloss._export.sql_parts import (
+    LINE_BREAK,
+    Sql,
+    call,
+    case_of,
+    cast,
+    chain,
+    grouped,
+    identifier,
+    one_of,
+    string,
+)
 from leastloss._record import ModelRecord
 
 TESTED_DIALECTS = ("duckdb", "sqlite", "postgres")
-Sql = Any  # A sqlglot expression.
 
 
 def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -> str:
@@ -38,14 +48,14 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
                 if result.column.has_levels
                 else writer.double(result.value)
             )
-            selected.append(exp.alias_(value, _name(result.name), copy=False))
+            selected.append(exp.alias_(value, identifier(result.name), copy=False))
             if probabilities:
                 selected += [
-                    exp.alias_(writer.double(one), _name(name), copy=False)
+                    exp.alias_(writer.double(one), identifier(name), copy=False)
                     for name, one in result.shares.items()
                 ]
         source = exp.Table(
-            **dict(zip(("this", "db", "catalog"), map(_name, reversed(parts)), strict=False))
+            **dict(zip(("this", "db", "catalog"), map(identifier, reversed(parts)), strict=False))
         )
         text = (
             exp.Select(expressions=selected)
@@ -57,52 +67,12 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
     if "\0" in text:
         raise InputError("SQL cannot hold the NUL character that a name or value has.")
     # The pretty printer would indent after a line break inside a name.
-    text = text.replace(_LINE_BREAK, "\n")
+    text = text.replace(LINE_BREAK, "\n")
     return (
         text
         if dialect in TESTED_DIALECTS
         else f"/* Untested dialect: check the results against the model's. */\n{text}"
     )
-
-
-_LINE_BREAK = "\U0010fffd\U0010fffe"
-
-
-def _name(name: str) -> Sql:
-    return exp.Identifier(this=name.replace("\n", _LINE_BREAK), quoted=True)
-
-
-def _text(text: str) -> Sql:
-    return exp.Literal.string(text)
-
-
-def _cast(value: Sql, kind: str) -> Sql:
-    return exp.Cast(this=value, to=exp.DataType.build(kind))
-
-
-def _call(name: str, *arguments: Sql) -> Sql:
-    return exp.Anonymous(this=name, expressions=list(arguments))
-
-
-def _chain(kind: Any, parts: Iterable[Sql]) -> Sql:
-    return functools.reduce(lambda left, right: kind(this=left, expression=right), parts)
-
-
-def _grouped(value: Sql) -> Sql:
-    return exp.Paren(this=value) if isinstance(value, exp.Binary) else value
-
-
-def _one_of(value: Sql, choices: list[Sql]) -> Sql:
-    return (
-        exp.EQ(this=value, expression=choices[0])
-        if len(choices) == 1
-        else exp.In(this=value, expressions=choices)
-    )
-
-
-def _case(pairs: Iterable[tuple[Sql, Sql]], otherwise: Sql, subject: Sql = None) -> Sql:
-    ifs = [exp.If(this=when, true=then) for when, then in pairs]
-    return exp.Case(this=subject, ifs=ifs, default=otherwise) if ifs else otherwise
 
 
 class _Writer:
@@ -120,19 +90,19 @@ class _Writer:
             case ex.Constant(value):
                 return named(int(value))
             case ex.Case(branches, otherwise):
-                return _case(
+                return case_of(
                     ((self._all(when), self.label(then, target)) for when, then in branches),
                     self.label(otherwise, target),
                 )
             case ex.Nearest(value, count):
                 steps = range(count - 1, 0, -1)
-                return _case(
+                return case_of(
                     (
                         (
-                            _chain(
+                            chain(
                                 exp.GTE,
                                 [
-                                    _chain(exp.Add, [self.number(value), self._float(0.5)]),
+                                    chain(exp.Add, [self.number(value), self._float(0.5)]),
                                     self._float(code),
                                 ],
                             ),
@@ -143,8 +113,8 @@ class _Writer:
                     named(0),
                 )
             case ex.Largest((first, second)):
-                return _case(
-                    [(_chain(exp.GTE, [self.number(second), self.number(first)]), named(1))],
+                return case_of(
+                    [(chain(exp.GTE, [self.number(second), self.number(first)]), named(1))],
                     named(0),
                 )
         assert isinstance(part, ex.Largest)
@@ -152,7 +122,7 @@ class _Writer:
             (self.number(part.scores[code]), named(code))
             for code in range(len(part.scores) - 1, 0, -1)
         )
-        return _case(later, named(0), self._extreme(exp.Greatest, *map(self.number, part.scores)))
+        return case_of(later, named(0), self._extreme(exp.Greatest, *map(self.number, part.scores)))
 
     def double(self, part: ex.Expression) -> Sql:
         """PostgreSQL takes literals as decimals, and would round them unlike the model."""
@@ -160,14 +130,14 @@ class _Writer:
             isinstance(part, ex.Affine) and not part.terms
         )
         needs_cast = is_literal and self.dialect not in ("duckdb", "sqlite")
-        return _cast(self.number(part), "DOUBLE") if needs_cast else self.number(part)
+        return cast(self.number(part), "DOUBLE") if needs_cast else self.number(part)
 
     def number(self, part: ex.Expression) -> Sql:
         match part:
             case ex.Constant(value):
                 return self._float(value)
             case ex.Case(branches, otherwise):
-                return _case(
+                return case_of(
                     ((self._all(when), self.number(then)) for when, then in branches),
                     self.number(otherwise),
                 )
@@ -175,7 +145,7 @@ class _Writer:
                 measure = self._measure(index)
                 if unit != 1:
                     measure = exp.Div(
-                        this=_grouped(_chain(exp.Sub, [measure, self._float(origin)])),
+                        this=grouped(chain(exp.Sub, [measure, self._float(origin)])),
                         expression=self._float(unit),
                         typed=self.dialect in ("sqlite", "postgres"),
                         safe=self.dialect in ("duckdb", "sqlite"),
@@ -187,10 +157,10 @@ class _Writer:
                 products = [
                     self.double(one)
                     if factor == 1
-                    else _chain(exp.Mul, [self._float(factor), self.double(one)])
+                    else chain(exp.Mul, [self._float(factor), self.double(one)])
                     for factor, one in terms
                 ]
-                return _chain(exp.Add, [self._float(intercept), *products])
+                return chain(exp.Add, [self._float(intercept), *products])
             case ex.Clipped(value):
                 return self._between(self.double(value), 0, 1)
         assert isinstance(part, ex.Softmax)
@@ -198,8 +168,8 @@ class _Writer:
         odds = [
             exp.Exp(
                 this=self._between(
-                    _chain(
-                        exp.Sub, [self.double(one), _grouped(self.double(part.scores[part.index]))]
+                    chain(
+                        exp.Sub, [self.double(one), grouped(self.double(part.scores[part.index]))]
                     ),
                     -700,
                     700,
@@ -209,7 +179,7 @@ class _Writer:
             if code != part.index
         ]
         return exp.Div(
-            this=self._float(1), expression=_grouped(_chain(exp.Add, [self._float(1), *odds]))
+            this=self._float(1), expression=grouped(chain(exp.Add, [self._float(1), *odds]))
         )
 
     def _all(self, conditions: Iterable[ex.Condition]) -> Sql:
@@ -217,9 +187,7 @@ class _Writer:
         return (
             parts[0]
             if len(parts) == 1
-            else _chain(
-                exp.And, [_grouped(one) if isinstance(one, exp.Or) else one for one in parts]
-            )
+            else chain(exp.And, [grouped(one) if isinstance(one, exp.Or) else one for one in parts])
         )
 
     def _condition(self, condition: ex.Condition) -> Sql:
@@ -238,24 +206,24 @@ class _Writer:
             for one in (present, self._missing(index) if condition.if_missing else None)
             if one is not None
         ]
-        return _chain(exp.Or, options or [exp.false()])
+        return chain(exp.Or, options or [exp.false()])
 
     def _among(self, condition: ex.Among) -> Sql:
         index, column = condition.column, self.schema.features[condition.column]
         if is_numeric(column):
             if all(type(level) is int for level in column.levels):  # They may not fit a double.
-                return _one_of(
+                return one_of(
                     self._column(index),
                     [self._label(column.levels[code], False) for code in condition.codes],
                 )
-            return _one_of(
+            return one_of(
                 self._measure(index),
                 [self._exact(float(column.levels[code])) for code in condition.codes],
             )
         keys = keys_among(condition, column)
-        found = _one_of(self._key(index), list(map(_text, keys)))
+        found = one_of(self._key(index), list(map(string, keys)))
         if not column.verbatim and set(keys) & set(map(folded, self.schema.missing_markers)):
-            return _chain(exp.And, [found, exp.Not(this=_grouped(self._missing(index)))])
+            return chain(exp.And, [found, exp.Not(this=grouped(self._missing(index)))])
         return found
 
     def _missing(self, index: int) -> Sql:
@@ -268,11 +236,11 @@ class _Writer:
         ]
         if column.has_levels and not is_numeric(column):
             tests.append(
-                _one_of(self._trimmed(index), list(map(_text, self.schema.missing_markers)))
+                one_of(self._trimmed(index), list(map(string, self.schema.missing_markers)))
             )
         elif column.kind != "date" and self._has_nan:
-            tests.append(_chain(exp.EQ, [self._measure(index), self._nan()]))
-        return _chain(exp.Or, tests)
+            tests.append(chain(exp.EQ, [self._measure(index), self._nan()]))
+        return chain(exp.Or, tests)
 
     def _compared(self, kind: Any, index: int, value: float) -> Sql:
         if self.schema.features[index].kind != "date":
@@ -280,27 +248,27 @@ class _Writer:
         if self.dialect == "sqlite":
             return kind(
                 this=self._moment(index),
-                expression=_text(moment_of(value).isoformat(" ", "milliseconds")),
+                expression=string(moment_of(value).isoformat(" ", "milliseconds")),
             )
         return kind(
             this=self._moment(index),
-            expression=_cast(_text(moment_of(value).isoformat(" ")), "TIMESTAMP"),
+            expression=cast(string(moment_of(value).isoformat(" ")), "TIMESTAMP"),
         )
 
     def _column(self, index: int) -> Sql:
         # SQLite would read a lone quoted name that is no column as text.
         return exp.Column(
-            this=_name(self.schema.features[index].name),
-            table=_name(self.table) if self.dialect == "sqlite" else None,
+            this=identifier(self.schema.features[index].name),
+            table=identifier(self.table) if self.dialect == "sqlite" else None,
         )
 
     def _trimmed(self, index: int) -> Sql:
-        return exp.Trim(this=_cast(self._column(index), "TEXT"), expression=_text(SPACES))
+        return exp.Trim(this=cast(self._column(index), "TEXT"), expression=string(SPACES))
 
     def _key(self, index: int) -> Sql:
         column = self.schema.features[index]
         if column.verbatim:
-            return _cast(self._column(index), "TEXT")
+            return cast(self._column(index), "TEXT")
         key = self._trimmed(index)
         # Not every database lowers letters beyond ASCII, so those that matter are named.
         letters = {
@@ -311,38 +279,38 @@ class _Writer:
         }
         for letter in sorted(letters) if self.dialect != "duckdb" else ():
             for capital in () if letter.isascii() else capitals_of(letter):
-                key = _call("REPLACE", key, _text(capital), _text(letter))
+                key = call("REPLACE", key, string(capital), string(letter))
         return exp.Lower(this=key)
 
     def _moment(self, index: int) -> Sql:
         if self.dialect == "sqlite":
-            return _call("STRFTIME", _text("%Y-%m-%d %H:%M:%f"), self._column(index))
-        return _cast(self._column(index), "TIMESTAMP")
+            return call("STRFTIME", string("%Y-%m-%d %H:%M:%f"), self._column(index))
+        return cast(self._column(index), "TIMESTAMP")
 
     def _measure(self, index: int) -> Sql:
         """A number, or a date as microseconds."""
         if self.schema.features[index].kind != "date":
-            return _cast(self._column(index), "DOUBLE")
+            return cast(self._column(index), "DOUBLE")
         if self.dialect == "sqlite":
-            days = _grouped(
-                _chain(exp.Sub, [_call("JULIANDAY", self._column(index)), self._float(2440587.5)])
+            days = grouped(
+                chain(exp.Sub, [call("JULIANDAY", self._column(index)), self._float(2440587.5)])
             )
-            return _chain(
+            return chain(
                 exp.Mul,
                 [
-                    _call("ROUND", _chain(exp.Mul, [days, self._float(86_400_000)])),
+                    call("ROUND", chain(exp.Mul, [days, self._float(86_400_000)])),
                     self._float(1000),
                 ],
             )
         if self.dialect == "duckdb":
-            return _cast(_call("EPOCH_US", self._moment(index)), "DOUBLE")
+            return cast(call("EPOCH_US", self._moment(index)), "DOUBLE")
         moment = self._moment(index)
         seconds = (
             exp.Extract(this=exp.var("EPOCH"), expression=moment)
             if self.dialect == "postgres"
             else exp.TimeToUnix(this=moment)
         )
-        return _cast(_chain(exp.Mul, [seconds, exp.Literal.number(1_000_000)]), "DOUBLE")
+        return cast(chain(exp.Mul, [seconds, exp.Literal.number(1_000_000)]), "DOUBLE")
 
     @property
     def _has_nan(self) -> bool:
@@ -356,7 +324,7 @@ class _Writer:
         )
 
     def _nan(self) -> Sql:
-        return _cast(_text("NaN"), "DOUBLE")
+        return cast(string("NaN"), "DOUBLE")
 
     def _extreme(self, kind: Any, first: Sql, *rest: Sql) -> Sql:
         return kind(this=first, expressions=list(rest), ignore_nulls=True) if rest else first
@@ -368,7 +336,7 @@ class _Writer:
 
     def _label(self, label: Label, as_text: bool) -> Sql:
         if isinstance(label, str) or as_text:
-            return _text(spell_label(label))
+            return string(spell_label(label))
         if isinstance(label, bool):
             return exp.Boolean(this=label)
         return (
@@ -393,7 +361,7 @@ class _Writer:
         ):
             return self._float(value)
         mantissa, exponent = math.frexp(value)
-        result, exponent = _cast(exp.Literal.number(int(mantissa * 2**53)), "DOUBLE"), exponent - 53
+        result, exponent = cast(exp.Literal.number(int(mantissa * 2**53)), "DOUBLE"), exponent - 53
         while exponent:
             step = max(-60, min(60, exponent))
             power = exp.Literal.number(2 ** abs(step))
@@ -403,4 +371,4 @@ class _Writer:
                 else exp.Div(this=result, expression=power, typed=True, safe=True)
             )
             exponent -= step
-        return _grouped(result)
+        return grouped(result)

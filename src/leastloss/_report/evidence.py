@@ -42,7 +42,7 @@ def _dots(axes: Any, x: Floats, y: Floats) -> None:
 
 def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
     chart = Chart(
-        f"The {loss.title} by size of tree. Training loss always falls with size; held-out loss "
+        f"The {loss.title} by size of tree. Training loss never rises with size; held-out loss "
         "shows "
         "what holds up. Filled points are proved best for their size, and hollow ones are not."
     )

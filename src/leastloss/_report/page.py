@@ -1,5 +1,6 @@
 """Puts the page together."""
 
+import math
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -24,7 +25,7 @@ from leastloss._report import evidence
 from leastloss._selection.compare import Comparison
 from leastloss._version import __version__
 
-_MOST_RULES, _MOST_LEAVES_DRAWN = 200, 128
+_MOST_RULES, _MOST_LEAVES_DRAWN, _MOST_TERMS = 200, 128, 1000
 
 
 def report_page(
@@ -42,11 +43,15 @@ def report_page(
         "picture": "",
         "rules": [],
         "equations": "",
+        "all_terms": "",
         "charts": [],
         "fallback": "",
     }
     if isinstance(model, FittedLinear):
-        context["equations"] = linear_text(model, schema, whole=len(model.terms) <= 400)
+        context["equations"] = linear_text(model, schema)
+        if len(model.terms) <= _MOST_TERMS:
+            whole = linear_text(model, schema, whole=True)
+            context["all_terms"] = "" if whole == context["equations"] else whole
         context["charts"] = coefficient_charts(model, schema) + evidence.linear_charts(record, data)
     else:
         rules = rules_of(record)
@@ -104,8 +109,9 @@ def _model_sentence(record: ModelRecord) -> str:
     used = len(record.model.used_columns())
     return (
         f"{summary.headline(record)}. It uses {used:,} of the "
-        f"{counted(len(record.schema.features), 'column')} offered."
-    )
+        f"{counted(len(record.schema.features), 'column')} offered. "
+        f"{summary.costs_sentence(record)}"
+    ).rstrip()
 
 
 def _held_out_sentence(evaluation: Evaluation) -> str:
@@ -114,15 +120,17 @@ def _held_out_sentence(evaluation: Evaluation) -> str:
         words.loss_value(name, value) for value in (evaluation.loss, evaluation.baseline_loss)
     )
     give_or_take = (
-        f", give or take {words.loss_value(name, 2 * evaluation.standard_error)}"
+        f", give or take {words.loss_value(name, float(f'{2 * evaluation.standard_error:.2g}'))}"
         if evaluation.standard_error
         else ""
     )
+    if name == "squared" and not evaluation.confusion:
+        root = words.number(math.sqrt(evaluation.loss))
+        give_or_take += f", so a typical error (its square root) is {root}"
     verdict = (
         "" if evaluation._beats_the_constant() else " The model is not clearly better than that."
     )
     return (
         f"{evaluation._title()}: the {evaluation._scored.losses[name].title} is "
-        f"{own}{give_or_take}. "
-        f"Always giving the best single answer gets {constant}.{verdict}"
+        f"{own}{give_or_take}. Always giving the best single answer gets {constant}.{verdict}"
     )

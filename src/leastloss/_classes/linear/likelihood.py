@@ -87,10 +87,8 @@ class _Newton:
                 solution,
                 note=(
                     f"The columns separate some rows of {quoted(self.problem.column.name)} "
-                    "perfectly, so no finite "
-                    "optimum exists. The loss is at its limit, but some coefficients would grow "
-                    "without end; "
-                    "a small l2 penalty gives finite ones."
+                    "perfectly, so no finite optimum exists. The loss is at its limit, but some "
+                    "coefficients would grow without end; a small l2 penalty gives finite ones."
                 ),
             )
         return replace(solution, variances=self._variances(curvature))

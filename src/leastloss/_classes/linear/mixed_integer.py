@@ -85,8 +85,7 @@ def proved(
         return replace(start, coefficients=coefficients, timed_out=problem.budget.spent)
     proviso = (
         f" that keeps a margin of {_MARGIN:g} from the rows it gets right, with coefficients in "
-        "the "
-        "box [-1, 1] on scaled columns"
+        "the box [-1, 1] on scaled columns"
     )
     return Solution(coefficients, bound, 1e-5 * unit, not finished, proviso=proviso)
 

@@ -107,7 +107,7 @@ def histogram_of(column: Column, values: Floats, weights: Floats) -> tuple[float
     """For pictures: by level, or over equal steps of the column's training range."""
     assert column.low is not None and column.high is not None
     steps = len(column.levels) or _HISTOGRAM_STEPS
-    if steps > _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
+    if steps > 2 * _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
         return ()
     if not column.has_levels:
         values = np.minimum(
