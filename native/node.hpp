@@ -134,6 +134,29 @@ class Splitter {
     node.sorted = true;
   }
 
+  // Both sides of a binary cut in one pass, which pays when both are sure to be needed.
+  void sort_both(Node& first, Node& second, Pulse& pulse) {
+    const Node& parent = *first.parent;
+    Entry* outs[2] = {second.entries.reserve(parent.orders.size() * second.size() + 1),
+                      first.entries.reserve(parent.orders.size() * first.size() + 1)};
+    for (Row row : second.rows) marks_[row] = 0;
+    for (Row row : first.rows) marks_[row] = 1;
+    const std::uint8_t* marks = marks_.data();
+    for (const Order& order : parent.orders) {
+      pulse.tick(parent.size());
+      Entry *unmarked = outs[0], *marked = outs[1];
+      for (const Entry entry : std::span(order.entries, parent.size())) {
+        const std::size_t mark = marks[entry.row];
+        *unmarked = *marked = entry;
+        marked += mark;
+        unmarked += 1 - mark;
+      }
+      if (keep_if_useful(second, {order.feature, order.kind, outs[0]})) outs[0] = unmarked;
+      if (keep_if_useful(first, {order.feature, order.kind, outs[1]})) outs[1] = marked;
+    }
+    first.sorted = second.sorted = true;
+  }
+
  private:
   Lease fresh(Node* parent) {
     Lease node = pool_.lease();

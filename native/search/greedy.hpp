@@ -13,7 +13,8 @@ class Grower {
         pulse_(&control),
         control_(control),
         tie_(tie),
-        min_weight_(min_weight) {}
+        min_weight_(min_weight),
+        has_multiway_(table.has_multiway) {}
 
   // When stopped, nodes not yet reached stay leaves.
   PlanPtr grow(int depth, int leaves) { return grow(*splitter_.root(), depth, leaves); }
@@ -47,7 +48,16 @@ class Grower {
     }
     if (!stump.found()) return nullptr;
     std::vector<PlanPtr> branches(splitter_.branch_count(stump.cut));
-    if (depth > 1) {
+    if (depth > 1 && !has_multiway_) {
+      const auto first = splitter_.side(node, stump.cut, true);
+      const auto second = splitter_.side(node, stump.cut, false);
+      try {
+        splitter_.sort_both(*first, *second, pulse_);
+        branches = {grow(*first, depth - 1, leaves - 1), grow(*second, depth - 1, leaves - 1)};
+      } catch (const Stopped&) {
+        // The test stands, with leaves below it.
+      }
+    } else if (depth > 1) {
       splitter_.for_each_branch(node, stump.cut, [&](std::uint32_t branch, Node& child) {
         branches[branch] = grow(child, depth - 1, leaves - 1);
       });
@@ -60,6 +70,7 @@ class Grower {
   Pulse pulse_;
   Control& control_;
   const double tie_, min_weight_;
+  const bool has_multiway_;
 };
 
 }  // namespace leastloss

@@ -45,9 +45,11 @@ def build_tree(
     smoothing: Sequence[Smoothing],
 ) -> FittedTree:
     nodes: list[Node] = []
+    is_unweighted = data.schema.weights is None
 
     def add(plan: Plan, rows: Ints) -> int:
-        index, weights = len(nodes), data.weights[rows]
+        index = len(nodes)
+        weights = data.weights[: len(rows)] if is_unweighted else data.weights[rows]
         estimates = tuple(
             loss.best(target.take(rows), weights, pseudo)
             for target, pseudo in zip(data.targets, smoothing, strict=True)
@@ -65,12 +67,13 @@ def build_tree(
                 branches, parts = [*branches[1:], branches[0]], [*parts[1:], parts[0]]
             children = tuple(add(*branch) for branch in branches)
             heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
+            own = np.concatenate(parts) if is_unweighted else values[rows]
             test = test_between(feature, column, parts, heavier)
             nodes[index] = replace(
                 nodes[index],
                 test=test,
                 children=children,
-                histogram=histogram_of(column, values[rows], weights),
+                histogram=histogram_of(column, own, weights),
             )
         return index
 
