@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import leastloss as ll
 from leastloss import _native
-from leastloss._classes.tree import engine
+from leastloss._classes.tree import building, engine
 from problems import LOSSES, Problem
 
 every_loss = pytest.mark.parametrize("loss", LOSSES)
@@ -125,3 +126,30 @@ def test_weights_too_large_or_small_for_narrow_lanes(seed, factor, loss):
     assert model.certificate.optimal
     assert model.certificate.objective == pytest.approx(least)
     assert model.describe()["leaves"] == leaves
+
+
+def test_a_tree_too_large_to_build_in_time_is_cut_short_and_says_so(monkeypatch):
+    monkeypatch.setattr(building, "_SECONDS_FOR_A_NODE", 1.0)
+    monkeypatch.setattr(building, "_NODES_ALWAYS_BUILT", 1)
+    table = {"x": range(500), "y": np.arange(500.0)}
+    model = ll.fit(table, "y", ll.Tree(max_depth=None), optimizer="greedy", time_limit=100)
+    assert (model.describe()["leaves"], model.certificate.stopped_by) == (32, "time_limit")
+
+
+def test_long_columns_keep_values_apart_that_differ_in_the_last_bit():
+    x = np.random.default_rng(0).permutation(1 + np.arange(6000) * 2.0**-52)
+    x[:3] = 0.0, -0.0, np.nan
+    y = (x > 1 + 4000 * 2.0**-52) * 1
+    assert ll.fit({"x": x, "y": y}, "y", ll.Tree(max_depth=1)).certificate.loss == 0
+
+
+@every_loss
+@pytest.mark.parametrize("seed", range(4))
+def test_a_greedy_scan_by_blocks_finds_the_best_test(seed, loss):
+    problem = Problem.random(
+        seed, loss, rows=3000, max_depth=1, max_leaves=None, leaf_penalty=0.0, smoothing=0.0
+    )
+    problem.columns.append(np.random.default_rng(seed).normal(size=3000).round(2).tolist())
+    problem.loss = {"zero_one": "log", "costs": "log", "worst_case": "squared"}.get(loss, loss)
+    greedy, exact = problem.fit(optimizer="greedy"), problem.fit()
+    assert greedy.certificate.loss == pytest.approx(exact.certificate.loss, rel=1e-12)

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -130,6 +131,10 @@ def _can_work(client: Any) -> bool:
     return _versions_agree[client]
 
 
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _this_worker() -> Any:
     try:
         return sys.modules["distributed"].get_worker()
@@ -176,7 +181,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
         import distributed
     except ImportError:
         raise missing_extra("A cluster", "dask") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)  # Dask logs tracebacks for faults that get a message here.
     if workers is not None:
         client = distributed.Client(
             n_workers=_limits.whole("--workers", workers, 1, _limits.MAX_THREADS),
@@ -195,5 +200,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise InputError(f"The scheduler {quoted(address)} has no workers.") from None
+        if workers is not None:  # They share the terminal, but Ctrl-C is for this process.
+            client.run(_ignore_interrupts)
         check_can_work(client)
         yield

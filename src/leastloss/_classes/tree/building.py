@@ -19,6 +19,9 @@ from leastloss._native import Kind
 Plan: TypeAlias = tuple[int, int, list["Plan"]] | None
 
 _HISTOGRAM_STEPS = 24
+# Building a tree cannot stop half way, so time limits allow for it at this rate.
+_SECONDS_FOR_A_NODE = 1e-4
+_NODES_ALWAYS_BUILT = 2_000
 
 
 def branches_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> list[tuple[Plan, Ints]]:
@@ -35,6 +38,31 @@ def leaves_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> Iterator[I
         yield rows
     for subplan, part in branches_of(plan, features, rows):
         yield from leaves_of(subplan, features, part)
+
+
+def seconds_to_build(plan: Plan) -> float:
+    return _SECONDS_FOR_A_NODE * sum(_widths_of(plan))
+
+
+def buildable(plan: Plan, seconds: float) -> Plan:
+    """The plan itself, or as many of its levels as `build_tree` can finish in that time."""
+    most = max(seconds / _SECONDS_FOR_A_NODE, _NODES_ALWAYS_BUILT)
+    fits = np.cumsum(_widths_of(plan)) <= most
+
+    def down_to(plan: Plan, depth: int) -> Plan:
+        if plan is None or depth == 0:
+            return None
+        return plan[0], plan[1], [down_to(one, depth - 1) for one in plan[2]]
+
+    return plan if fits.all() else down_to(plan, int(fits.sum()) - 1)
+
+
+def _widths_of(plan: Plan) -> list[int]:
+    widths, level = [], [plan]
+    while level:
+        widths.append(len(level))
+        level = [below for one in level if one is not None for below in one[2]]
+    return widths
 
 
 def build_tree(

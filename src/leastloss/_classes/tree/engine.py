@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from leastloss import _limits, _native
 from leastloss._arrays import Floats
 from leastloss._classes.common import Task
-from leastloss._classes.tree.building import Plan
+from leastloss._classes.tree.building import Plan, buildable, seconds_to_build
 from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.rows import SearchRows
 from leastloss._classes.tree.spec import Tree
@@ -23,6 +23,7 @@ from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
+_SPARE_SECONDS = 0.2  # What building a tree may take past the deadline.
 # Tests switch off "monotone", "similarity", "by_feature", "sweeps", "cache" or "floors" here.
 switched_off: tuple[str, ...] = ()
 
@@ -111,6 +112,8 @@ class Engine:
             budget.seconds_left,
             lambda *_: budget.poll(lambda: "growing a first tree"),
         )
+        whole, plan = plan, buildable(plan, budget.seconds_left)
+        finished &= plan is whole
         if finished:
             self.task.data.memo[key] = depth, plan
         return plan, finished
@@ -160,6 +163,9 @@ class Engine:
         ceiling: float | None = None,
     ) -> Found:
         budget, optimizer = self.task.budget, self.task.optimizer
+        reserve = max(map(seconds_to_build, starts)) - _SPARE_SECONDS
+        if reserve > 0:
+            budget = replace(budget, deadline=budget.deadline - reserve)
         if budget.spent:
             only_prune = True
         search, recipe = prepared

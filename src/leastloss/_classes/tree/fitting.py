@@ -1,12 +1,14 @@
 """Fits a tree, and words what the search covered."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from leastloss import _limits, _native
 from leastloss._certificate import Claim
 from leastloss._classes.common import Task
 from leastloss._classes.tree.binned import BinnedGrowth
-from leastloss._classes.tree.building import Plan, build_tree
+from leastloss._classes.tree.building import Plan, build_tree, buildable
 from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.maximum import search_maximum
@@ -89,6 +91,9 @@ def _searched(
             if loss.is_maximum
             else search_sum(engine, smoothing, usable)
         )
+        plan = buildable(outcome.plan, task.budget.with_grace().seconds_left + 0.1)
+        if plan is not outcome.plan and not outcome.finished:
+            outcome = replace(outcome, plan=plan, proved_depth=None)
         hints.append(outcome.plan)
         features = engine.features
         if spec.max_depth is None and loss.form is Form.DECISIONS:
