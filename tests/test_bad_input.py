@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +156,18 @@ def test_damaged_model_files(damage, message, tmp_path):
     (tmp_path / "bad.json").write_text(damage((SAVED[0].parent / "v1-tree.json").read_text()))
     with pytest.raises(ll.InputError, match=message):
         ll.load(tmp_path / "bad.json")
+
+
+def test_a_model_file_takes_memory_by_its_size_up_to_the_limit(monkeypatch):
+    tracemalloc.start()
+    ll.load(SAVED[0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < _limits.MAX_MODEL_FILE_BYTES / 10
+
+    monkeypatch.setattr(_limits, "MAX_MODEL_FILE_BYTES", SAVED[0].stat().st_size - 1)
+    with pytest.raises(ll.InputError, match="larger than the limit"):
+        ll.load(SAVED[0])
 
 
 def places_in(value):

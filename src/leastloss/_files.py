@@ -9,10 +9,17 @@ from leastloss._errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, most: int = -1) -> bytes:
+def read_bytes(path: PathLike, most: int | None = None) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            return file.read(most)
+            if most is None:
+                return file.read()
+            # In pieces, because `read` reserves all that it is asked for.
+            pieces = []
+            while piece := file.read(min(most, 1 << 20)):
+                pieces.append(piece)
+                most -= len(piece)
+            return b"".join(pieces)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
 
