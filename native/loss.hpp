@@ -44,6 +44,7 @@ class Sweeper {
 
   bool exact = true;         // Otherwise scores are lower bounds.
   bool counts_sizes = true;  // Otherwise `min_weight` must be 0.
+  bool skips_blocks = true;  // A shortcut, where the kernel has a bound for a block of cuts.
 };
 
 class Loss {

@@ -9,7 +9,7 @@ from leastloss._classes.tree import building, engine
 from problems import LOSSES, Problem
 
 every_loss = pytest.mark.parametrize("loss", LOSSES)
-SHORTCUTS = ("monotone", "similarity", "by_feature", "sweeps", "cache", "floors")
+SHORTCUTS = ("monotone", "similarity", "by_feature", "sweeps", "blocks", "cache", "floors")
 
 
 def check_sound(problem, model, least):
@@ -72,6 +72,22 @@ def test_shortcuts_and_threads_change_nothing_on_larger_tables(seed, loss, monke
         assert problem.fit().describe() == expected
     monkeypatch.setattr(engine, "switched_off", SHORTCUTS)
     assert problem.fit().describe() == expected
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_log_loss_on_columns_long_enough_to_skip_blocks(seed, monkeypatch):
+    rng, rows = np.random.default_rng(seed), 60
+    x = rng.normal(size=(2, rows)).round(1 + seed % 2)
+    y = np.where(x[0] * x[1] + 2 * rng.normal(size=rows) > 0, "a", "b")
+    weights = [np.ones(rows), rng.integers(1, 9, rows) * 1.0, rng.uniform(1, 3, rows)][seed % 3]
+    tree = ll.Tree(max_depth=2, min_leaf_rows=rng.choice([1, 1, 8]), smoothing=rng.choice([0, 0.5]))
+    problem = Problem("log", x.tolist(), [y.tolist()], weights.tolist(), tree)
+    least, leaves = problem.optimum()
+    for name in _native.instruction_sets():
+        monkeypatch.setenv("LEASTLOSS_INSTRUCTION_SET", name)
+        for off in ((), ("blocks",)):
+            monkeypatch.setattr(engine, "switched_off", off)
+            check_optimal(problem, problem.fit(), least, leaves)
 
 
 @every_loss

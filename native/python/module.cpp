@@ -112,7 +112,8 @@ class Search {
     const auto on = [&](const char* name) {
       return !std::count(without.begin(), without.end(), name);
     };
-    return {on("monotone"), on("similarity"), on("by_feature"), on("sweeps"), on("cache")};
+    return {on("monotone"), on("similarity"), on("by_feature"),
+            on("sweeps"),   on("blocks"),     on("cache")};
   }
 
   Cache cache_;

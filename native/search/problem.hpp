@@ -11,7 +11,8 @@ namespace leastloss {
 
 // Each shortcut can be switched off, so that tests can show that it changes no result.
 struct Shortcuts {
-  bool monotone = true, similarity = true, by_feature = true, sweeps = true, cache = true;
+  bool monotone = true, similarity = true, by_feature = true, sweeps = true, blocks = true,
+       cache = true;
 };
 
 struct Problem {

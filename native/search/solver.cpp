@@ -9,6 +9,7 @@ Solver::Solver(const Problem& problem)
     : splitter(problem.table, problem.floors), problem_(problem), scorer_(problem.loss.scorer()) {
   if (!problem.shortcuts.sweeps || problem.table.has_multiway) return;
   if (auto sweeper = problem.loss.sweeper(problem.kernels)) {
+    sweeper->skips_blocks = problem.shortcuts.blocks;
     lanes_ = std::make_unique<LaneTrials>(problem, std::move(sweeper));
   }
 }

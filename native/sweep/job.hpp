@@ -56,6 +56,7 @@ struct Job {
   int classes;
   double smoothing;
   double min_weight;
+  bool skips_blocks;
   Block* scratch;
 };
 

@@ -66,13 +66,15 @@ Vector<T> where(std::uint32_t bits, Vector<T> value) {
 }
 
 // Whether `a` exceeds `b` in any lane.
-inline bool any_above(Vector<double> a, Vector<double> b) {
+template <class V>
+bool any_above(V a, V b) {
 #if defined(__AVX512BW__)
+  if constexpr (sizeof(a[0]) == 4) return _mm512_cmp_ps_mask((__m512)a, (__m512)b, _CMP_GT_OQ);
   return _mm512_cmp_pd_mask((__m512d)a, (__m512d)b, _CMP_GT_OQ);
 #else
   const auto above = a > b;
   auto any = above[0];
-  for (int lane = 1; lane < kLanes<double>; ++lane) any |= above[lane];
+  for (int lane = 1; lane < int(kBytes / sizeof(a[0])); ++lane) any |= above[lane];
   return any;
 #endif
 }

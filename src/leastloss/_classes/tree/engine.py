@@ -24,7 +24,7 @@ from leastloss._optimizers import Exact, Local
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
 _SPARE_SECONDS = 0.2  # What building a tree may take past the deadline.
-# Tests switch off "monotone", "similarity", "by_feature", "sweeps", "cache" or "floors" here.
+# Tests switch off "floors" here, or any of the core's `Shortcuts`.
 switched_off: tuple[str, ...] = ()
 
 
