@@ -187,13 +187,15 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
 
 def checksum_of(part: Dataset) -> int:
     total, block, odd = 0, 1 << 14, np.uint64(0x9E3779B97F4A7C15)
+    columns, shift = [values.view(np.uint64) for values in part.columns], np.uint64(29)
     for start in range(0, len(part), block):
         mixed = part.weights[start : start + block].view(np.uint64).copy()
-        for values in part.columns:
-            mixed ^= mixed >> np.uint64(29)
+        shifted = np.empty_like(mixed)
+        for values in columns:
+            mixed ^= np.right_shift(mixed, shift, out=shifted)
             mixed *= odd
-            mixed += values[start : start + block].view(np.uint64)
-        mixed ^= mixed >> np.uint64(29)
+            mixed += values[start : start + block]
+        mixed ^= mixed >> shift
         mixed *= odd
         total += int((mixed ^ mixed >> np.uint64(32)).sum())
     return total

@@ -54,8 +54,10 @@ def truth_levels(spellings: Sequence[str]) -> tuple[str, str] | None:
 
 
 def by_frequency(cells: pl.Series) -> list[str]:
-    counts = cells.drop_nulls().rename("cell").value_counts(name="count")
-    return counts.sort("count", "cell", descending=[True, False])["cell"].to_list()
+    counts = cells.rename("cell").value_counts(name="count").iter_rows()
+    return [
+        text for _, text in sorted((-count, text) for text, count in counts if text is not None)
+    ]
 
 
 def merged_levels(spellings: Sequence[str]) -> tuple[Label, ...]:
@@ -95,7 +97,7 @@ def code_of_label(column: Column, label: Label) -> int | None:
 def codes_of(cells: pl.Series, column: Column) -> Floats:
     """`cells` are text, numbers or booleans, and null where missing."""
     code_of = _codes_by_key(column)
-    distinct = cells.drop_nulls().unique()
+    distinct = (cells.drop_nulls() if cells.has_nulls() else cells).unique()
     if len(distinct) == 0:
         return np.full(len(cells), np.nan)
     texts = [spell_label(value) for value in distinct]

@@ -240,7 +240,8 @@ def _target(table: Table, column: Column, values: Floats, reading: Reading) -> T
                 "with no order. Use zero_one or log, or declare the order with --ordinal "
                 "(in Python, ll.Ordinal)."
             )
-        size, spread = np.abs(values).max(), np.ptp(values / 2)
+        low, high = values.min(), values.max()
+        size, spread = max(-low, high), high / 2 - low / 2
         if size > _limits.LARGEST_AMOUNT or 0 < spread < _limits.SMALLEST_AMOUNT:
             raise InputError(
                 f"The target {name} is outside the limits of 1e-50 to 1e50. Rescale it."

@@ -67,6 +67,8 @@ class Pinball(Criterion):
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         shortfall = target.values - predictions.values
+        if self.level is None:
+            return np.abs(shortfall, out=shortfall)
         return np.maximum(self.under * shortfall, -self.over * shortfall) + 0.0
 
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:

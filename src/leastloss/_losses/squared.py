@@ -33,7 +33,8 @@ class Squared(Criterion):
     is_smooth = True
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
-        return np.square(target.values - predictions.values)
+        errors = target.values - predictions.values
+        return np.square(errors, out=errors)
 
     def slopes(self, actual: Floats, predicted: Floats) -> Floats:
         return 2 * (predicted - actual)
