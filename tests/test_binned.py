@@ -49,3 +49,10 @@ def test_leaves_count_the_rows_that_the_printed_thresholds_send_them(bins, tmp_p
 def test_a_loss_without_sums_is_refused():
     with pytest.raises(ll.InputError, match="not absolute"):
         ll.fit({"x": [1, 2, 3], "y": [1, 5, 2]}, "y", loss="absolute", optimizer=BINNED)
+
+
+@pytest.mark.parametrize("optimizer", ["exact", ll.Greedy(bins=255)], ids=["rows", "bins"])
+def test_a_card_counts_each_class_at_each_level(optimizer):
+    table = {"x": ["a", "a", "a", "b", "b", None], "y": list("ppqqqq"), "w": [1, 2, 1, 4, 1, 1]}
+    model = ll.fit(table, "y", ll.Tree(max_depth=1), weights="w", optimizer=optimizer)
+    assert model._record.model.nodes[0].histogram == ((3, 0), (1, 5))

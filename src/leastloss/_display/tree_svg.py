@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from leastloss._classes.tree.fitted import FittedTree, Node, Test
-from leastloss._data.schema import Column, Schema
+from leastloss._classes.tree.fitted import FittedTree, Node
+from leastloss._data.schema import Schema
 from leastloss._display import svg, words
-from leastloss._display.svg import FAINT, LINE, MUTED
+from leastloss._display.histogram_svg import histogram_height, histogram_svg
+from leastloss._display.svg import LINE, MUTED
 from leastloss._display.tree_text import branch_label, tree_text
 from leastloss._errors import counted
 
-_CARD, _LEAF, _BEND, _LABEL, _PAD = 138, 176, 34, 122, 8
-_WIDEST_BAND, _CHART, _GAP, _MARGIN = 38, 28, 10, 10
-_SIDES = ("#424a53", "#afb8c1")  # Of the rows that take the first branch, and of the others.
+_CARD, _LEAF, _BEND, _LABEL, _PAD = 156, 176, 34, 122, 8
+_WIDEST_BAND, _GAP, _MARGIN = 48, 10, 10
 
 
 @dataclass
@@ -69,7 +69,7 @@ class _Drawing:
                 self._measured(child, branch_label(node.test, column, at, 8))
                 for at, child in enumerate(node.children)
             ]
-            chart = _CHART + 6 if node.histogram else 0
+            chart = histogram_height(node, column)
         else:
             shape.title = svg.wrap(
                 words.outcome(self.schema, node.estimates), (_LEAF - 2 * _PAD) / 1.1, 3
@@ -131,7 +131,8 @@ class _Drawing:
         self.cards.append(svg.text(x + _PAD, y, shape.details, fill=MUTED))
         y += LINE * len(shape.details) + 3
         if node.test:
-            self._histogram(node, node.test, self.schema.features[node.test.column], x + _PAD, y)
+            column = self.schema.features[node.test.column]
+            self.cards += histogram_svg(node, node.test, column, x + _PAD, y, _CARD - 2 * _PAD)
         else:
             self._bar(node, x + _PAD, y)
 
@@ -184,35 +185,3 @@ class _Drawing:
         for colour, share in self._shares(node) or [(svg.COLOURS[0], position)]:
             self.cards.append(svg.box(x, y, width * share, 7, colour))
             x += width * share
-
-    def _histogram(self, node: Node, test: Test, column: Column, x: float, y: float) -> None:
-        if not node.histogram or column.low is None or column.high is None:
-            return
-        width, count, tallest = _CARD - 2 * _PAD, len(node.histogram), max(node.histogram) or 1
-        cut = None
-        if test.threshold is not None and column.low / 2 < column.high / 2:
-            cut = min(
-                max((test.threshold / 2 - column.low / 2) / (column.high / 2 - column.low / 2), 0),
-                1,
-            )
-        places = list(range(count))
-        if test.groups is not None:
-            places = [code for group in test.groups for code in group if code < count]
-            cut = len(test.groups[0]) / max(len(places), 1) if len(test.groups) == 2 else None
-        step = width / max(len(places), 1)
-        for place, index in enumerate(places):
-            height = _CHART * node.histogram[index] / tallest
-            side = 0 if cut is None or (place + 0.5) / len(places) < cut else 1
-            if height:
-                self.cards.append(
-                    svg.box(
-                        x + place * step + step / 10,
-                        y + _CHART - max(height, 1),
-                        0.8 * step,
-                        max(height, 1),
-                        _SIDES[side],
-                    )
-                )
-        self.cards.append(svg.box(x, y + _CHART, width, 1, FAINT))
-        if cut is not None:
-            self.cards.append(svg.box(x + cut * width - 0.75, y - 1, 1.5, _CHART + 4, "#D55E00"))

@@ -171,7 +171,10 @@ class BinnedGrowth:
                 test, threshold=float(bins.edges[(below + groups[1][0] - 1) // 2])
             )
         children = tuple(range(len(self.nodes), len(self.nodes) + len(groups)))
-        picture = histogram_of(column, bins.values[present], weights[present])
+        places, kinds = np.nonzero(tally[..., 0])
+        targets, amounts = self.statistics.rows_for(kinds, tally[places, kinds])
+        classes = targets[0].codes if self.of_classes else None
+        picture = histogram_of(column, bins.values[places], amounts, classes)
         self.nodes[index] = Node(0, 0, (), test, children, picture)
         self.nodes += [Node(0, 0, ())] * len(groups)
         self.sums += [tally[group].sum(axis=0) for group in groups]

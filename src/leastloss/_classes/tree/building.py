@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.tree.fitted import STAY, FittedTree, Node, Test, rows_by_branch
+from leastloss._classes.tree.fitted import STAY, FittedTree, Histogram, Node, Test, rows_by_branch
 from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.thresholds import between_moments, between_numbers
 from leastloss._data.dataset import Dataset
@@ -19,6 +19,7 @@ from leastloss._native import Kind
 Plan: TypeAlias = tuple[int, int, list["Plan"]] | None
 
 _HISTOGRAM_STEPS = 24
+_HISTOGRAM_CLASSES = 8  # A picture tells no more colours apart.
 # Building a tree cannot stop half way, so time limits allow for it at this rate.
 _SECONDS_FOR_A_NODE = 1e-4
 _NODES_ALWAYS_BUILT = 2_000
@@ -95,13 +96,13 @@ def build_tree(
                 branches, parts = [*branches[1:], branches[0]], [*parts[1:], parts[0]]
             children = tuple(add(*branch) for branch in branches)
             heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
-            own = np.concatenate(parts) if is_unweighted else values[rows]
+            classes = data.targets[0].codes[rows] if estimates[0].counts else None
             test = test_between(feature, column, parts, heavier)
             nodes[index] = replace(
                 nodes[index],
                 test=test,
                 children=children,
-                histogram=histogram_of(column, own, weights),
+                histogram=histogram_of(column, values[rows], weights, classes),
             )
         return index
 
@@ -134,8 +135,9 @@ def test_between(feature: Feature, column: Column, parts: list[Floats], heavier:
     )
 
 
-def histogram_of(column: Column, values: Floats, weights: Floats) -> tuple[float, ...]:
-    """For pictures: by level, or over equal steps of the column's training range."""
+def histogram_of(
+    column: Column, values: Floats, weights: Floats, classes: Ints | None
+) -> Histogram:
     assert column.low is not None and column.high is not None
     steps = len(column.levels) or _HISTOGRAM_STEPS
     if steps > 2 * _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
@@ -144,6 +146,9 @@ def histogram_of(column: Column, values: Floats, weights: Floats) -> tuple[float
         values = np.minimum(
             (values / 2 - column.low / 2) / (column.high / 2 - column.low / 2) * steps, steps - 1
         )
-    return tuple(
-        np.bincount(np.fmin(values, steps).astype(np.intp), weights, steps + 1)[:steps].tolist()
-    )
+    places, rows = np.fmin(values, steps).astype(np.intp), 1  # Missing values get a step to drop.
+    if classes is not None:
+        classes = np.minimum(classes, _HISTOGRAM_CLASSES - 1)
+        places, rows = places + classes * (steps + 1), int(classes.max()) + 1
+    sums = np.bincount(places, weights, rows * (steps + 1)).reshape(rows, -1)
+    return tuple(map(tuple, sums[:, :steps].tolist()))

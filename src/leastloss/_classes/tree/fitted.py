@@ -45,13 +45,18 @@ class Test(Record, frozen=True):
         return np.where(absent, self.missing, table[np.fmin(values, top).astype(np.intp)])
 
 
+# The weight at each level of the tested column, or over equal steps of its range. There is a row
+# for each class of the first target, of which the last may stand for several; one for a number.
+Histogram = tuple[tuple[float, ...], ...]
+
+
 class Node(Record, frozen=True):
     rows: int
     weight: float
     estimates: tuple[Estimate, ...]
     test: Test | None = None
     children: tuple[int, ...] = ()
-    histogram: tuple[float, ...] = ()  # Of the tested column, over equal steps of its range.
+    histogram: Histogram = ()
 
 
 class FittedTree(Hypothesis, frozen=True, tag="tree"):
@@ -146,7 +151,9 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
         for index, node in enumerate(self.nodes):
             require(all(child > index for child in node.children), "the nodes form a cycle")
             require(node.rows > 0 and node.weight > 0, "a node has no rows")
-            require(min(node.histogram, default=0) >= 0, "a count is impossible")
+            for row in node.histogram:
+                require(len(row) == len(node.histogram[0]), "a histogram is uneven")
+                require(min(row, default=0) >= 0, "a count is impossible")
             check_estimates(node.estimates, class_counts)
             if node.test is None:
                 require(not node.children, "a leaf has children")
