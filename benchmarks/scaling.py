@@ -63,8 +63,8 @@ def large_tables() -> None:
 
 
 def large_searches() -> None:
-    """Depth 4 on `rice`, proved by workers of one thread each."""
-    table, results = tree_work.table("rice"), []
+    """Depth 4 on `fault`, proved by workers of one thread each."""
+    table, results = tree_work.table("fault"), []
     for workers in (1, 2):
         with _cluster(workers):
             started = time.perf_counter()
