@@ -236,26 +236,23 @@ def plot() -> None:
     """Draws the last run of `depth3` and `depth4`."""
     from matplotlib.figure import Figure
 
+    runs = {depth: json.loads((OUTPUT / f"depth{depth}.json").read_text()) for depth in (3, 4)}
     figure = Figure(figsize=(7, 5), layout="constrained")
-    axes = figure.subplots()
-    for factor in (1, 10, 100):
-        axes.plot([0.02, 150], [0.02 / factor, 150 / factor], color="#bbbbbb", linewidth=0.8)
-        axes.annotate(
-            "as fast" if factor == 1 else f"{factor}x", (150, 150 / factor), color="#666666"
-        )
-    for depth, colour, marker in ((3, "#0072b2", "o"), (4, "#d55e00", "s")):
-        figures = json.loads((OUTPUT / f"depth{depth}.json").read_text())
-        ours, theirs = zip(*figures.values(), strict=True)
-        axes.scatter(theirs, ours, color=colour, marker=marker, label=f"depth {depth}", zorder=3)
-        for name, (y, x) in figures.items():
-            axes.annotate(name, (x, y), (5, -3), textcoords="offset points", fontsize=8)
-    axes.set(xscale="log", yscale="log", xlim=(0.02, 500), ylim=(0.002, 300))
-    axes.set(
-        xlabel="pycontree, seconds",
-        ylabel="leastloss, seconds",
-        title="Time to prove the best tree",
-    )
-    axes.legend(frameon=False)
+    panels = figure.subplots(2, sharex=True, height_ratios=[len(run) + 1 for run in runs.values()])
+    for axes, (depth, run) in zip(panels, runs.items(), strict=True):
+        names = sorted(run, key=lambda name: run[name][1])
+        ours, theirs = zip(*(run[name] for name in names), strict=True)
+        axes.hlines(names, ours, theirs, color="#bbbbbb", zorder=1)
+        axes.scatter(ours, names, color="#0072b2", label="leastloss")
+        axes.scatter(theirs, names, color="#d55e00", marker="s", label="pycontree")
+        for line, (own, other) in enumerate(zip(ours, theirs, strict=True)):
+            place = (max(own, other), line)
+            axes.annotate(times(other / own), place, (8, -3), textcoords="offset points")
+        axes.set(xscale="log", ylim=(-0.8, len(names) - 0.2), xmargin=0.12)
+        axes.set_title(f"Depth {depth}", loc="left")
+    panels[0].legend(frameon=False, loc="lower right")
+    panels[1].xaxis.set_major_formatter("{x:g}")
+    panels[1].set_xlabel("seconds to prove the best tree, on one thread")
     figure.savefig(OUTPUT / "speed.png", dpi=110)
     print("Wrote build/benchmarks/speed.png.")
 
