@@ -169,13 +169,12 @@ class Splitter {
   }
 
   void add_up(Node& node) const {
-    double weight = 0, floor = 0;
-    for (Row row : node.rows) weight += table_.weights[row];
-    if (!floors_.empty()) {
-      for (Row row : node.rows) floor += floors_[row];
-    }
-    node.weight = weight;
-    node.floor = floor;
+    const auto sum = [&](const double* values) {
+      return std::transform_reduce(node.rows.begin(), node.rows.end(), 0.0, std::plus(),
+                                   [=](Row row) { return values[row]; });
+    };
+    node.weight = table_.unweighted ? node.size() : sum(table_.weights.data());
+    node.floor = floors_.empty() ? 0 : sum(floors_.data());
   }
 
   void keep_marked(std::span<const Entry> entries, Entry* out) const {

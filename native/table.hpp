@@ -45,6 +45,7 @@ class Table {
 
   const std::vector<Feature> features;
   const std::vector<double> weights;
+  const bool unweighted = std::ranges::all_of(weights, [](double weight) { return weight == 1; });
   bool has_multiway = false;
 
  private:

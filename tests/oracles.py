@@ -5,6 +5,8 @@ import itertools
 import math
 from collections import defaultdict
 
+import numpy as np
+
 
 def leaf_loss(loss, values, weights, smoothing=0.0, centre=0.0, classes=()):
     """The least total loss of one prediction. `loss` is a name, a quantile or a dict of costs."""
@@ -52,6 +54,24 @@ def partitions(column, rows, multiway):
         yield [below, rows - below]
         if missing:
             yield [below | missing, rows - below - missing]
+
+
+def fewest_mistakes_at_depth_two(columns, labels, weights):
+    """Tries every tree on columns of numbers. It is quick enough for thousands of rows."""
+    amounts = np.eye(labels.max() + 1)[labels] * weights[:, None]
+    orders = np.argsort(columns)
+    ends = [np.flatnonzero(np.diff(np.sort(column), append=np.inf)) for column in columns]
+
+    def most_right(inside):
+        kept = amounts * inside[:, None]
+        sums = [kept[order].cumsum(axis=0)[end] for order, end in zip(orders, ends, strict=True)]
+        return max((below.max(axis=1) + (below[-1] - below).max(axis=1)).max() for below in sums)
+
+    return weights.sum() - max(
+        most_right(column <= value) + most_right(column > value)
+        for column in columns
+        for value in np.unique(column)
+    )
 
 
 def least_by_leaves(

@@ -6,6 +6,7 @@ import pytest
 import leastloss as ll
 from leastloss import _native
 from leastloss._classes.tree import building, engine
+from oracles import fewest_mistakes_at_depth_two
 from problems import LOSSES, Problem
 
 every_loss = pytest.mark.parametrize("loss", LOSSES)
@@ -88,6 +89,27 @@ def test_log_loss_on_columns_long_enough_to_skip_blocks(seed, monkeypatch):
         for off in ((), ("blocks",)):
             monkeypatch.setattr(engine, "switched_off", off)
             check_optimal(problem, problem.fit(), least, leaves)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 16])
+@pytest.mark.parametrize("seed", range(12))
+def test_mistakes_on_columns_long_enough_to_skip_blocks(seed, classes, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(600, 800)
+    x = rng.normal(size=(2, rows)).round([1, 2, 2, 6][seed % 4])
+    score = x[0] * x[1] + x[1] + rng.choice([0.2, 1, 5]) * rng.normal(size=rows)
+    y = np.searchsorted(np.quantile(score, np.sort(rng.random(classes - 1))), score)
+    # Weights of 7 fill the bytes that two classes share, and 3,000 needs lanes of 32 bits.
+    weights = [np.ones(rows), rng.integers(6, 8, rows), rng.integers(1, 3_000, rows)][seed % 3]
+    least = fewest_mistakes_at_depth_two(x, y, weights)
+    table = {"a": x[0], "b": x[1], "y": y.astype(str), "w": weights}
+    for name in _native.instruction_sets():
+        monkeypatch.setenv("LEASTLOSS_INSTRUCTION_SET", name)
+        for off in ((), ("blocks",)):
+            monkeypatch.setattr(engine, "switched_off", off)
+            model = ll.fit(table, "y", ll.Tree(max_depth=2), loss="zero_one", weights="w")
+            assert model.certificate.optimal
+            assert model.certificate.total_loss == least
 
 
 @every_loss

@@ -83,8 +83,11 @@ class LaneTrials {
       }
       std::uint32_t flips = lanes & ~mostly_passing, at = 0;
       const auto flip_up_to = [&](std::uint32_t position) {
-        if (flips) {
-          for (; at < position; ++at) cells[order.entries[at].row].mask ^= flips;
+        if (const std::uint32_t bits = flips) {
+          const Entry* entries = order.entries;
+#pragma GCC unroll 4
+          for (std::size_t index = at; index < position; ++index)
+            cells[entries[index].row].mask ^= bits;
         }
         at = position;
       };

@@ -77,6 +77,11 @@ class TwoClassSweeper final : public CountingSweeper {
     exact = amounts_.exact;
     counts_sizes = sizes_.exact;
     job_.sizes = sizes_.counts.data();
+    if (std::ranges::max(amounts_.counts) > sweep::kMostPackedAmount) return;
+    for (Row row = 0; row < table.size(); ++row) {
+      packed_.push_back(amounts_.counts[row] * (labels.of_row[row] ? 0x10001u : 0x1000100u));
+    }
+    job_.packed = packed_.data();
   }
 
   int prepare(const Node& node) override {
@@ -86,6 +91,7 @@ class TwoClassSweeper final : public CountingSweeper {
     for (Row row : node.rows) {
       set_amount(row, (2 * labels_.of_row[row] - 1) * amounts_.counts[row], narrow);
     }
+    job_.scratch = scratch_.reserve(4 * (node.size() / sweep::kRowsInBlock + 1));
     kernel_ = narrow ? kernels_.two_classes16 : kernels_.two_classes32;
     return kernel_.lanes;
   }
@@ -98,6 +104,8 @@ class TwoClassSweeper final : public CountingSweeper {
   const Labels& labels_;
   const sweep::Kernels& kernels_;
   const Units sizes_, amounts_;
+  std::vector<std::uint32_t> packed_;
+  Buffer<sweep::Block> scratch_;
 };
 
 // For losses that are concave in the class counts. The best cut then never lies between rows of

@@ -13,6 +13,12 @@ inline constexpr int kMaxClasses = 64;
 inline constexpr int kMaxEntropyClasses = 16;
 inline constexpr std::size_t kScratchVectorsPerRun = 3;
 
+// In a shorter column, too few blocks are skipped to pay for the pass that finds them.
+inline constexpr std::uint32_t kFewestBlocks = 16;
+// Two classes: a block's amounts of each class add up within a byte.
+inline constexpr std::uint32_t kRowsInBlock = 32;
+inline constexpr std::int32_t kMostPackedAmount = 255 / kRowsInBlock;
+
 struct alignas(64) Block {
   char bytes[64];
 };
@@ -53,6 +59,9 @@ struct Job {
   const Cell* cells;
   const std::int32_t* sizes;  // Two classes: row weights, apart from what mistakes cost.
   const Moments* moments;     // Squares.
+  // Two classes, if all amounts are small. Each half holds class 1's in its low byte, class 0's
+  // above.
+  const std::uint32_t* packed;
   int classes;
   double smoothing;
   double min_weight;

@@ -1,9 +1,11 @@
 // Vectors of the widest size that this file is being compiled for, with a lane for each test.
 #pragma once
 
-#ifdef __AVX512BW__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
+
+#include <type_traits>
 
 #include "job.hpp"
 
@@ -65,17 +67,30 @@ Vector<T> where(std::uint32_t bits, Vector<T> value) {
 #endif
 }
 
+template <class T>
+Vector<T> add_where(Vector<T> sum, std::uint32_t bits, Vector<T> value) {
+#ifdef __AVX512BW__
+  if constexpr (sizeof(T) == 2) {
+    return (Vector<T>)_mm512_mask_add_epi16((__m512i)sum, bits, (__m512i)sum, (__m512i)value);
+  }
+#endif
+  return sum + where<T>(bits, value);
+}
+
 // Whether `a` exceeds `b` in any lane.
 template <class V>
 bool any_above(V a, V b) {
 #if defined(__AVX512BW__)
+  constexpr bool whole = std::is_integral_v<std::remove_reference_t<decltype(a[0])>>;
+  if constexpr (sizeof(a[0]) == 2) return _mm512_cmpgt_epi16_mask((__m512i)a, (__m512i)b);
+  if constexpr (whole) return _mm512_cmpgt_epi32_mask((__m512i)a, (__m512i)b);
   if constexpr (sizeof(a[0]) == 4) return _mm512_cmp_ps_mask((__m512)a, (__m512)b, _CMP_GT_OQ);
   return _mm512_cmp_pd_mask((__m512d)a, (__m512d)b, _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8((__m256i)(a > b));
 #else
-  const auto above = a > b;
-  auto any = above[0];
-  for (int lane = 1; lane < int(kBytes / sizeof(a[0])); ++lane) any |= above[lane];
-  return any;
+  const auto above = (Vector<std::uint64_t>)(a > b);
+  return above[0] | above[1];
 #endif
 }
 

@@ -1,7 +1,7 @@
 // 0/1 loss with many classes: the running majority count, forwards and then backwards.
 #pragma once
 
-#include "class_counts.hpp"
+#include "majority_blocks.hpp"
 
 namespace leastloss::sweep {
 namespace {
@@ -9,9 +9,7 @@ namespace {
 template <class T, bool Sized>
 struct Majority {
   using V = Vector<T>;
-  struct Right {  // The most weight that a stump gets right, by side.
-    V on[2] = {};
-  };
+  using Right = Rightly<T>;
 
   static void run(const Job& job, Scores& scores) {
     Counts<T> total;
@@ -27,7 +25,13 @@ struct Majority {
         }
         best = leaf;
       }
-      best = (job.columns[index].subsets ? subsets : cuts)(job, runs, total, best);
+      if (job.columns[index].subsets) {
+        best = subsets(job, runs, total, best);
+      } else if (!Sized && job.skips_blocks && MajorityBlocks<T>::suit(job, runs)) {
+        best = MajorityBlocks<T>(job, runs, total).cuts(best);
+      } else {
+        best = cuts(job, runs, total, best);
+      }
     }
     for (int side = 0; side < 2; ++side) {
       for (int lane = 0; lane < kLanes<T>; ++lane) {

@@ -48,13 +48,17 @@ class TwoClasses {
       share(job.cells[row].mask, most<V>(amount, -amount), amounts);
     }
     Extremes best;
+    note(total, total, all<T>(job.min_weight), best);  // The leaf's own score rules blocks out.
+    const bool blocks = !Sized && sizeof(T) == 2 && job.packed && job.skips_blocks &&
+                        job.size > kFewestBlocks * kRowsInBlock;
     for (std::size_t index = 0; index < job.column_count; ++index) {
       const Column& column = job.columns[index];
       if (column.subsets) {
         best = subsets(job, column, total, best);
+      } else if (column.level_starts) {
+        best = few_cuts(job, column, total, best);
       } else {
-        best = column.level_starts ? few_cuts(job, column, total, best)
-                                   : cuts(job, column, total, best);
+        best = blocks ? cuts_by_block(job, column, best) : cuts(job, column, total, best);
       }
     }
     for (int side = 0; side < 2; ++side) {
@@ -86,12 +90,60 @@ class TwoClasses {
   }
 
   static Extremes cuts(const Job job, const Column& column, const Sums total, Extremes best) {
+    scan(job, column.entries, job.size - 1, {}, total, best);
+    return best;
+  }
+
+  // Tries the cut after each of `count` entries.
+  [[gnu::always_inline]] static void scan(const Job& job, const Entry* entries, std::uint32_t count,
+                                          Sums sums, const Sums& total, Extremes& best) {
     const V min_weight = all<T>(job.min_weight);
-    const Entry* entries = column.entries;
-    Sums sums;
-    for (std::uint32_t at = 0; at + 1 < job.size; ++at) {
+    for (std::uint32_t at = 0; at < count; ++at) {
       sums.add(job, entries[at].row);
       if (entries[at].rank != entries[at + 1].rank) note(sums, total, min_weight, best);
+    }
+  }
+
+  // Within a block, the sum rises at most by the amounts of class 1, and falls at most by those of
+  // class 0. Adding those up takes one operation a row, and few blocks then need a scan.
+  static Extremes cuts_by_block(const Job job, const Column& column, Extremes best) {
+    const std::uint32_t blocks = (job.size - 1) / kRowsInBlock;
+    V* const amounts = reinterpret_cast<V*>(job.scratch);  // By block, side and class.
+    Sums sums;
+    for (std::uint32_t block = 0; block < blocks; ++block) {
+      const Entry* entries = column.entries + block * kRowsInBlock;
+      V passing[2] = {}, both = {};
+#pragma GCC unroll 32
+      for (std::uint32_t at = 0; at < kRowsInBlock; ++at) {
+        const V packed = (V)all<std::uint32_t>(job.packed[entries[at].row]);
+        passing[at % 2] = add_where<T>(passing[at % 2], job.cells[entries[at].row].mask, packed);
+        both += packed;
+      }
+      const V sides[2] = {passing[0] + passing[1], both - passing[0] - passing[1]};
+      for (int side = 0; side < 2; ++side) {
+        V* own = amounts + 4 * block + 2 * side;
+        own[0] = (V)((Vector<std::uint16_t>)sides[side] >> 8);
+        own[1] = sides[side] & 255;
+        sums.balance[side] += own[1] - own[0];
+      }
+      if (entries[kRowsInBlock - 1].rank != entries[kRowsInBlock].rank) note(sums, {}, V{}, best);
+    }
+    scan(job, column.entries + blocks * kRowsInBlock, (job.size - 1) % kRowsInBlock, sums, {},
+         best);
+    sums = {};
+    for (std::uint32_t block = 0; block < blocks; ++block) {
+      const Entry* entries = column.entries + block * kRowsInBlock;
+      const Sums before = sums;
+      V gain = {};
+      for (int side = 0; side < 2; ++side) {
+        const V* own = amounts + 4 * block + 2 * side;
+        const V highest = sums.balance[side] + own[1], lowest = sums.balance[side] - own[0];
+        gain = most<V>(gain, most<V>(highest - best.high[side], best.low[side] - lowest));
+        sums.balance[side] = highest - own[0];
+      }
+      if (any_above(gain, V{}) && entries[0].rank != entries[kRowsInBlock - 1].rank) {
+        scan(job, entries, kRowsInBlock - 1, before, {}, best);
+      }
     }
     return best;
   }
