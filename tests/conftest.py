@@ -7,6 +7,19 @@ from click.testing import CliRunner
 from leastloss._cli import cli
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, help="Run only this many seeds of each property test.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if most := config.getoption("--seeds"):
+        items[:] = [
+            item
+            for item in items
+            if not hasattr(item, "callspec") or item.callspec.params.get("seed", 0) < most
+        ]
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     if "LEASTLOSS_DATA" not in os.environ:

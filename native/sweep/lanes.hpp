@@ -67,14 +67,13 @@ Vector<T> where(std::uint32_t bits, Vector<T> value) {
 #endif
 }
 
-template <class T>
-Vector<T> add_where(Vector<T> sum, std::uint32_t bits, Vector<T> value) {
+inline Vector<std::uint16_t> add_where(Vector<std::uint16_t> sum, std::uint32_t bits,
+                                       Vector<std::uint16_t> value) {
 #ifdef __AVX512BW__
-  if constexpr (sizeof(T) == 2) {
-    return (Vector<T>)_mm512_mask_add_epi16((__m512i)sum, bits, (__m512i)sum, (__m512i)value);
-  }
+  return (decltype(sum))_mm512_mask_add_epi16((__m512i)sum, bits, (__m512i)sum, (__m512i)value);
+#else
+  return sum + where<std::uint16_t>(bits, value);
 #endif
-  return sum + where<T>(bits, value);
 }
 
 // Whether `a` exceeds `b` in any lane.

@@ -107,23 +107,24 @@ class TwoClasses {
   // Within a block, the sum rises at most by the amounts of class 1, and falls at most by those of
   // class 0. Adding those up takes one operation a row, and few blocks then need a scan.
   static Extremes cuts_by_block(const Job job, const Column& column, Extremes best) {
+    using Packed = Vector<std::uint16_t>;
     const std::uint32_t blocks = (job.size - 1) / kRowsInBlock;
     V* const amounts = reinterpret_cast<V*>(job.scratch);  // By block, side and class.
     Sums sums;
     for (std::uint32_t block = 0; block < blocks; ++block) {
       const Entry* entries = column.entries + block * kRowsInBlock;
-      V passing[2] = {}, both = {};
+      Packed passing[2] = {}, both = {};
 #pragma GCC unroll 32
       for (std::uint32_t at = 0; at < kRowsInBlock; ++at) {
-        const V packed = (V)all<std::uint32_t>(job.packed[entries[at].row]);
-        passing[at % 2] = add_where<T>(passing[at % 2], job.cells[entries[at].row].mask, packed);
+        const Packed packed = (Packed)all<std::uint32_t>(job.packed[entries[at].row]);
+        passing[at % 2] = add_where(passing[at % 2], job.cells[entries[at].row].mask, packed);
         both += packed;
       }
-      const V sides[2] = {passing[0] + passing[1], both - passing[0] - passing[1]};
+      const Packed sides[2] = {passing[0] + passing[1], both - passing[0] - passing[1]};
       for (int side = 0; side < 2; ++side) {
         V* own = amounts + 4 * block + 2 * side;
-        own[0] = (V)((Vector<std::uint16_t>)sides[side] >> 8);
-        own[1] = sides[side] & 255;
+        own[0] = (V)(sides[side] >> 8);
+        own[1] = (V)(sides[side] & 255);
         sums.balance[side] += own[1] - own[0];
       }
       if (entries[kRowsInBlock - 1].rank != entries[kRowsInBlock].rank) note(sums, {}, V{}, best);
