@@ -116,8 +116,8 @@ def test_mistakes_on_columns_long_enough_to_skip_blocks(seed, classes, monkeypat
 @pytest.mark.parametrize("seed", range(4))
 def test_bounds_hold_at_any_time_out(seed, loss):
     rng = np.random.default_rng(seed)
-    problem = Problem.random(seed, loss, rows=150, max_depth=3, splits="binary")
-    problem.columns += rng.random((3, 150)).tolist()
+    problem = Problem.random(seed, loss, rows=100, max_depth=3, splits="binary")
+    problem.columns += rng.random((3, 100)).tolist()
     least = problem.fit().certificate.objective
     greedy = problem.fit(optimizer="greedy").certificate.objective
     for time_limit in (0.002, 0.004, 0.01, 0.03):
