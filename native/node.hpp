@@ -1,6 +1,8 @@
 // A set of rows, with each feature's sorted order over them.
 #pragma once
 
+#include <functional>
+#include <numeric>
 #include <span>
 
 #include "control.hpp"

@@ -83,6 +83,7 @@ class LaneTrials {
       }
       std::uint32_t flips = lanes & ~mostly_passing, at = 0;
       const auto flip_up_to = [&](std::uint32_t position) {
+        // Local copies, which a store to a mask cannot alias, stay in registers.
         if (const std::uint32_t bits = flips) {
           const Entry* entries = order.entries;
 #pragma GCC unroll 4

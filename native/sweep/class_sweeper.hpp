@@ -56,6 +56,8 @@ class CountingSweeper : public KernelSweeper {
       }
     }
   }
+
+  Buffer<sweep::Block> scratch_;
 };
 
 class TwoClassSweeper final : public CountingSweeper {
@@ -91,7 +93,8 @@ class TwoClassSweeper final : public CountingSweeper {
     for (Row row : node.rows) {
       set_amount(row, (2 * labels_.of_row[row] - 1) * amounts_.counts[row], narrow);
     }
-    job_.scratch = scratch_.reserve(4 * (node.size() / sweep::kRowsInBlock + 1));
+    const std::size_t blocks = node.size() / sweep::kRowsInBlock + 1;
+    job_.scratch = scratch_.reserve(sweep::kScratchVectorsPerBlock * blocks);
     kernel_ = narrow ? kernels_.two_classes16 : kernels_.two_classes32;
     return kernel_.lanes;
   }
@@ -105,7 +108,6 @@ class TwoClassSweeper final : public CountingSweeper {
   const sweep::Kernels& kernels_;
   const Units sizes_, amounts_;
   std::vector<std::uint32_t> packed_;
-  Buffer<sweep::Block> scratch_;
 };
 
 // For losses that are concave in the class counts. The best cut then never lies between rows of
@@ -217,7 +219,6 @@ class RunSweeper final : public CountingSweeper {
   const sweep::Kernel narrow_, wide_;
   const Units weights_;
   Layout merged_, every_cut_;
-  Buffer<sweep::Block> scratch_;
 };
 
 }  // namespace leastloss

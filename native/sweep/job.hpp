@@ -13,11 +13,12 @@ inline constexpr int kMaxClasses = 64;
 inline constexpr int kMaxEntropyClasses = 16;
 inline constexpr std::size_t kScratchVectorsPerRun = 3;
 
-// In a shorter column, too few blocks are skipped to pay for the pass that finds them.
+// 0/1 loss: in a shorter column, too few blocks are skipped to pay for the pass that finds them.
 inline constexpr std::uint32_t kFewestBlocks = 16;
 // Two classes: a block's amounts of each class add up within a byte.
 inline constexpr std::uint32_t kRowsInBlock = 32;
 inline constexpr std::int32_t kMostPackedAmount = 255 / kRowsInBlock;
+inline constexpr std::uint32_t kScratchVectorsPerBlock = 4;  // By side and class.
 
 struct alignas(64) Block {
   char bytes[64];

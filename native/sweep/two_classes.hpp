@@ -122,7 +122,7 @@ class TwoClasses {
       }
       const Packed sides[2] = {passing[0] + passing[1], both - passing[0] - passing[1]};
       for (int side = 0; side < 2; ++side) {
-        V* own = amounts + 4 * block + 2 * side;
+        V* own = amounts + kScratchVectorsPerBlock * block + 2 * side;
         own[0] = (V)(sides[side] >> 8);
         own[1] = (V)(sides[side] & 255);
         sums.balance[side] += own[1] - own[0];
@@ -137,7 +137,7 @@ class TwoClasses {
       const Sums before = sums;
       V gain = {};
       for (int side = 0; side < 2; ++side) {
-        const V* own = amounts + 4 * block + 2 * side;
+        const V* own = amounts + kScratchVectorsPerBlock * block + 2 * side;
         const V highest = sums.balance[side] + own[1], lowest = sums.balance[side] - own[0];
         gain = most<V>(gain, most<V>(highest - best.high[side], best.low[side] - lowest));
         sums.balance[side] = highest - own[0];
