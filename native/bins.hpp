@@ -51,11 +51,11 @@ void tally_bins(std::span<const std::uint16_t> bins, const std::int32_t* slots,
   }
 }
 
-// The gain and key of the best test. Each of `entries` stands for the rows in a cell of a
+// The gain and cut of the best test. Each of `entries` stands for the rows in a cell of a
 // histogram.
-inline std::optional<std::tuple<double, std::uint32_t>> best_cut(Scorer& scorer,
-                                                                 std::span<const Entry> entries,
-                                                                 Kind kind, StumpRules rules) {
+inline std::optional<std::pair<double, Cut>> best_cut(Scorer& scorer,
+                                                      std::span<const Entry> entries, Kind kind,
+                                                      StumpRules rules) {
   if (entries.empty() || entries.front().rank == entries.back().rank) return std::nullopt;
   std::vector<Row> rows;
   for (const Entry entry : entries) rows.push_back(entry.row);
@@ -65,7 +65,7 @@ inline std::optional<std::tuple<double, std::uint32_t>> best_cut(Scorer& scorer,
   Pulse pulse;
   const Stump stump = scorer.stump({&order, 1}, std::uint32_t(entries.size()), rules, pulse);
   if (!stump.found()) return std::nullopt;
-  return std::tuple(impurity - stump.cost, stump.cut.key);
+  return std::pair(impurity - stump.cost, stump.cut);
 }
 
 }  // namespace leastloss

@@ -15,7 +15,8 @@ struct StumpRules {
   double tie;         // A later test must be better by this much.
   double min_weight;  // Of each leaf.
   int leaves;
-  bool in_blocks = false;  // Pays where the budget is little below the cost of one leaf.
+  bool in_blocks = false;     // Pays where the budget is little below the cost of one leaf.
+  bool every_subset = false;  // Whether a column of many levels is worth a search of any length.
 };
 
 struct Stump {
@@ -54,6 +55,8 @@ class Loss {
   virtual std::unique_ptr<Sweeper> sweeper(const sweep::Kernels&) const { return nullptr; }
   // False where each cost takes so long that bounds beat a scan of every cut.
   virtual bool scans() const { return true; }
+  // Whether a leaf costs at least the sum of what any division of its rows would.
+  virtual bool superadditive() const { return true; }
 };
 
 }  // namespace leastloss

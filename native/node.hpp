@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <span>
 
 #include "control.hpp"
@@ -54,8 +55,9 @@ class Splitter {
  public:
   using Lease = Pool<Node>::Lease;
 
-  Splitter(const Table& table, std::span<const double> floors)
-      : table_(table), floors_(floors), marks_(table.size()) {}
+  // No node offers the features of the `hidden` kind, though a given cut may still test them.
+  Splitter(const Table& table, std::span<const double> floors, std::optional<Kind> hidden = {})
+      : table_(table), floors_(floors), hidden_(hidden), marks_(table.size()) {}
 
   Lease root() {
     Lease node = fresh(nullptr);
@@ -63,6 +65,7 @@ class Splitter {
     std::iota(node->rows.begin(), node->rows.end(), Row{0});
     add_up(*node);
     for (std::size_t index = 0; index < table_.features.size(); ++index) {
+      if (table_.features[index].kind == hidden_) continue;
       keep_if_useful(*node, {int(index), table_.features[index].kind, table_.sorted(index)});
     }
     node->sorted = true;
@@ -70,16 +73,23 @@ class Splitter {
   }
 
   // One side of a binary cut.
-  Lease side(Node& parent, Cut cut, bool first) {
+  Lease side(Node& parent, const Cut& cut, bool first) {
     const Feature& feature = table_.features[cut.feature];
     Lease node = fresh(&parent);
     node->rows.resize(parent.size());
     Row* out = node->rows.data();
-    const bool subsets = feature.kind == Kind::subsets;
-    for (Row row : parent.rows) {
-      const std::uint32_t rank = feature.ranks[row];
-      *out = row;
-      out += (subsets ? bool(cut.key >> rank & 1) : rank <= cut.key) == first;
+    const auto keep = [&](auto passes) {
+      for (Row row : parent.rows) {
+        *out = row;
+        out += passes(feature.ranks[row]) == first;
+      }
+    };
+    if (const LevelSet* levels = cut.levels.get()) {
+      keep([=](std::uint32_t rank) { return rank < levels->size() && (*levels)[rank]; });
+    } else if (feature.kind == Kind::subsets) {
+      keep([key = cut.key](std::uint32_t rank) { return bool(key >> rank & 1); });
+    } else {
+      keep([key = cut.key](std::uint32_t rank) { return rank <= key; });
     }
     node->rows.resize(out - node->rows.data());
     add_up(*node);
@@ -88,7 +98,7 @@ class Splitter {
 
   // Calls `visit(branch, child)` for each branch that has rows.
   template <class Visit>
-  void for_each_branch(Node& parent, Cut cut, Visit visit) {
+  void for_each_branch(Node& parent, const Cut& cut, Visit visit) {
     const Feature& feature = table_.features[cut.feature];
     if (feature.kind != Kind::multiway) {
       for (std::uint32_t branch : {0u, 1u}) {
@@ -107,7 +117,7 @@ class Splitter {
     });
   }
 
-  std::size_t branch_count(Cut cut) const {
+  std::size_t branch_count(const Cut& cut) const {
     const Feature& feature = table_.features[cut.feature];
     return feature.kind == Kind::multiway ? feature.levels : 2;
   }
@@ -206,6 +216,7 @@ class Splitter {
 
   const Table& table_;
   std::span<const double> floors_;
+  std::optional<Kind> hidden_;
   std::vector<std::uint8_t> marks_;
   Pool<Node> pool_;
 };

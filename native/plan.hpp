@@ -13,10 +13,14 @@ namespace leastloss {
 inline constexpr double kInfeasible = 1e300;
 inline constexpr int kAnyLeaves = std::numeric_limits<int>::max();
 
+using LevelSet = std::vector<std::uint8_t>;  // By rank: 1 for a member. Later ranks are not.
+
 // The first branch takes ranks up to `key` or, for a feature of subsets, the ranks in that bit set.
+// For a feature of many subsets, it takes those in `levels`.
 struct Cut {
   int feature = -1;
   std::uint32_t key = 0;
+  std::shared_ptr<const LevelSet> levels = nullptr;
 };
 
 struct Plan;

@@ -1,20 +1,13 @@
 // The best single test under any loss that has a tally.
-//
-// A target offers `Tally`, built from the target, with `clear()`, `add(row)` and `cost()`: the
-// least loss of one prediction for the rows added. `merge(other)` is optional, and faster;
-// with it goes `width()`, the cost of a merge in additions of a row.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "loss.hpp"
+#include "many_subsets.hpp"
 
 namespace leastloss {
-
-template <class Tally>
-concept Mergeable = requires(Tally tally) { tally.merge(tally); };
 
 template <class Target>
 class TallyScorer final : public Scorer {
@@ -22,7 +15,7 @@ class TallyScorer final : public Scorer {
 
  public:
   TallyScorer(const Target& target, const Table& table)
-      : weights_(table.weights.data()), tally_(target) {}
+      : target_(target), weights_(table.weights.data()), tally_(target) {}
 
   double leaf(std::span<const Row> rows) override {
     tally_.clear();
@@ -38,6 +31,9 @@ class TallyScorer final : public Scorer {
       pulse.tick(2 * size);
       if (order.kind == Kind::subsets) {
         scan_subsets(order, size, pulse);
+      } else if (order.kind == Kind::many_subsets) {
+        const Stump stump = ManySubsets(target_, weights_, order, size, rules_, pulse).best();
+        if (stump.found()) offer(stump.cost, stump.cut.feature, 0, stump.cut.levels);
       } else if (order.kind == Kind::multiway) {
         scan_multiway(order, size);
       } else if (!scan_blocks(order, size)) {
@@ -48,14 +44,15 @@ class TallyScorer final : public Scorer {
   }
 
  private:
-  struct Level {
+  struct LevelBit {
     std::uint32_t begin, end, bit;
     double weight;
   };
 
-  void offer(double cost, Cut cut) {
+  template <class Levels = std::nullptr_t>
+  void offer(double cost, int feature, std::uint32_t key, const Levels& levels = nullptr) {
     if (cost >= rules_.budget) return;
-    best_ = {cost, cut};
+    best_ = {cost, {feature, key, levels}};
     rules_.budget = cost - rules_.tie;
   }
 
@@ -101,7 +98,7 @@ class TallyScorer final : public Scorer {
       if (entries[at].rank == entries[at - 1].rank) continue;
       const double before = tally.cost();
       if (before >= room) break;
-      if (at >= first) offer(before + after[at] + leaves, {order.feature, entries[at - 1].rank});
+      if (at >= first) offer(before + after[at] + leaves, order.feature, entries[at - 1].rank);
     }
     tally_ = std::move(tally);
   }
@@ -176,7 +173,7 @@ class TallyScorer final : public Scorer {
       levels_.push_back({begin, end, highest, weight_of(order, begin, end)});
     });
     // Later levels are added more often, so the large ones go first.
-    std::sort(levels_.begin(), levels_.end(), [](const Level& a, const Level& b) {
+    std::sort(levels_.begin(), levels_.end(), [](const LevelBit& a, const LevelBit& b) {
       return std::pair(b.end - b.begin, a.bit) < std::pair(a.end - a.begin, b.bit);
     });
     if constexpr (Mergeable<Tally>) {
@@ -190,14 +187,14 @@ class TallyScorer final : public Scorer {
     cost_supersets(order, 0, 0, 0, 0.0, pulse);
     const std::uint32_t free = present ^ highest;
     for (std::uint32_t set = -free & free; set; set = (set - free) & free) {
-      offer(costs[set] + costs[present ^ set] + 2 * rules_.penalty, {order.feature, set});
+      offer(costs[set] + costs[present ^ set] + 2 * rules_.penalty, order.feature, set);
     }
   }
 
   void cost_supersets(const Order& order, std::size_t count, std::size_t next, std::uint32_t set,
                       double weight, Pulse& pulse) {
     for (std::size_t index = next; index < levels_.size(); ++index) {
-      const Level& level = levels_[index];
+      const LevelBit& level = levels_[index];
       Tally& tally = partial_[count + 1] = partial_[count];
       if constexpr (Mergeable<Tally>) {
         tally.merge(by_level_[index]);
@@ -222,7 +219,7 @@ class TallyScorer final : public Scorer {
         cost = kInfeasible;
       }
     });
-    offer(cost, {order.feature, 0});
+    offer(cost, order.feature, 0);
   }
 
   static void add_rows(Tally& tally, const Order& order, std::uint32_t begin, std::uint32_t end) {
@@ -237,10 +234,11 @@ class TallyScorer final : public Scorer {
     return weight;
   }
 
+  const Target& target_;
   const double* weights_;
   Tally tally_;
   std::vector<Tally> partial_, by_level_, before_, after_;
-  std::vector<Level> levels_;
+  std::vector<LevelBit> levels_;
   Buffer<double> costs_;
   StumpRules rules_{};
   Stump best_{};
@@ -262,6 +260,7 @@ class TallyLoss final : public Loss {
       return nullptr;
     }
   }
+  bool superadditive() const override { return is_superadditive(target_); }
 
  private:
   const Table& table_;

@@ -19,6 +19,8 @@ enum class Kind : std::uint8_t {
   missing_first,
   subsets,
   multiway,
+  many_subsets,  // Of more than `kMaxSubsetLevels` levels.
+  level_order,   // One order of such a column's levels. Its cuts are some of the subsets.
 };
 
 struct Feature {

@@ -271,15 +271,6 @@ def test_conflicting_rows_are_named():
     assert "rows 2, 3" in model.notes[0]
 
 
-def test_many_categories_are_named_in_the_scope():
-    table = {
-        "x": [f"v{code}" for code in range(20)] * 2,
-        "y": [code % 3 == 0 for code in range(20)] * 2,
-    }
-    assert "not all searched" in ll.fit(table, "y").certificate.scope
-    assert size(ll.fit(table, "y", ll.Tree(max_depth=1))) == (0, 2)
-
-
 def test_ordinals_work_through_their_ranks():
     order = {"x": ll.Ordinal(["S", "M", "L"]), "y": ll.Ordinal(["low", "mid", "high"])}
     table = {"x": list("SSMLL"), "y": ["low", "mid", "high", "low", "low"]}

@@ -29,6 +29,8 @@ struct Costs {
     }
     std::size_t width() const { return 2; }
     double cost() const { return *std::min_element(totals_.begin(), totals_.end()); }
+    std::size_t classes() const { return totals_.size(); }
+    double cost_of(std::size_t label) const { return totals_[label]; }
 
    private:
     const Costs* target_;

@@ -27,6 +27,8 @@ class Entropy {
     total_terms_ = std::move(by_total);
   }
 
+  bool superadditive() const { return smoothing_ == 0; }
+
   class Tally {
    public:
     explicit Tally(const Entropy& target) : target_(&target), classes_(target.labels_.classes) {}
@@ -47,6 +49,8 @@ class Entropy {
     double cost() const {
       return double(target_->total_term(total_) - sum_ - target_->empty_) * target_->unit_;
     }
+    std::size_t classes() const { return classes_.size(); }
+    double count(std::size_t label) const { return classes_[label].count; }
 
    private:
     struct Class {
@@ -88,6 +92,51 @@ class Entropy {
   double smoothing_, unit_;
   std::int64_t empty_;  // What the pseudo-rows cost alone, which is not charged.
   std::vector<std::int64_t> class_terms_, total_terms_;
+};
+
+// Slower, and accurate in proportion to each leaf's own loss, however heavy some rows are.
+struct CarefulEntropy {
+  CarefulEntropy(const Table& table, Labels labels_, double smoothing_)
+      : labels(std::move(labels_)), weights(table.weights.data()), smoothing(smoothing_) {}
+
+  Labels labels;
+  const double* weights;
+  double smoothing;
+
+  bool superadditive() const { return smoothing == 0; }
+
+  class Tally {
+   public:
+    explicit Tally(const CarefulEntropy& target)
+        : target_(&target), counts_(target.labels.classes) {}
+
+    void clear() { std::fill(counts_.begin(), counts_.end(), 0.0); }
+    void add(Row row) { counts_[target_->labels.of_row[row]] += target_->weights[row]; }
+    void merge(const Tally& other) {
+      for (std::size_t label = 0; label < classes(); ++label)
+        counts_[label] += other.counts_[label];
+    }
+    std::size_t width() const { return 2 * classes(); }
+    double cost() const {
+      const double added = target_->smoothing;
+      const auto commonest = std::max_element(counts_.begin(), counts_.end());
+      const double most = *commonest + added;
+      double others = 0, cost = 0;
+      for (const double& count : counts_) others += &count == &*commonest ? 0 : count + added;
+      for (const double& count : counts_) {
+        if (&count == &*commonest || count + added == 0) continue;
+        cost += (count + added) * std::log((most + others) / (count + added));
+      }
+      if (others > 0) cost += most * std::log1p(others / most);
+      return std::max(0.0, cost - added * classes() * std::log(classes()));
+    }
+    std::size_t classes() const { return counts_.size(); }
+    double count(std::size_t label) const { return counts_[label]; }
+
+   private:
+    const CarefulEntropy* target_;
+    std::vector<double> counts_;
+  };
 };
 
 }  // namespace leastloss

@@ -32,6 +32,8 @@ struct Mistakes {
     }
     std::size_t width() const { return counts_.size() + 2; }
     double cost() const { return total_ - most_; }
+    std::size_t classes() const { return counts_.size(); }
+    double cost_of(std::size_t label) const { return total_ - counts_[label]; }
 
    private:
     const std::uint16_t* labels_;

@@ -21,6 +21,8 @@ class Pinball {
     }
   }
 
+  static constexpr bool kSortsExactly = false;
+
   // Keeps the rows as bits in order of value, and walks the prediction along them.
   class Tally {
    public:
@@ -42,25 +44,32 @@ class Pinball {
       empty_ = false;
       lowest_ = std::min(lowest_, place);
       highest_ = std::max(highest_, place);
-      const double slopes[2] = {-over, under};
-      const double pull = slopes[place > at_] * points[place].weight;
-      cost_ += pull * (points[place].value - points[at_].value);
-      pull_ += pull;
-      while (pull_ > 0 && at_ < highest_) {
+      // The prediction moves before the row is charged. The cost then only ever rises, and a heavy
+      // row cannot swamp the others by being added and taken off again.
+      const double slopes[2] = {-over, under}, weight = points[place].weight;
+      const auto own_pull = [&](bool is_above) { return slopes[is_above] * weight; };
+      const auto turn = [&](std::uint32_t at) {
+        return at == place ? 0 : both * points[at].weight;
+      };
+      while (pull_ + own_pull(place > at_) > 0 && at_ < highest_) {
         const std::uint32_t next = next_above();
         cost_ -= pull_ * (points[next].value - points[at_].value);
-        pull_ -= both * points[at_ = next].weight;
+        pull_ -= turn(at_ = next);
       }
       for (double pull_below;
-           (pull_below = pull_ + both * points[at_].weight) < 0 && at_ > lowest_;) {
+           (pull_below = pull_ + turn(at_)) + own_pull(place >= at_) < 0 && at_ > lowest_;) {
         const std::uint32_t next = next_below();
         cost_ += pull_below * (points[at_].value - points[next].value);
         pull_ = pull_below;
         at_ = next;
       }
+      const double pull = own_pull(place > at_);
+      cost_ += pull * (points[place].value - points[at_].value);
+      pull_ += pull;
     }
 
     double cost() const { return cost_; }
+    double position() const { return target_->points_[at_].value; }
 
    private:
     std::uint32_t next_above() const {

@@ -9,6 +9,8 @@ template <class Target>
 struct Several {
   std::vector<Target> targets;
 
+  bool superadditive() const { return std::ranges::all_of(targets, is_superadditive<Target>); }
+
   class Tally {
     using Part = typename Target::Tally;
 

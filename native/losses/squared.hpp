@@ -21,6 +21,9 @@ struct Squared {
   std::vector<Point> points;
   double smoothing;
 
+  static constexpr bool kSortsExactly = true;  // Fisher (1958).
+  bool superadditive() const { return smoothing == 0; }
+
   class Tally {
    public:
     explicit Tally(const Squared& target)
@@ -41,6 +44,7 @@ struct Squared {
     }
     std::size_t width() const { return 4; }
     double cost() const { return std::max(0.0, squares_ - sum_ * sum_ / (weight_ + smoothing_)); }
+    double position() const { return sum_ / weight_; }
 
    private:
     const Point* points_;
@@ -50,7 +54,8 @@ struct Squared {
   std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
     // A sweep finds a leaf's weight by subtraction, which would lose very light rows.
     const auto [least, most] = std::minmax_element(table.weights.begin(), table.weights.end());
-    if (*most > 1e4 * *least && !all_whole(table.weights)) return nullptr;
+    const bool sums_exactly = all_whole(table.weights) && *most * table.size() < 0x1p53;
+    if (*most > 1e4 * *least && !sums_exactly) return nullptr;
     return std::make_unique<SquareSweeper>(table, values, smoothing, kernels.squares);
   }
 };
@@ -61,20 +66,28 @@ struct CarefulSquared {
   const double* weights;
   double smoothing;
 
+  static constexpr bool kSortsExactly = false;  // Means far from 0 may round to one number.
+  bool superadditive() const { return smoothing == 0; }
+
   class Tally {
    public:
     explicit Tally(const CarefulSquared& target) : target_(&target) {}
 
     void clear() { weight_ = mean_ = cost_ = 0; }
     void add(Row row) {
-      const double weight = target_->weights[row];
-      if (weight_ == 0) origin_ = target_->values[row];
-      const double distance = (target_->values[row] - origin_) - mean_;
-      const double share = weight / (weight_ + weight);
-      cost_ += weight_ * share * distance * distance;
-      mean_ += share * distance;
-      weight_ += weight;
+      const double weight = target_->weights[row], value = target_->values[row];
+      const double distance = (value - origin_) - mean_, total = weight_ + weight;
+      cost_ += weight_ * (weight / total) * distance * distance;
+      // The mean is held as an offset from a heavy row, whose weight would magnify its rounding.
+      if (weight > weight_) {
+        origin_ = value;
+        mean_ = -weight_ / total * distance;
+      } else {
+        mean_ += weight / total * distance;
+      }
+      weight_ = total;
     }
+    double position() const { return origin_ + mean_; }
     double cost() const {
       const double smoothing = target_->smoothing, mean = origin_ + mean_;
       return smoothing > 0 ? cost_ + weight_ * smoothing / (weight_ + smoothing) * mean * mean

@@ -12,6 +12,10 @@ struct Within {
   std::vector<double> values;
   double width;
 
+  // If two leaves can hold the levels, the lower one can take all that end within its reach.
+  static constexpr bool kSortsExactly = true;
+  bool superadditive() const { return false; }
+
   class Tally {
    public:
     explicit Tally(const Within& target) : values_(target.values.data()), width_(target.width) {}
@@ -30,6 +34,7 @@ struct Within {
     }
     std::size_t width() const { return 4; }
     double cost() const { return high_ - low_ > width_; }
+    double position() const { return high_; }
 
    private:
     const double* values_;

@@ -26,18 +26,31 @@ std::vector<T> by_row(const Array<T>& array, const Table& table) {
   return {array.data(), array.data() + array.size()};
 }
 
+// A number or, for a set of many levels, a byte for each.
+inline nb::object key_of(const Cut& cut) {
+  if (!cut.levels) return nb::int_(cut.key);
+  return nb::bytes(cut.levels->data(), cut.levels->size());
+}
+
 // None for a leaf, else (feature, key, branches).
 inline nb::object to_python(const PlanPtr& plan) {
   if (!plan) return nb::none();
   nb::list branches;
   for (const PlanPtr& branch : plan->branches) branches.append(to_python(branch));
-  return nb::make_tuple(plan->cut.feature, plan->cut.key, branches);
+  return nb::make_tuple(plan->cut.feature, key_of(plan->cut), branches);
 }
 
 inline PlanPtr from_python(nb::handle plan, const Table& table) {
   if (plan.is_none()) return nullptr;
-  const Cut cut{nb::cast<int>(plan[0]), nb::cast<std::uint32_t>(plan[1])};
+  Cut cut{nb::cast<int>(plan[0])};
   const Feature& feature = table.features.at(cut.feature);
+  if (feature.kind == Kind::many_subsets) {
+    const auto members = nb::cast<nb::bytes>(plan[1]);
+    cut.levels =
+        std::make_shared<const LevelSet>(members.c_str(), members.c_str() + members.size());
+  } else {
+    cut.key = nb::cast<std::uint32_t>(plan[1]);
+  }
   std::vector<PlanPtr> branches;
   for (nb::handle branch : nb::object(plan[2])) branches.push_back(from_python(branch, table));
   if (branches.size() != (feature.kind == Kind::multiway ? feature.levels : 2)) {

@@ -50,10 +50,11 @@ auto costs(const Table& table, const Classes& codes, const std::vector<int>& cla
   });
 }
 
+template <class Target>
 auto entropy(const Table& table, const Classes& codes, const std::vector<int>& classes,
              double smoothing) {
   return for_targets(table, codes.size(), [&](std::size_t at) {
-    return Entropy(table, labels_of(codes[at], classes.at(at), table), smoothing);
+    return Target(table, labels_of(codes[at], classes.at(at), table), smoothing);
   });
 }
 
@@ -89,7 +90,8 @@ void bind_losses(nb::module_& module) {
   const nb::keep_alive<0, 1> keeps_table;
   module.def("mistakes", mistakes, keeps_table);
   module.def("costs", costs, keeps_table);
-  module.def("entropy", entropy, keeps_table);
+  module.def("entropy", entropy<Entropy>, keeps_table);
+  module.def("careful_entropy", entropy<CarefulEntropy>, keeps_table);
   module.def("squared", squared<Squared>, keeps_table);
   module.def("careful_squared", squared<CarefulSquared>, keeps_table);
   module.def("pinball", pinball, keeps_table);

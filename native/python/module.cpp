@@ -1,6 +1,7 @@
 // The module `leastloss._native`. Its types are described in `_native.pyi`.
 #include "../search/anytime.hpp"
 #include "../search/greedy.hpp"
+#include "../subset_search.hpp"
 #include "../sweep/dispatch.hpp"
 #include "arrays.hpp"
 #include "errands.hpp"
@@ -58,7 +59,7 @@ class Search {
   Search(const Table& table, const Loss& loss, double penalty, double tie, double min_weight,
          const std::optional<Array<double>>& caps, const Array<Row>& group_rows,
          const Array<std::uint32_t>& group_ends, const std::string& instruction_set,
-         const std::vector<std::string>& without, std::size_t cache_bytes)
+         const std::vector<std::string>& without, Coverage coverage, std::size_t cache_bytes)
       : cache_(cache_bytes),
         problem_{table,
                  loss,
@@ -69,6 +70,7 @@ class Search {
                  caps ? by_row(*caps, table) : std::vector<double>{},
                  floors_of(table, loss, group_rows, group_ends),
                  shortcuts(without),
+                 coverage,
                  cache_} {
     if (!(penalty > 0 && tie > 0 && penalty < 1e200)) throw std::invalid_argument("bad penalty");
   }
@@ -140,12 +142,19 @@ std::vector<double> gains(const Table& table, const Loss& impurity, double min_w
 
 NB_MODULE(_native, module) {
   module.attr("MAX_SUBSET_LEVELS") = kMaxSubsetLevels;
+  module.attr("MOST_SEARCHED_LEVELS") = kMostSearchedLevels;
   module.attr("ANY_LEAVES") = kAnyLeaves;
   nb::enum_<Kind>(module, "Kind")
       .value("ORDERED", Kind::ordered)
       .value("MISSING_FIRST", Kind::missing_first)
       .value("SUBSETS", Kind::subsets)
-      .value("MULTIWAY", Kind::multiway);
+      .value("MULTIWAY", Kind::multiway)
+      .value("MANY_SUBSETS", Kind::many_subsets)
+      .value("LEVEL_ORDER", Kind::level_order);
+  nb::enum_<Coverage>(module, "Coverage")
+      .value("LEVEL_ORDERS", Coverage::level_orders)
+      .value("LAST_TESTS", Coverage::last_tests)
+      .value("EVERY_SUBSET", Coverage::every_subset);
   nb::class_<Table>(module, "Table")
       .def("__init__", make_table, "ranks"_a.noconvert(), "kinds"_a, "levels"_a, "weights"_a,
            nb::keep_alive<1, 2>());
@@ -154,10 +163,10 @@ NB_MODULE(_native, module) {
       .def(nb::init<const Table&, const Loss&, double, double, double,
                     const std::optional<Array<double>>&, const Array<Row>&,
                     const Array<std::uint32_t>&, const std::string&,
-                    const std::vector<std::string>&, std::size_t>(),
+                    const std::vector<std::string>&, Coverage, std::size_t>(),
            "table"_a, "loss"_a, "penalty"_a, "tie"_a, "min_weight"_a, "caps"_a.none(),
-           "group_rows"_a, "group_ends"_a, "instruction_set"_a, "without"_a, "cache_bytes"_a,
-           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+           "group_rows"_a, "group_ends"_a, "instruction_set"_a, "without"_a, "coverage"_a,
+           "cache_bytes"_a, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("run", &Search::run, "starts"_a, "depth"_a, "leaves"_a, "reach"_a, "prove"_a,
            "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none(), "senders"_a,
            "send"_a.none())

@@ -60,7 +60,7 @@ auto best_cuts(const Table& table, const Loss& impurity, const Array<std::uint32
                int leaves) {
   require(ranks.size() == table.size(), "one rank per row is needed");
   const auto scorer = impurity.scorer();
-  std::vector<std::optional<std::tuple<double, std::uint32_t>>> cuts;
+  nb::list cuts;
   std::vector<Entry> entries;
   for (std::uint32_t stretch = 0, row = 0; stretch < ends.size(); ++stretch) {
     require(ends(stretch) <= ranks.size(), "bad stretch");
@@ -69,7 +69,11 @@ auto best_cuts(const Table& table, const Loss& impurity, const Array<std::uint32
       require(kind != Kind::subsets || ranks(row) < kMaxSubsetLevels, "rank out of range");
       entries.push_back({row, ranks(row)});
     }
-    cuts.push_back(best_cut(*scorer, entries, kind, {0, 0, tie, min_weight, leaves, true}));
+    const auto best = [&] {
+      const nb::gil_scoped_release released;
+      return best_cut(*scorer, entries, kind, {0, 0, tie, min_weight, leaves, true});
+    }();
+    cuts.append(best ? nb::object(nb::make_tuple(best->first, key_of(best->second))) : nb::none());
   }
   return cuts;
 }
@@ -83,7 +87,7 @@ void bind_rows(nb::module_& module) {
   module.def("route", route_rows, nb::arg(), nb::arg(), output, released);
   module.def("find_bins", bins_of, nb::arg(), nb::arg(), output, released);
   module.def("tally_bins", tally, nb::arg(), nb::arg(), nb::arg(), output, released);
-  module.def("best_cuts", best_cuts, released);
+  module.def("best_cuts", best_cuts);
 }
 
 }  // namespace leastloss

@@ -41,13 +41,16 @@ class Anytime {
   // Trees that cost `ceiling` or more are of no interest.
   void prove(Result& result, Size size, double ceiling, const Workers* workers) {
     const int last = problem_.normalized(size, root_->size()).depth;
+    const bool ties = problem_.breaks_ties();
+    const auto budget = [&] {
+      return std::min(ceiling, result.tree.cost + (ties ? problem_.tie : -problem_.tie));
+    };
     for (int depth = std::min(last, 2); !result.finished && !team_.stopped(); ++depth) {
       if (depth > 2 && ceiling == kInfeasible) improve(result, size, depth - 1);
       // Deeper trees have at least this many leaves to pay for.
       const double deeper = depth == last ? kInfeasible : (depth + 2) * problem_.penalty;
       const Verdict verdict = team_.solve(
-          *root_, size.with_depth(depth), std::min(ceiling, result.tree.cost + problem_.tie), true,
-          0,
+          *root_, size.with_depth(depth), budget(), ties, 0,
           [&](double best, double bound) {
             control_.best = std::min(best, result.tree.cost);
             control_.bound = std::max(result.bound, std::min(bound, deeper));
@@ -58,9 +61,9 @@ class Anytime {
       control_.bound = result.bound = std::max(result.bound, std::min(verdict.bound, deeper));
       if (!verdict.finished) return;
       result.proved_depth = depth;
-      result.finished = deeper > std::min(ceiling, result.tree.cost + problem_.tie);
+      result.finished = deeper > budget();
     }
-    if (result.finished && result.tree.cost < ceiling) {
+    if (ties && result.finished && result.tree.cost < ceiling) {
       result.tree.plan = settled(*root_, result.tree.plan, size.with_depth(result.proved_depth));
     }
   }

@@ -56,6 +56,7 @@ void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
   double* moved = summed ? moved_.reserve(node.orders.size() * (size_ + 1)) : nullptr;
   const int leaves = goal.size.leaves, most = problem.capacity(goal.size.depth - 1);
   for (const Order& order : node.orders) {
+    if (order.kind == Kind::many_subsets && problem.coverage != Coverage::every_subset) continue;
     if (summed) {
       pulse.tick(size_);
       double sum = moved[0] = 0;
@@ -78,6 +79,8 @@ void Frontier::add_chain(Chain chain) {
   const auto index = static_cast<std::uint32_t>(chains_.size());
   chains_.push_back(chain);
   if (chain.order->kind == Kind::multiway) return push({0, index, 0, 1});
+  // Last, since one trial covers all its subsets and needs the best limit that it can get.
+  if (chain.order->kind == Kind::many_subsets) return push({kInfeasible, index, 0, 1});
   if (chain.order->kind == Kind::subsets) {
     chains_.back().subsets = static_cast<int>(subsets_.size());
     subsets_.emplace_back(*problem_, *chain.order, size_, similarity_ && !goal_.sweeps);

@@ -22,6 +22,8 @@ class Frontier {
   // Fills the batch with at most `width` trials. False when none is left.
   bool take(int width, Batch& batch);
   void give_back(const Batch& batch);
+  // Keeps the trial's tree, if it has one and it is the best.
+  void consider(const Trial& trial);
 
   Outcome outcome() const { return {best_.cost - goal_.offset, best_.found, best_.plan}; }
   // On every tree, given the batches that were taken and not given back.
@@ -37,14 +39,13 @@ class Frontier {
   void take_unordered(Span span, int most);
   void place_trials(Batch::Part& part, std::uint32_t count, Batch& batch);
   double* inherited_stumps(const Point& low, const Point& high);
-  void consider(const Trial& trial);
 
   double moved_at(const Chain& chain, std::uint32_t position) const {
     return chain.moved ? chain.moved[position] : cap_ * position;
   }
   bool is_ordered(const Span& span) const {
     const Kind kind = chains_[span.chain].order->kind;
-    return kind == Kind::ordered || kind == Kind::missing_first;
+    return kind == Kind::ordered || kind == Kind::missing_first || kind == Kind::level_order;
   }
 
   const Problem* problem_ = nullptr;

@@ -15,6 +15,13 @@ struct Shortcuts {
        cache = true;
 };
 
+// Which tests of a column of many levels are searched.
+enum class Coverage {
+  level_orders,  // The cuts of a few fixed orders.
+  last_tests,    // Also, for the last test on a path, the splits that a quick scan finds there.
+  every_subset,
+};
+
 struct Problem {
   const Table& table;
   const Loss& loss;
@@ -25,8 +32,18 @@ struct Problem {
   std::vector<double> caps;    // By row: the most that it can add to a cost. Empty if unknown.
   std::vector<double> floors;  // By row. Empty if all are 0.
   Shortcuts shortcuts;
+  Coverage coverage;
   Cache& cache;
   bool equal_caps = std::equal(caps.begin() + !caps.empty(), caps.end(), caps.begin());
+
+  std::optional<Kind> hidden_kind() const {
+    if (coverage == Coverage::last_tests) return std::nullopt;
+    return coverage == Coverage::level_orders ? Kind::many_subsets : Kind::level_order;
+  }
+
+  // Subsets of many levels tie too often to look among them for fewer leaves. The penalty may then
+  // be below `tie`, and only a lower loss replaces a tree.
+  bool breaks_ties() const { return coverage == Coverage::level_orders; }
 
   // The same set of trees, in one spelling.
   Size normalized(Size size, std::uint32_t rows) const {

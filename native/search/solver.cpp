@@ -3,11 +3,16 @@
 #include <cmath>
 #include <utility>
 
+#include "subtree_sides.hpp"
+
 namespace leastloss {
 
 Solver::Solver(const Problem& problem)
-    : splitter(problem.table, problem.floors), problem_(problem), scorer_(problem.loss.scorer()) {
+    : splitter(problem.table, problem.floors, problem.hidden_kind()),
+      problem_(problem),
+      scorer_(problem.loss.scorer()) {
   if (!problem.shortcuts.sweeps || problem.table.has_multiway) return;
+  if (problem.coverage != Coverage::level_orders) return;  // The kernels list every subset.
   if (auto sweeper = problem.loss.sweeper(problem.kernels)) {
     sweeper->skips_blocks = problem.shortcuts.blocks;
     lanes_ = std::make_unique<LaneTrials>(problem, std::move(sweeper));
@@ -59,8 +64,13 @@ Outcome Solver::solve(Node& node, Size size, double budget, double known) {
 
 Stump Solver::best_stump(Node& node, Size size, double budget) {
   splitter.sort(node, pulse);
-  const StumpRules rules{budget + node.floor, problem_.penalty, problem_.tie,
-                         size.sized ? problem_.min_weight : 0, size.leaves};
+  const StumpRules rules{budget + node.floor,
+                         problem_.penalty,
+                         problem_.tie,
+                         size.sized ? problem_.min_weight : 0,
+                         size.leaves,
+                         false,
+                         problem_.coverage == Coverage::every_subset};
   Stump stump = node.stump_bounds && !size.sized
                     ? best_stump_by_feature(node, rules)
                     : scorer_->stump(node.orders, node.size(), rules, pulse);
@@ -123,6 +133,9 @@ void Solver::try_batch(Node& node, Size size, Batch& batch) {
   if (sweeps(size)) return try_lanes(node, size, batch.trials);
   Trial& trial = batch.trials[0];
   if (trial.chain->order->kind == Kind::multiway) return try_multiway(node, size, trial);
+  if (trial.chain->order->kind == Kind::many_subsets) {
+    return SubtreeSides(*this, problem_, node, size, trial).search();
+  }
   try_sides(node, size, trial, false);
 }
 

@@ -88,6 +88,9 @@ class Team {
     work_on(node, size, 0);
     for (std::thread& helper : helpers) helper.join();
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    for (const Batch& unfinished : batches_) {
+      for (const Trial& trial : unfinished.trials) frontier_.consider(trial);
+    }
     return {frontier_.outcome(), frontier_.lower_bound(batches_), !cut_short_};
   }
 

@@ -1,8 +1,11 @@
 """What a fit proved."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from leastloss._budget import StopReason
+
+MOST_TOLERANCE = 1e-6  # Of the objective.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +20,8 @@ class Certificate:
         objective: `loss + penalty`.
         lower_bound: No model in `scope` has a lower objective. 0 where nothing is proved.
         gap: `objective - lower_bound`.
-        tolerance: The gap that floating-point rounding can account for.
+        tolerance: The gap that floating-point rounding can account for. It is at most 1e-6 of
+            the objective, unless every row is fitted exactly but for its own rounding.
         optimal: Whether the gap is within the tolerance.
         stopped_by: "proof", "finished" (with no proof), "time_limit" or "interrupt".
         scope: The set of models that the bound covers, in words.
@@ -49,18 +53,24 @@ class Claim:
     by_formula: bool = False  # The model is the best by construction, whatever its loss.
     stopped_by: StopReason = "finished"
     proved_depth: int | None = None
+    caveat: str = ""  # Sentences on what stands in the way of a proof, should there be a gap.
 
 
-def certify(claim: Claim, loss_name: str, loss: float, total_loss: float) -> Certificate:
+def certify(
+    claim: Claim, loss_name: str, loss: float, total_loss: float, fits_exactly: Callable[[], bool]
+) -> Certificate:
     """Join a claim to the loss that was recounted from the model's predictions."""
     objective = loss + claim.penalty
     lower_bound = max(
         0.0, objective - claim.tolerance / 2 if claim.by_formula else claim.lower_bound
     )
+    tolerance = min(claim.tolerance, MOST_TOLERANCE * objective)
     if not lower_bound <= objective + claim.tolerance:
         lower_bound = 0.0  # The model itself refutes the bound, so nothing is proved.
     lower_bound = min(lower_bound, objective)
-    optimal = objective - lower_bound <= claim.tolerance
+    if objective - lower_bound > tolerance and not claim.penalty and fits_exactly():
+        lower_bound, tolerance = 0.0, objective
+    optimal = objective - lower_bound <= tolerance
     return Certificate(
         loss_name=loss_name,
         loss=loss,
@@ -69,7 +79,7 @@ def certify(claim: Claim, loss_name: str, loss: float, total_loss: float) -> Cer
         objective=objective,
         lower_bound=float(lower_bound),
         gap=float(objective - lower_bound),
-        tolerance=float(claim.tolerance),
+        tolerance=float(tolerance),
         optimal=bool(optimal),
         stopped_by="proof" if optimal and claim.stopped_by == "finished" else claim.stopped_by,
         scope=claim.scope,

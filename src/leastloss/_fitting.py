@@ -9,8 +9,10 @@ from leastloss._certificate import Claim, certify
 from leastloss._classes.common import Task
 from leastloss._classes.condensing import condensed
 from leastloss._classes.constant import Constant, FittedConstant, fit_constant
+from leastloss._classes.exactness import fits_exactly
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup import Lookup, fit_lookup
+from leastloss._classes.recounting import recount, recounts
 from leastloss._classes.tree.fitting import fit_tree
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset, Source
@@ -231,46 +233,35 @@ def fit_dataset(
 ) -> Model:
     notes = list(data.notes)
     fitted, claim = search(data, model_class, loss, optimizer, budget, notes)
+    baselines = baselines_of(data, loss)
+    mean, total = recount(fitted, data, loss)
+    certificate = certify(
+        claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean)
+    )
+    method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
     record = ModelRecord(
         format="leastloss-model",
         version=FORMAT_VERSION,
         schema=data.measured_schema,
         loss=record_of(loss),
         settings=asdict(model_class),
-        optimizer=method_for(model_class, loss, optimizer, not isinstance(data, Dataset)).optimizer,
+        optimizer=method.optimizer,
         model=fitted,
-        certificate=certify(claim, loss.name, *recount(fitted, data, loss)),
-        baselines=baselines_of(data, loss),
+        certificate=certificate,
+        baselines=baselines,
         rows=len(data),
         weight=data.total_weight,
         checksum=f"{data.checksum:016x}",
         notes=tuple(notes),
+        caveat="" if certificate.optimal else claim.caveat,
     )
     return Model(record, loss)
 
 
-def recount(fitted: Fitted, data: Source, loss: Criterion) -> tuple[float, float]:
-    """The mean and total loss, from the model's own predictions."""
-    return _recounts([(fitted, loss)], data)[0]
-
-
-def _recounts(pairs: Sequence[tuple[Fitted, Criterion]], data: Source) -> list[tuple[float, float]]:
-    def totals_of(part: Dataset) -> list[float]:
-        totals = []
-        for fitted, loss in pairs:
-            predictions = fitted.predict(part.features, len(part), loss.needs_shares)
-            costs = loss.row_costs(part.targets, predictions)
-            totals.append(loss.mean_and_total(costs, part.weights)[1])
-        return totals
-
-    used = sorted({column for fitted, _ in pairs for column in fitted.used_columns()})
-    by_loss = zip(*data.map(totals_of, used), strict=True)
-    return [
-        (max(parts), max(parts))
-        if loss.is_maximum
-        else (sum(parts) / data.total_weight, sum(parts))
-        for (_, loss), parts in zip(pairs, by_loss, strict=True)
-    ]
+def is_exact_fit(fitted: Fitted, data: Source, loss: Criterion, mean_loss: float) -> bool:
+    """Whether the model's loss is zero but for rounding, and also tiny beside the constant's."""
+    is_tiny = mean_loss <= 1e-6 * baselines_of(data, loss)[loss.name].training_loss
+    return mean_loss == 0 or (is_tiny and fits_exactly(fitted, data, loss))
 
 
 def baselines_of(data: Source, own: Criterion) -> dict[str, Baseline]:
@@ -282,7 +273,7 @@ def baselines_of(data: Source, own: Criterion) -> dict[str, Baseline]:
         ]
         return {
             loss.name: Baseline(constant.estimates, mean)
-            for (constant, loss), (mean, _) in zip(pairs, _recounts(pairs, data), strict=True)
+            for (constant, loss), (mean, _) in zip(pairs, recounts(pairs, data), strict=True)
         }
 
     return data.remembered(("baselines", own), compute)

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 _Floats: TypeAlias = NDArray[np.float64]
 _Codes: TypeAlias = Sequence[NDArray[np.uint16]]
 _Rows: TypeAlias = NDArray[np.uint32]
-_Plan: TypeAlias = tuple[int, int, list[_Plan]] | None
+_Plan: TypeAlias = tuple[int, int | bytes, list[_Plan]] | None
 _Poll: TypeAlias = Callable[[float, float], bool] | None
 # The column (-1 at a leaf), threshold, and next nodes: by branch or level, missing, and other.
 _Test: TypeAlias = tuple[int, float | None, Sequence[int], int, int]
 
 MAX_SUBSET_LEVELS: int
+MOST_SEARCHED_LEVELS: int
 ANY_LEAVES: int
 
 class Kind(Enum):
@@ -21,6 +22,13 @@ class Kind(Enum):
     MISSING_FIRST = 1
     SUBSETS = 2
     MULTIWAY = 3
+    MANY_SUBSETS = 4
+    LEVEL_ORDER = 5
+
+class Coverage(Enum):
+    LEVEL_ORDERS = 0
+    LAST_TESTS = 1
+    EVERY_SUBSET = 2
 
 class Table:
     def __init__(
@@ -42,6 +50,7 @@ class Search:
         group_ends: _Rows,
         instruction_set: str,
         without: Sequence[str],
+        coverage: Coverage,
         cache_bytes: int,
     ) -> None: ...
     def run(
@@ -96,7 +105,7 @@ def best_cuts(
     min_weight: float,
     leaves: int,
     /,
-) -> list[tuple[float, int] | None]:
+) -> list[tuple[float, int | bytes] | None]:
     """For each stretch of rows, sorted by rank: the gain and key of its best test."""
 
 def instruction_sets() -> list[str]: ...
@@ -105,6 +114,9 @@ def costs(
     table: Table, codes: _Codes, classes: Sequence[int], matrices: Sequence[_Floats], /
 ) -> Loss: ...
 def entropy(table: Table, codes: _Codes, classes: Sequence[int], smoothing: float, /) -> Loss: ...
+def careful_entropy(
+    table: Table, codes: _Codes, classes: Sequence[int], smoothing: float, /
+) -> Loss: ...
 def squared(table: Table, values: Sequence[_Floats], smoothing: Sequence[float], /) -> Loss: ...
 def careful_squared(
     table: Table, values: Sequence[_Floats], smoothing: Sequence[float], /

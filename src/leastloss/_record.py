@@ -1,5 +1,6 @@
 """Everything that a model is, which is also its file format."""
 
+import os
 from typing import Any, Literal
 
 import msgspec
@@ -18,7 +19,7 @@ from leastloss._files import PathLike, read_bytes
 from leastloss._losses import Criterion, LossRecord, criterion_of, suitable_losses
 from leastloss._losses.base import Estimate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks the fields from `caveat` on, and is read as it is.
 Fitted = FittedConstant | FittedLinear | FittedLookup | FittedTree
 
 
@@ -43,6 +44,7 @@ class ModelRecord(Record, frozen=True):
     weight: float
     checksum: str
     notes: tuple[str, ...] = ()
+    caveat: str = ""  # Why there is no proof, and what was proved instead.
 
     @property
     def criterion(self) -> Criterion:
@@ -59,9 +61,13 @@ def encoded(record: ModelRecord) -> bytes:
 
 
 def read_record(path: PathLike) -> ModelRecord:
-    data = read_bytes(path, _limits.MAX_MODEL_FILE_BYTES + 1).removeprefix(b"\xef\xbb\xbf")
-    if len(data) > _limits.MAX_MODEL_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 GiB for a model file.")
+    most = _limits.MAX_MODEL_FILE_BYTES
+    too_large = InputError(f"{path} is larger than the limit of 1 GiB for a model file.")
+    if os.path.isfile(path) and os.path.getsize(path) > most:
+        raise too_large
+    data = read_bytes(path, most + 1).removeprefix(b"\xef\xbb\xbf")
+    if len(data) > most:  # A pipe has no size to ask for.
+        raise too_large
     try:
         heading = msgspec.json.decode(data, type=_Heading)
         require(heading.format == "leastloss-model", "it does not say that it is one")
@@ -82,7 +88,7 @@ def read_record(path: PathLike) -> ModelRecord:
 
 def _check(record: ModelRecord) -> None:
     schema, loss, certificate = record.schema, record.criterion, record.certificate
-    require(record.version == FORMAT_VERSION, "its format version never existed")
+    require(record.version >= 1, "its format version never existed")
     require(schema.targets and record.rows > 0 and record.weight > 0, "it has no target or no rows")
     columns = (*schema.features, *schema.targets)
     require(len({column.name for column in columns}) == len(columns), "a column is named twice")

@@ -1,7 +1,7 @@
 """What all model classes share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from leastloss._budget import Budget
 from leastloss._classes.condensing import condensed
 from leastloss._data.dataset import Dataset, Source
 from leastloss._data.schema import Column, Label, Record, Schema
-from leastloss._errors import InputError
+from leastloss._errors import InputError, listed
 from leastloss._expression import Expression, Output
 from leastloss._losses.base import NO_SMOOTHING, Criterion, Estimate, Predictions, Smoothing
 from leastloss._optimizers import Optimizer
@@ -47,12 +47,22 @@ class Task:
         """Ends a scope."""
         return f", if {self.loss.name}.best_constant is right" if self.loss.in_python else ""
 
+    def rounding(self, leaves: Iterable[tuple[Sequence[Estimate], float]]) -> float:
+        """Twice what it can add to the mean loss that these predictions, by weight, are floats."""
+        loss, total = self.loss, self.source.total_weight
+        amounts = [
+            loss.rounding(estimate) * (1 if loss.is_maximum else weight / total)
+            for estimates, weight in leaves
+            for estimate in estimates
+        ]
+        return 2 * (max(amounts, default=0.0) if loss.is_maximum else sum(amounts))
+
     @property
-    def rounding(self) -> float:
-        targets = self.source.measured_schema.targets
-        return sum(
-            self.loss.rounding(max(abs(one.low or 0), abs(one.high or 0))) for one in targets
-        )
+    def rounding_caveat(self) -> str:
+        """For a search that ended, and left a gap all the same."""
+        schema = self.source.schema
+        names = [*(column.name for column in schema.targets), *filter(None, [schema.weights])]
+        return f"The numbers in {listed(names)} span too many digits for rounding to be ruled out."
 
 
 class Hypothesis(Record, frozen=True, tag_field="class"):
@@ -75,6 +85,10 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     ) -> list[Predictions]:
         """For each target."""
         raise NotImplementedError
+
+    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
+        """For each target, the sum of the sizes of what a row's prediction adds up, if it does."""
+        return []
 
     def to_expression(self, schema: Schema) -> list[Output]:
         raise NotImplementedError

@@ -76,5 +76,9 @@ def fit_constant(spec: Constant, task: Task) -> tuple[FittedConstant, Claim]:
     penalty = sum(map(loss.smoothing_penalty, estimates, smoothing)) / data.total_weight
     scope = "every constant" + task.proviso
     return FittedConstant(estimates), Claim(
-        scope=scope, penalty=penalty, by_formula=True, tolerance=task.rounding
+        scope=scope,
+        penalty=penalty,
+        by_formula=True,
+        tolerance=task.rounding([(estimates, data.total_weight)]),
+        caveat=task.rounding_caveat,
     )

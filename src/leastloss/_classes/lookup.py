@@ -123,17 +123,19 @@ def fit_lookup(spec: Lookup, task: Task) -> tuple[FittedLookup, Claim]:
     groups: dict[_Key, list[int]] = {}
     for row, key in enumerate(_keys(data.features, len(data))):
         groups.setdefault(key, []).append(row)
-    entries = []
+    entries, mixed = [], []
     for key, members in groups.items():
         rows = np.array(members)
         estimates = tuple(
             loss.best(target.take(rows), data.weights[rows]) for target in data.targets
         )
         entries.append(Entry(key, len(rows), estimates))
+        if len(rows) > 1 and any(np.ptp(target.values[rows]) for target in data.targets):
+            mixed.append((estimates, float(data.weights[rows].sum())))
     default = tuple(_default(spec.default, target, task) for target in data.targets)
     scope = "every function of the features" + task.proviso
     return FittedLookup(tuple(entries), default), Claim(
-        scope=scope, by_formula=True, tolerance=task.rounding
+        scope=scope, by_formula=True, tolerance=task.rounding(mixed), caveat=task.rounding_caveat
     )
 
 

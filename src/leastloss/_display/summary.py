@@ -95,11 +95,16 @@ def proof_sentence(record: ModelRecord) -> str:
     }.get(
         certificate.stopped_by, f"the {words.safe(record.optimizer)} optimizer gives no proof here"
     )
-    sentence = f"Not proved optimal: {reason}."
+    is_explained = record.caveat and certificate.stopped_by == "finished"
+    sentence = "Not proved optimal." if is_explained else f"Not proved optimal: {reason}."
+    if record.caveat:
+        sentence += f" {words.safe(record.caveat)}"
     if certificate.proved_depth:
         sentence += f" No tree of depth {certificate.proved_depth} or less is better."
     if certificate.lower_bound > 0:
         bound = words.loss_value(name, certificate.lower_bound)
+        if bound == own:
+            bound, own = f"{certificate.lower_bound:.10g}", f"{certificate.objective:.10g}"
         sentence += f" Nothing has a {measure} below {bound} (this has {own}), among {scope}."
     return sentence
 

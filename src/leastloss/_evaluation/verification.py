@@ -8,6 +8,7 @@ import numpy as np
 from leastloss._budget import Budget
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.spec import Linear
+from leastloss._classes.recounting import recount
 from leastloss._classes.tree.engine import min_weight_of
 from leastloss._classes.tree.fitted import STAY, FittedTree
 from leastloss._classes.tree.spec import Tree
@@ -15,7 +16,7 @@ from leastloss._data.dataset import Dataset
 from leastloss._data.table import Table
 from leastloss._data.training import scoring_set
 from leastloss._errors import InputError, counted, listed
-from leastloss._fitting import MODEL_CLASSES, ModelClass, fit_dataset, method_for, recount
+from leastloss._fitting import MODEL_CLASSES, ModelClass, fit_dataset, method_for
 from leastloss._model.model import Model
 from leastloss._optimizers import Exact
 from leastloss._record import ModelRecord

@@ -68,7 +68,7 @@ class NativeLoss:
     scale: float  # Rounding errors are a small multiple of 1e-16 of this.
     caps: Floats | None = None  # By row: the most that adding it can raise a tree's loss.
     whole: bool = False  # Whether every loss is a whole number.
-    refinable: bool = True  # Whether `careful=True` gives errors in proportion to the result.
+    least_scale: float = 0.0  # With `careful=True` the scale is the result's, or this if more.
 
 
 class Form(Enum):
@@ -155,8 +155,8 @@ class Criterion(ABC):
         """What the pseudo-rows of one leaf cost, above the least that they could."""
         return 0.0
 
-    def rounding(self, size: float) -> float:
-        """How much rounding a best constant of this size can add to its mean loss."""
+    def rounding(self, estimate: Estimate) -> float:
+        """The most that it can add to the mean loss that this best constant is held in floats."""
         return 0.0
 
     @abstractmethod

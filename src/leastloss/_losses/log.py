@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss import _native
-from leastloss._arrays import Bools, Floats
+from leastloss._arrays import EPSILON, Bools, Floats
 from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
@@ -73,6 +73,9 @@ class Log(Criterion):
             math.log(share * len(estimate.shares)) for share in estimate.shares
         )
 
+    def rounding(self, estimate: Estimate) -> float:
+        return 2 * EPSILON if np.count_nonzero(estimate.shares) > 1 else 0.0
+
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         codes, classes = rows.class_codes()
         added = smoothing[0].rows
@@ -80,8 +83,10 @@ class Log(Criterion):
         # A leaf that is fitted again with a new row of weight w costs at most this much more.
         caps = len(codes) * rows.weights * (1 + np.log(total / rows.weights))
         scale = len(codes) * total * (abs(math.log(total)) + 4) / 16
+        make = _native.careful_entropy if careful else _native.entropy
+        pseudo_rows = added * sum(count * math.log(count) for count in classes)
         return NativeLoss(
-            _native.entropy(rows.table, codes, classes, added), scale, caps, refinable=False
+            make(rows.table, codes, classes, added), scale, caps, least_scale=pseudo_rows
         )
 
     def impurity(self) -> Criterion:

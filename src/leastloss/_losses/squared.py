@@ -49,7 +49,7 @@ class Squared(Criterion):
         left = (
             (weights * (values - mean)).sum() + smoothing.rows * (smoothing.centre - mean)
         ) / total
-        if abs(left) > 1e-14 * abs(values[0] - mean):
+        if abs(left) > 1e-14 * abs(values[weights.argmax()] - mean):
             mean += left
         return Estimate(float(mean))
 
@@ -67,8 +67,8 @@ class Squared(Criterion):
         mean = self.best(target, weights).value
         return Target(target.column, np.array([mean])), weights.sum(keepdims=True)
 
-    def rounding(self, size: float) -> float:
-        return float(np.spacing(size)) ** 2
+    def rounding(self, estimate: Estimate) -> float:
+        return float(np.spacing(estimate.value)) ** 2
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         centred, caps = [], np.zeros(len(rows.weights))

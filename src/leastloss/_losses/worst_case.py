@@ -42,8 +42,8 @@ class WorstCase(Criterion):
         ends = np.array([target.values.min(), target.values.max()])
         return Target(target.column, ends), np.full(2, weights.sum() / 2)
 
-    def rounding(self, size: float) -> float:
-        return 4 * float(np.spacing(size))
+    def rounding(self, estimate: Estimate) -> float:
+        return abs(float(np.spacing(estimate.value))) / 2
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         raise TypeError("A maximum is searched one width at a time.")

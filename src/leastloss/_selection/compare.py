@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from leastloss._budget import Budget
 from leastloss._classes.constant import Constant
 from leastloss._classes.linear.spec import Linear
+from leastloss._classes.recounting import recount
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset
 from leastloss._display import summary, words
@@ -18,7 +19,7 @@ from leastloss._evaluation.folds import Folds
 from leastloss._evaluation.scoring import decided
 from leastloss._evaluation.totals import standard_error
 from leastloss._evaluation.trials import Candidate
-from leastloss._fitting import recount, search
+from leastloss._fitting import search
 from leastloss._losses import NAMED, Criterion
 from leastloss._losses.base import Form
 from leastloss._optimizers import Greedy

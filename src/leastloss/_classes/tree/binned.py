@@ -127,7 +127,7 @@ class BinnedGrowth:
         return features
 
     def _split(self, nodes: Sequence[int], tallies: list[Floats], leaves: int) -> None:
-        best: dict[int, tuple[float, Feature, int]] = {}
+        best: dict[int, tuple[float, Feature, int | bytes]] = {}
         for feature in self.features:
             order = np.argsort(feature.ranks, kind="stable")
             tally = tallies[feature.column][:, order]
@@ -156,7 +156,7 @@ class BinnedGrowth:
         for place, (_, feature, key) in sorted(best.items()):
             self._add_children(nodes[place], feature, key, tallies[feature.column][place])
 
-    def _add_children(self, index: int, feature: Feature, key: int, tally: Floats) -> None:
+    def _add_children(self, index: int, feature: Feature, key: int | bytes, tally: Floats) -> None:
         bins, column = self.bins[feature.column], self.columns[feature.column]
         weights = tally[..., 0].sum(axis=1)
         present: Ints = np.flatnonzero(weights)
@@ -210,5 +210,5 @@ class BinnedGrowth:
         native = self.task.loss.native(rows, smoothing, careful=True)
         penalty = self.spec.leaf_penalty * self.task.source.total_weight
         tiny = ((native.scale + penalty) or 1.0) * TIE_BREAK
-        search = engine.prepare(native.loss, penalty + tiny, tiny / 8, None, floors=False)
+        search = engine.prepare(native.loss, penalty, tiny, None, floors=False)
         return engine.run(search, [plan_of(0)], lambda *_: "pruning", only_prune=True).plan

@@ -16,7 +16,7 @@ from leastloss._losses.base import Criterion, Smoothing
 from leastloss._native import Kind
 
 # None for a leaf, else the feature, the key of its cut, and a plan for each branch.
-Plan: TypeAlias = tuple[int, int, list["Plan"]] | None
+Plan: TypeAlias = tuple[int, int | bytes, list["Plan"]] | None
 
 _HISTOGRAM_STEPS = 24
 _HISTOGRAM_CLASSES = 8  # A picture tells no more colours apart.

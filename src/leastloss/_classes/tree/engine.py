@@ -19,6 +19,7 @@ from leastloss._classes.tree.spreading import Sender
 from leastloss._cluster import current_cluster
 from leastloss._errors import unknown
 from leastloss._losses.base import NO_SMOOTHING, Rows
+from leastloss._native import Coverage
 from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
@@ -47,10 +48,12 @@ class Outcome:
     """In the units of the certificate."""
 
     plan: Plan
+    objective: float = math.inf  # As the search counted it.
     bound: float = 0.0
     tolerance: float = 0.0
     finished: bool = False
     proved_depth: int | None = None
+    caveat: str = ""
 
 
 def instruction_set() -> str:
@@ -72,6 +75,7 @@ class Engine:
     task: Task
     features: list[Feature]
     rows: SearchRows
+    coverage: Coverage = Coverage.LEVEL_ORDERS
 
     @property
     def depth(self) -> int:
@@ -101,7 +105,7 @@ class Engine:
         if grown_to >= depth:
             return plan, True
         impurity = criterion.native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
-        tie = impurity.scale * TIE_BREAK / 8 * (shrink if impurity.refinable else 1)
+        tie = impurity.scale * shrink * TIE_BREAK / 8
         plan, finished = _native.grow(
             self.rows.table,
             impurity.loss,
@@ -122,13 +126,20 @@ class Engine:
         self,
         loss: _native.Loss,
         penalty: float,
-        tie: float,
+        tiny: float,
         caps: Floats | None,
         floors: bool,
         remake: Callable[[Rows], _native.Loss] | None = None,
     ) -> Prepared:
-        """`remake` makes the same loss on another machine. Without it, the search stays here."""
-        rows, off = self.rows, switched_off
+        """`tiny` is added to the leaf penalty, so that fewer leaves win ties.
+
+        `remake` makes the same loss on another machine. Without it, the search stays here.
+        """
+        rows, off, coverage, tie = self.rows, switched_off, self.coverage, tiny / 8
+        if coverage is Coverage.LEVEL_ORDERS:
+            penalty += tiny
+        else:  # Subsets of many levels tie too often to look among them for fewer leaves.
+            penalty, remake = penalty + tie * 2.0**-24, None
         groups = slice(None if floors and self.proves and "floors" not in off else 0)
         min_weight, memory = (
             min_weight_of(self.spec),
@@ -147,6 +158,7 @@ class Engine:
                 rows.group_ends[groups],
                 instruction_set(),
                 off,
+                coverage,
                 memory,
             )
 

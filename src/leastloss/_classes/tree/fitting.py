@@ -1,6 +1,7 @@
 """Fits a tree, and words what the search covered."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,15 +12,16 @@ from leastloss._classes.tree.binned import BinnedGrowth
 from leastloss._classes.tree.building import Plan, build_tree, buildable
 from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
 from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.many_levels import with_every_subset
 from leastloss._classes.tree.maximum import search_maximum
 from leastloss._classes.tree.ranking import Feature, OutOfTime, ranked_features
 from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
 from leastloss._classes.tree.spec import Tree
 from leastloss._classes.tree.sums import search_sum
 from leastloss._data.dataset import Dataset
-from leastloss._errors import InputError, counted, joined, listed
+from leastloss._errors import InputError, counted, joined
 from leastloss._losses.base import Form, Smoothing
-from leastloss._optimizers import Greedy
+from leastloss._optimizers import Exact, Greedy
 
 _USUAL_BINS = 255
 
@@ -36,30 +38,32 @@ def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
     if bins is None and not isinstance(data, Dataset):
         bins = _USUAL_BINS
     if bins is None:
-        tree, features, outcome = _searched(spec, task, smoothing)
+        tree, outcome = _searched(spec, task, smoothing)
     else:
-        tree, features, outcome = _binned(spec, task, smoothing, bins)
+        tree, outcome = _binned(spec, task, smoothing, bins)
     if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
         task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
-    leaves = [node.estimates for node in tree.nodes if node.test is None]
+    leaves = [(node.estimates, node.weight) for node in tree.nodes if node.test is None]
+    has_ended = outcome.finished and isinstance(task.optimizer, Exact)
     pseudo = (
-        sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf in leaves)
+        sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf, _ in leaves)
         if spec.smoothing
         else 0.0
     )
     return tree, Claim(
-        scope=_scope(spec, task, features, bins),
+        scope=_scope(spec, task, bins),
         lower_bound=outcome.bound,
-        tolerance=outcome.tolerance + task.rounding,
+        tolerance=outcome.tolerance + task.rounding(leaves),
         penalty=spec.leaf_penalty * len(leaves) + pseudo / data.total_weight,
         stopped_by="finished" if outcome.finished else task.budget.stop_reason,
         proved_depth=outcome.proved_depth or None,
+        caveat=outcome.caveat or (task.rounding_caveat if has_ended else ""),
     )
 
 
 def _binned(
     spec: Tree, task: Task, smoothing: list[Smoothing], bins: int
-) -> tuple[FittedTree, list[Feature], Outcome]:
+) -> tuple[FittedTree, Outcome]:
     if not task.loss.has_bin_sums:
         raise InputError(
             f"Bins work with zero_one, costs, log and squared loss, not {task.loss.name}."
@@ -68,12 +72,10 @@ def _binned(
         raise InputError("A binned tree needs a column to test. Fit a constant.")
     growth = BinnedGrowth(spec, task, bins)
     tree = growth.tree(smoothing)
-    return tree, growth.features, Outcome(None, finished=growth.finished)
+    return tree, Outcome(None, finished=growth.finished)
 
 
-def _searched(
-    spec: Tree, task: Task, smoothing: list[Smoothing]
-) -> tuple[FittedTree, list[Feature], Outcome]:
+def _searched(spec: Tree, task: Task, smoothing: list[Smoothing]) -> tuple[FittedTree, Outcome]:
     data, loss = task.data, task.loss
     try:
         engine = _engine(spec, task)
@@ -86,11 +88,8 @@ def _searched(
         # Trees of other sizes on the same rows make good starts, once pruned.
         hints = data.remembered(("plans", spec.splits, loss.reading, task.optimizer), list[Plan])
         usable = [] if isinstance(task.optimizer, Greedy) else hints[-4:]
-        outcome = (
-            search_maximum(engine, usable)
-            if loss.is_maximum
-            else search_sum(engine, smoothing, usable)
-        )
+        search = search_maximum if loss.is_maximum else partial(search_sum, smoothing)
+        outcome = with_every_subset(engine, search, search(engine, usable))
         plan = buildable(outcome.plan, task.budget.with_grace().seconds_left + 0.1)
         if plan is not outcome.plan and not outcome.finished:
             outcome = replace(outcome, plan=plan, proved_depth=None)
@@ -98,7 +97,7 @@ def _searched(
         features = engine.features
         if spec.max_depth is None and loss.form is Form.DECISIONS:
             _note_conflicts(task, features)
-    return build_tree(outcome.plan, features, data, loss, smoothing), features, outcome
+    return build_tree(outcome.plan, features, data, loss, smoothing), outcome
 
 
 def _engine(spec: Tree, task: Task) -> Engine:
@@ -133,7 +132,7 @@ def gains_of(spec: Tree, task: Task) -> dict[str, float]:
     return gains
 
 
-def _scope(spec: Tree, task: Task, features: list[Feature], bins: int | None) -> str:
+def _scope(spec: Tree, task: Task, bins: int | None) -> str:
     limits = ["any depth" if spec.max_depth is None else f"depth at most {spec.max_depth}"]
     if spec.max_leaves is not None:
         limits.append(f"at most {counted(spec.max_leaves, 'leaf', 'leaves')}")
@@ -146,25 +145,7 @@ def _scope(spec: Tree, task: Task, features: list[Feature], bins: int | None) ->
     )
     if bins is not None:
         scope += f", with numbers and dates cut into at most {bins:,} bins"
-    restricted = dict.fromkeys(
-        schema.features[feature.column].name for feature in features if feature.restricted
-    )
-    if restricted and not _order_holds_the_best(spec, task):
-        scope += (
-            f", where the subsets of {listed(restricted, 4)} (over {_native.MAX_SUBSET_LEVELS} "
-            "values) are not all searched: only cuts of the values in order of the target's average"
-        )
     return scope + task.proviso
-
-
-def _order_holds_the_best(spec: Tree, task: Task) -> bool:
-    """Fisher (1958) and Breiman et al. (1984) show this for a single test."""
-    target, *others = task.source.schema.targets
-    one_test = spec.max_depth == 1 or spec.max_leaves == 2
-    simple = task.loss.form is Form.LEAST_SQUARES or (
-        task.loss.reading == "classes" and len(target.levels) == 2
-    )
-    return one_test and simple and not others and spec.min_leaf_rows == 1
 
 
 def _note_conflicts(task: Task, features: list[Feature]) -> None:

@@ -23,8 +23,8 @@ def search_maximum(engine: Engine, hints: list[Plan]) -> Outcome:
     search.minimize(only_prune=True)  # First, so that a time-out is no worse than greedy.
     bound, finished = search.minimize(only_prune=False)
     if not engine.proves:
-        return Outcome(search.plan, finished=finished and grown)
-    return Outcome(search.plan, bound, 2.0**-50 * search.objective, finished)
+        return Outcome(search.plan, search.objective, finished=finished and grown)
+    return Outcome(search.plan, search.objective, bound, 2.0**-50 * search.objective, finished)
 
 
 def _within(width: float, rows: Rows) -> _native.Loss:
@@ -89,9 +89,7 @@ class _Widths:
     def _smallest_within(self, width: float, leaves: int, only_prune: bool) -> Found:
         engine = self.engine
         make = partial(_within, width)
-        search = engine.prepare(
-            make(engine.rows), _LEAF, _LEAF / 8, None, floors=False, remake=make
-        )
+        search = engine.prepare(make(engine.rows), 0.0, _LEAF, None, floors=False, remake=make)
         found = engine.run(
             search,
             [self.plan, *self.starts],

@@ -13,7 +13,9 @@ from leastloss._data.schema import Column
 from leastloss._native import MAX_SUBSET_LEVELS, Kind
 
 Ranks = NDArray[np.uint32]
-_MOST_ORDERS = 8  # For a column with too many values for a search of all their subsets.
+# For a column with too many levels to list their subsets:
+_MOST_ORDERS = 8
+_MOST_COUNTS = 1 << 24  # Of a level and a class. Past this, only the orders are searched.
 
 
 class OutOfTime(Exception):
@@ -26,12 +28,13 @@ class Feature:
     kind: Kind
     ranks: Ranks
     levels: int
-    restricted: bool = False  # Whether it stands for only some of the column's subsets.
 
-    def branches(self, key: int, rows: Ints) -> Ints:
+    def branches(self, key: int | bytes, rows: Ints) -> Ints:
         ranks = self.ranks[rows]
         if self.kind is Kind.MULTIWAY:
             return ranks
+        if isinstance(key, bytes):  # 1 for each level of the first branch.
+            return 1 - np.frombuffer(key.ljust(self.levels, b"\0"), np.int8)[ranks]
         second = (np.uint32(key) >> ranks) & 1 == 0 if self.kind is Kind.SUBSETS else ranks > key
         return second.view(np.int8)
 
@@ -71,10 +74,13 @@ def features_of_column(
         return features
     if levels <= MAX_SUBSET_LEVELS:
         return [Feature(index, Kind.SUBSETS, ranks, levels)]
-    return [
-        Feature(index, Kind.ORDERED, places[ranks], levels, restricted=True)
+    features = [
+        Feature(index, Kind.LEVEL_ORDER, places[ranks], levels)
         for places in _orders_by_target(targets, weights, ranks, of_classes)
     ]
+    if levels * sum(target.classes for target in targets) <= _MOST_COUNTS:
+        features.append(Feature(index, Kind.MANY_SUBSETS, ranks, levels))
+    return features
 
 
 def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
@@ -119,15 +125,29 @@ def _sorted(values: Floats) -> tuple[Ints, Floats]:
 def _orders_by_target(
     targets: Sequence[Target], weights: Floats, ranks: Ranks, of_classes: bool
 ) -> list[Ranks]:
-    """Each level's place when sorted by its mean target, or by its share of one class."""
-    signals: list[Floats] = []
+    """Each level's place when sorted by its mean target, or by its mix of classes."""
+    weight = np.bincount(ranks, weights).astype(np.float64)
+    orders: list[Ints] = []
     for target in targets:
         if not of_classes:
-            signals.append(target.values - target.values[0])
+            sums = np.bincount(ranks, weights * (target.values - np.median(target.values)))
+            orders.append(np.argsort(sums / weight, kind="stable"))
             continue
+        if target.classes > 2:
+            orders.append(_by_commonest_class(target, weights, ranks, weight))
         commonest = np.argsort(-target.counts(weights), kind="stable")
-        count = 1 if target.classes == 2 else _MOST_ORDERS
-        signals += [np.equal(target.values, code).astype(np.float64) for code in commonest[:count]]
-    weight = np.bincount(ranks, weights)
-    means = [np.bincount(ranks, weights * signal) / weight for signal in signals[:_MOST_ORDERS]]
-    return [np.argsort(np.argsort(mean, kind="stable")).astype(np.uint32) for mean in means]
+        for code in commonest[: 1 if target.classes == 2 else _MOST_ORDERS]:
+            sums = np.bincount(ranks, weights * (target.codes == code))
+            orders.append(np.argsort(sums / weight, kind="stable"))
+    return [np.argsort(order).astype(np.uint32) for order in orders[:_MOST_ORDERS]]
+
+
+def _by_commonest_class(target: Target, weights: Floats, ranks: Ranks, weight: Floats) -> Ints:
+    """With a leaf for each class, the cuts of this order leave no error that could be avoided."""
+    cells, places = np.unique(
+        ranks.astype(np.int64) * target.classes + target.codes, return_inverse=True
+    )
+    levels, codes = np.divmod(cells, target.classes)
+    counts = np.bincount(places, weights)
+    largest = np.lexsort((counts, levels))[np.flatnonzero(np.diff(levels, append=-1))]
+    return np.lexsort((counts[largest] / weight, codes[largest]))

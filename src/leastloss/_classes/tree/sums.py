@@ -6,12 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from leastloss import _native
+from leastloss._arrays import EPSILON
+from leastloss._certificate import MOST_TOLERANCE
 from leastloss._classes.tree.building import Plan
 from leastloss._classes.tree.engine import TIE_BREAK, Engine, Outcome, Prepared
 from leastloss._losses.base import Criterion, NativeLoss, Rows, Smoothing
+from leastloss._native import Coverage, Kind
 
 # Below this share of the scale, a loss is too small for the fast sums to judge it well.
 _TOO_SMALL = 1e-4
+_NEXT_TO_NOTHING = 1e-280
 
 
 def _remade(
@@ -20,7 +24,7 @@ def _remade(
     return loss.native(rows, smoothing, careful).loss
 
 
-def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]) -> Outcome:
+def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]) -> Outcome:
     task, rows = engine.task, engine.rows
     total = task.data.total_weight
     penalty = engine.spec.leaf_penalty * total
@@ -34,7 +38,7 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
         remake = None if task.loss.in_python else partial(_remade, task.loss, smoothing, careful)
         # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
         floors = not engine.spec.smoothing
-        search = engine.prepare(native.loss, penalty + tiny, tiny / 8, native.caps, floors, remake)
+        search = engine.prepare(native.loss, penalty, tiny, native.caps, floors, remake)
         return native, scale, search
 
     # Searches that differ only in their size limits share one cache of solved subtrees.
@@ -44,48 +48,58 @@ def search_sum(engine: Engine, smoothing: Sequence[Smoothing], hints: list[Plan]
         replace(engine.spec, max_depth=None, max_leaves=None),
         engine.proves,
     )
-    if task.data.memo.get("search", (None,))[0] != key:
+    slot = ("search", engine.coverage)
+    if task.data.memo.get(slot, (None,))[0] != key:
         first = task.loss.native(rows, smoothing, careful=False)
-        task.data.memo["search"] = (
+        task.data.memo[slot] = (
             key,
             prepared(first, (first.scale + penalty) or 1.0, careful=False),
         )
-    native, scale, search = task.data.memo["search"][1]
+    native, scale, search = task.data.memo[slot][1]
     first_scale = scale
 
     def status(best: float, bound: float) -> str:
         return f"best {best / total:.5g}, bound {bound / total:.5g}"
 
     while True:
-        tiny = scale * TIE_BREAK
         found = engine.run(search, starts, status)
-        allowance = 1.25 * tiny * (engine.most_leaves + 1) + 2.0**-52 * scale * math.sqrt(
-            len(rows.weights)
-        )
+        allowance = _allowance(engine, scale, found.cost / penalty if penalty else math.inf)
         is_whole = native.whole and not penalty and allowance < 0.25
-        if (
-            is_whole
-            or not native.refinable
-            or found.cost > _TOO_SMALL * scale
-            or not found.finished
-        ):
+        is_coarse = found.cost < _TOO_SMALL * scale or (
+            8 * allowance > MOST_TOLERANCE * found.cost and 2 * found.cost < scale
+        )
+        if is_whole or not is_coarse or not found.finished or scale <= native.least_scale:
             break
         # Far-off values have swamped the rest: count again with care, at the scale of the result.
         careful = task.loss.native(rows, smoothing, careful=True)
-        least = max(tiny * TIE_BREAK**2, 1e-290)
-        pricing = engine.prepare(careful.loss, penalty + least, least / 8, None, floors=False)
+        pricing = engine.prepare(careful.loss, penalty, _NEXT_TO_NOTHING, None, floors=False)
         priced = engine.run(pricing, [found.plan], status, only_prune=True)
-        if priced.cost <= least * (priced.leaves + 1):
-            return Outcome(found.plan, finished=grown, proved_depth=found.proved_depth)
-        native, scale, search = prepared(replace(careful, caps=None), priced.cost, careful=True)
+        if priced.cost <= _NEXT_TO_NOTHING * (priced.leaves + 1):
+            return Outcome(found.plan, 0.0, finished=grown, proved_depth=found.proved_depth)
+        finer = max(priced.cost, careful.least_scale)
+        if finer >= scale:
+            break
+        native, scale, search = prepared(replace(careful, caps=None), finer, careful=True)
         greedy, grown = engine.greedy_plan(careful=True, shrink=scale / first_scale)
-        starts = [greedy, found.plan]
+        starts = [greedy, found.plan, *hints]
 
+    objective = found.cost / total
     if not engine.proves:
-        return Outcome(found.plan, finished=found.finished and grown)
+        return Outcome(found.plan, objective, finished=found.finished and grown)
     bound = found.bound - allowance
     if is_whole:
         bound, allowance = math.ceil(bound), 2.0**-52 * found.cost
+        objective = round(found.cost) / total
+    tolerance = 2 * allowance / total
     return Outcome(
-        found.plan, bound / total, 2 * allowance / total, found.finished, found.proved_depth
+        found.plan, objective, bound / total, tolerance, found.finished, found.proved_depth
     )
+
+
+def _allowance(engine: Engine, scale: float, affordable_leaves: float) -> float:
+    """How far tie-breaks and rounding can raise the search's total above the true least."""
+    ties = min(engine.most_leaves, affordable_leaves) + 1
+    if engine.coverage is Coverage.EVERY_SUBSET:  # Each level's bound builds on the next one's.
+        levels = [one.levels for one in engine.features if one.kind is Kind.MANY_SUBSETS]
+        ties *= 1 + min(max(levels, default=0), _native.MOST_SEARCHED_LEVELS) / 8
+    return scale * (1.25 * TIE_BREAK * ties + EPSILON * math.sqrt(len(engine.rows.weights)))

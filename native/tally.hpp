@@ -1,0 +1,33 @@
+// What the scans for a single test ask of a loss.
+//
+// A target offers `Tally`, built from the target, with `clear()`, `add(row)` and `cost()`: the
+// least loss of one prediction for the rows added. The concepts name what it may offer besides.
+#pragma once
+
+namespace leastloss {
+
+// Faster than adding rows. With it goes `width()`, the cost of a merge in additions of a row.
+template <class Tally>
+concept Mergeable = requires(Tally tally) { tally.merge(tally); };
+
+// A number by which to sort levels. The target's `kSortsExactly` says whether some cut of that
+// order is always the best split of them.
+template <class Tally>
+concept Sortable = requires(Tally tally) { tally.position(); };
+
+// One of `classes()` predictions is made, and `cost_of` gives the loss of each.
+template <class Tally>
+concept Deciding = requires(Tally tally) { tally.cost_of(0); };
+
+// The cost is the entropy of the `count` of each of `classes()`.
+template <class Tally>
+concept Counting = requires(Tally tally) { tally.count(0); };
+
+// See `Loss::superadditive`. A target says so only where it may not hold.
+template <class Target>
+bool is_superadditive(const Target& target) {
+  if constexpr (requires { target.superadditive(); }) return target.superadditive();
+  return true;
+}
+
+}  // namespace leastloss

@@ -1,0 +1,47 @@
+"""Widens a finished search to every subset of the columns that have many levels.
+
+That can take exponential time, so it comes last, and starts from the best tree over a few orders of
+the levels. Only this last stage gives a bound for the whole class.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from leastloss._classes.tree.building import Plan
+from leastloss._classes.tree.engine import Engine, Outcome
+from leastloss._errors import listed
+from leastloss._native import Coverage, Kind
+
+_LEAST_SECONDS = 0.1
+
+
+def with_every_subset(
+    engine: Engine, search: Callable[[Engine, list[Plan]], Outcome], by_orders: Outcome
+) -> Outcome:
+    task = engine.task
+    ordered = {one.column for one in engine.features if one.kind is Kind.LEVEL_ORDER}
+    if not ordered or not engine.proves or engine.most_leaves == 1:
+        return by_orders
+    budget = task.budget
+    if not budget.is_chosen:  # Even a search with no limit should end.
+        deadline = max(budget.or_default().deadline, time.monotonic() + _LEAST_SECONDS)
+        budget = replace(budget, deadline=deadline)
+
+    best = last = by_orders
+    for coverage, share in ((Coverage.LAST_TESTS, 0.5), (Coverage.EVERY_SUBSET, 1.0)):
+        # On one thread, so that no thread's luck decides between equal trees.
+        stage = replace(task, budget=replace(budget.share(share), threads=1))
+        last = search(replace(engine, task=stage, coverage=coverage), [best.plan])
+        if last.objective < best.objective - last.tolerance:
+            best = last
+
+    names = listed((task.data.schema.features[column].name for column in sorted(ordered)), 4)
+    caveat = f"Not all the subsets of the values of {names} were searched."
+    if by_orders.finished:
+        caveat += " No tree that only cuts those values in order of the target is better."
+    if ordered != {one.column for one in engine.features if one.kind is Kind.MANY_SUBSETS}:
+        return Outcome(best.plan, best.objective, finished=by_orders.finished, caveat=caveat)
+    if last.finished:
+        return replace(last, plan=best.plan)
+    return replace(last, plan=best.plan, finished=not budget.spent, caveat=caveat)
