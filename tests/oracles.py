@@ -75,7 +75,15 @@ def fewest_mistakes_at_depth_two(columns, labels, weights):
 
 
 def least_by_leaves(
-    columns, targets, weights, loss, depth, min_rows=1, multiway=False, smoothing=0.0
+    columns,
+    targets,
+    weights,
+    loss,
+    depth,
+    min_rows=1,
+    multiway=False,
+    smoothing=0.0,
+    leaf=leaf_loss,
 ):
     """For each possible number of leaves, the least total loss of any tree."""
     combine = max if loss == "worst_case" else math.fsum
@@ -83,7 +91,7 @@ def least_by_leaves(
     def as_leaf(rows):
         some = [weights[row] for row in rows]
         return combine(
-            leaf_loss(
+            leaf(
                 loss,
                 [target[row] for row in rows],
                 some,

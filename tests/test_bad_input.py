@@ -144,7 +144,7 @@ def test_every_model_class_has_a_saved_file():
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"extra":' + "[" * 100_000, "damaged"),
         (lambda text: "a,b\n1,2\n", "not a leastloss model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "newer.*Upgrade"),
         (
             lambda text: json.dumps(json.loads(text)).replace('"children": [1,', '"children": [0,'),
             "do not form a tree",

@@ -197,7 +197,7 @@ def test_fewest_mistakes_among_three_classes():
     model = ll.fit(table, "y", ll.Linear(), loss="zero_one")
     assert model.certificate.total_loss == 2
     assert model.certificate.optimal
-    assert "box" in model.certificate.scope
+    assert model.certificate.scope == "every linear model with an intercept on 1 column"
 
 
 @pytest.mark.parametrize("loss", ["absolute", ll.Quantile(0.05)], ids=str)

@@ -18,6 +18,10 @@ _GRACE_SECONDS = 0.25
 StopReason = Literal["proof", "finished", "time_limit", "interrupt"]
 
 
+class OutOfTime(Exception):
+    """Ends work that has no answer to give half way."""
+
+
 @dataclass
 class _Session:
     """What all the parts of one call share."""
@@ -123,6 +127,12 @@ class Budget:
             line = f"{now - session.started:.0f} s: {status()} (Ctrl-C keeps the best)"
             print(f"\r{line[:79]:79}", end="", file=sys.stderr, flush=True)
         return self.spent
+
+    def check_time(self) -> None:
+        """Raises `OutOfTime` once the moment for a first answer has passed too."""
+        self.poll()
+        if time.monotonic() >= min(self.last_moment, self.session.interrupted_at + _GRACE_SECONDS):
+            raise OutOfTime
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -12,7 +12,9 @@ _MARKS = {True: "ok", False: "FAILED", None: "unsettled"}
 @click.argument("model")
 @click.argument("table")
 @click.option(
-    "--search", is_flag=True, help="Also prove the bound again. Without this, it is not checked."
+    "--search",
+    is_flag=True,
+    help="Also prove the bound again. Without this, only a convex fit has it checked.",
 )
 @options.effort
 @options.cluster
@@ -36,7 +38,7 @@ def command(
     passed = all(check.passed for check in checks)
     output.notes(opened.notes)
     lines = [f"{_MARKS[check.passed]:9}  {words.safe(check.finding)}" for check in checks]
-    if not search:
+    if not search and all(check.name != "conditions" for check in checks):
         lines.append("The lower bound was not checked; add --search to prove it again.")
     output.result("\n".join(lines), {"verified": passed, "checks": checks}, as_json)
     if budget.interrupted:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss._budget import Budget
+from leastloss._certificate import MOST_TOLERANCE
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.recounting import recount
@@ -16,7 +17,8 @@ from leastloss._data.dataset import Dataset
 from leastloss._data.table import Table
 from leastloss._data.training import scoring_set
 from leastloss._errors import InputError, counted, listed
-from leastloss._fitting import MODEL_CLASSES, ModelClass, fit_dataset, method_for
+from leastloss._fitting import MODEL_CLASSES, ModelClass, fit_dataset, is_exact_fit, method_for
+from leastloss._losses.base import Form
 from leastloss._model.model import Model
 from leastloss._optimizers import Exact
 from leastloss._record import ModelRecord
@@ -77,6 +79,15 @@ def verified(model: Model, table: Table, budget: Budget | None) -> list[Check]:
             f"The model {'keeps' if inside else 'does not keep'} to its stated limits.",
         )
     )
+    if claimed.optimal:
+        checks.append(_gap_checked(model, data, loss, objective))
+    if is_training and claimed.lower_bound > 0 and _is_convex(record, model_class):
+        from leastloss._evaluation.optimality import TooLarge  # It brings SciPy with it.
+
+        try:
+            checks.append(_conditions_checked(model, model_class, data))
+        except TooLarge:
+            table.note("The model is too large for a check of its optimality conditions.")
     known = {
         table.find(name)
         for name in (
@@ -91,14 +102,52 @@ def verified(model: Model, table: Table, budget: Budget | None) -> list[Check]:
     return checks
 
 
+def _gap_checked(model: Model, data: Dataset, loss: float, objective: float) -> Check:
+    """A file's own tolerance is not taken on trust."""
+    gap = objective - model.certificate.lower_bound
+    if gap <= (MOST_TOLERANCE + 1e-9) * objective:
+        return Check(
+            "gap", True, f"The gap to the bound is at most {MOST_TOLERANCE:g} of the objective."
+        )
+    if objective == loss and is_exact_fit(model._record.model, data, model._loss, loss):
+        return Check("gap", True, "Every row is fitted exactly, but for its own rounding.")
+    return Check(
+        "gap",
+        False,
+        f"The model is called optimal, but its objective is {gap:.10g} above its bound.",
+    )
+
+
+def _is_convex(record: ModelRecord, model_class: ModelClass) -> bool:
+    is_smoothed = getattr(model_class, "smoothing", 0.0) > 0
+    has_conditions = record.criterion.form not in (Form.DECISIONS, Form.OTHER)
+    return has_conditions and not isinstance(model_class, Tree) and not is_smoothed
+
+
+def _conditions_checked(model: Model, model_class: ModelClass, data: Dataset) -> Check:
+    from leastloss._evaluation.convex_fits import lowest_objective_nearby
+
+    bound = model.certificate.lower_bound
+    lowest = lowest_objective_nearby(model._record.model, model_class, model._loss, data)
+    if lowest < bound * (1 - MOST_TOLERANCE):
+        return Check(
+            "conditions",
+            False,
+            f"The optimality conditions do not hold: a step downhill reaches an objective of "
+            f"{lowest:.10g}, below the claimed bound of {bound:.10g}.",
+        )
+    holds = "The optimality conditions hold: no" if model.certificate.optimal else "No"
+    return Check("conditions", True, f"{holds} step downhill from the model gets below its bound.")
+
+
 def _penalty(record: ModelRecord, model_class: ModelClass, data: Dataset) -> float:
     fitted, loss = record.model, record.criterion
     if isinstance(fitted, FittedLinear) and isinstance(model_class, Linear):
-        spreads = []
-        for term in fitted.terms:
-            values = term.of(data.features[term.column])
-            centre = np.average(values, weights=data.weights) if model_class.intercept else 0.0
-            spreads.append(math.sqrt(np.average((values - centre) ** 2, weights=data.weights)))
+        if not model_class._is_penalized:
+            return 0.0
+        from leastloss._evaluation.convex_fits import spreads_of
+
+        spreads = spreads_of(fitted, model_class, data)
         scaled = (
             np.array([one.coefficients for group in fitted.equations for one in group]) * spreads
         )
@@ -150,7 +199,8 @@ def _searched(
     claimed = model.certificate
     method_for(model_class, model._loss, Exact())
     with budget.running():
-        again = fit_dataset(data, model_class, model._loss, Exact(), budget).certificate
+        record = fit_dataset(data, model_class, model._loss, Exact(), budget)._record
+    again = record.certificate
     # A file that claims optimality claims its own objective, whatever tolerance it gives itself.
     bound = objective if claimed.optimal else claimed.lower_bound
     slack = 2 * again.tolerance + 1e-12 * objective
@@ -165,10 +215,11 @@ def _searched(
         return Check(
             "bound",
             None,
-            f"A new search proved only {again.lower_bound:.10g} of the claimed {bound:.10g}. Give "
-            "it more time.",
+            f"A new search proved only {again.lower_bound:.10g} of the claimed {bound:.10g}. "
+            + (record.caveat if again.stopped_by == "finished" else "Give it more time."),
         )
-    if claimed.optimal and again.scope != claimed.scope:
+    # What follows the class in a scope only narrows it.
+    if claimed.optimal and not claimed.scope.startswith(again.scope.partition(", taking")[0]):
         return Check(
             "bound", False, f"The model is optimal, but the true scope of that is {again.scope}."
         )

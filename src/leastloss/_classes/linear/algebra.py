@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from leastloss._arrays import Floats
 
 Matrix = Any  # A NumPy array or a SciPy sparse array.
-Solve = Callable[[Floats], Floats]
-EPSILON = 2.0**-52
+CheckTime = Callable[[], None]  # Raises `OutOfTime`.
+STEP_OPERATIONS = 4e9  # Dense multiplications between two looks at the clock.
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -26,55 +26,30 @@ def weighted_gram(x: Matrix, weights: Floats | None) -> Matrix:
     return x.T @ x
 
 
+def gram_in_steps(x: Matrix, weights: Floats, check_time: CheckTime) -> Matrix:
+    """X'WX for a matrix so large that a time limit may pass on the way."""
+    step = max(int(STEP_OPERATIONS / max(x.shape[1], 1) ** 2), 256)
+    if sparse.issparse(x) or len(weights) <= step:
+        return weighted_gram(x, weights)
+    gram = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(weights), step):
+        check_time()
+        gram += weighted_gram(x[start : start + step], weights[start : start + step])
+    return gram
+
+
 def plus_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
-    return matrix + (sparse.diags_array(diagonal) if sparse.issparse(matrix) else np.diag(diagonal))
+    if not isinstance(matrix, np.ndarray):
+        return matrix + sparse.diags_array(diagonal)
+    total = matrix.copy()
+    total[np.diag_indices(len(diagonal))] += diagonal
+    return total
 
 
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:
-    """Rows and columns alike."""
+    """With both its rows and its columns multiplied by `factors`."""
     if not isinstance(matrix, np.ndarray):
         return sparse.diags_array(factors) @ matrix @ sparse.diags_array(factors)
-    return matrix * factors * factors[:, None]
-
-
-def sparse_factors(matrix: Matrix) -> Any:
-    from scipy.sparse.linalg import splu
-
-    return splu(
-        sparse.csc_array(matrix),
-        permc_spec="COLAMD",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    )
-
-
-def solver_for(matrix: Matrix) -> Solve:
-    """For a positive semi-definite matrix. Directions that it does not determine barely move."""
-    size = matrix.shape[0]
-    if size == 0:
-        return lambda right: right
-    diagonal = matrix.diagonal()
-    factors = 1 / np.sqrt(np.where(diagonal > 1e-280, diagonal, 1.0))
-    unit = scaled(matrix, factors)
-    jitter = np.where(diagonal > 1e-280, 4 * EPSILON, 1.0)
-    while True:
-        try:
-            if sparse.issparse(matrix):
-                solve = sparse_factors(plus_diagonal(unit, 16 * jitter)).solve
-            else:
-                lower = linalg.cho_factor(plus_diagonal(unit, jitter), check_finite=False)
-                solve = lambda right: linalg.cho_solve(lower, right, check_finite=False)  # noqa: E731, B023
-            return lambda right: (solve((right.T * factors).T).T * factors).T
-        except (linalg.LinAlgError, RuntimeError):
-            if jitter.min() > 1:
-                raise
-            jitter *= 32
-
-
-def variances(to_user: Matrix, solve: Solve) -> Floats:
-    """The diagonal of T M^-1 T', a few rows at a time."""
-    parts = []
-    for start in range(0, to_user.shape[0], 256):
-        rows = dense(to_user[start : start + 256])
-        parts.append((rows.T * solve(rows.T)).sum(axis=0))
-    return np.concatenate(parts)
+    result = matrix * factors
+    result *= factors[:, None]
+    return result

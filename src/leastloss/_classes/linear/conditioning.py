@@ -1,14 +1,19 @@
-"""Scales the columns, finds the redundant ones, and gives the solvers a well-conditioned basis."""
+"""Gives the solvers well-conditioned columns that span the same models as the user's."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
-from scipy import linalg
 
-from leastloss._arrays import Floats, Ints
-from leastloss._classes.linear.algebra import EPSILON, Matrix, plus_diagonal, scaled, sparse_factors
+from leastloss._arrays import EPSILON, Floats, Ints
+from leastloss._classes.exactness import SAMPLE_ROWS
+from leastloss._classes.linear.algebra import CheckTime, Matrix, dense, scaled
 from leastloss._classes.linear.design import Basis, Block, Design
+from leastloss._classes.linear.factors import Factors
+from leastloss._classes.linear.precision import Combinations
+from leastloss._classes.linear.redundancy import Dependence, Findings
+from leastloss._classes.linear.sizes import TermSizes
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.linear.terms import terms_for
 from leastloss._data.dataset import Source
@@ -16,56 +21,40 @@ from leastloss._errors import InputError
 
 MAX_DENSE_COEFFICIENTS = 5_000
 MAX_COEFFICIENTS = 200_000
-_WELL_CONDITIONED = 1e-7  # The least eigenvalue of the columns' correlations.
+_MOST_DENSE_LEVELS = 600
+_WELL_CONDITIONED = 2e-8  # The least eigenvalue of the columns' correlations.
+_PIVOTS = (1e-9, 1e-6, 1e-4, 1e-2, 0.2)  # Tried in turn, as the least that a column must add.
+_MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True)
 class Conditioned:
     basis: Basis
+    sizes: TermSizes
     gram: Matrix  # X'WX over the total weight.
-    # X'W(y - level) and the mean of (y - level)^2, for the first target.
-    moments: tuple[Floats, float] | None
-    level: float
+    # X'Wy and the mean of y^2, for the first target less the offset that it was given.
+    moments: tuple[Floats, float]
+    findings: Findings
 
     @property
-    def redundant(self) -> list[int]:
-        return sorted(set(range(len(self.basis.terms))) - set(self.basis.kept.tolist()))
+    def noise(self) -> float:
+        """The relative error of a column, and of a sum over the rows or the columns."""
+        return (8 + math.sqrt(len(self.sizes.schema.features))) * EPSILON + self.findings.noise
+
+    def without(self, columns: Ints) -> "Conditioned":
+        if not len(columns):
+            return self
+        stays = np.delete(np.arange(self.basis.width), columns)
+        gram = (self.gram.tocsr() if self.basis.is_sparse else self.gram)[stays][:, stays]
+        moments = self.moments[0][stays], self.moments[1]
+        return replace(self, basis=self.basis.without(columns), gram=gram, moments=moments)
 
 
-def conditioned(data: Source, spec: Linear, equations: int, level: float) -> Conditioned:
-    basis = _first_basis(data, spec, equations)
-    first = int(spec.intercept)
-
-    def moments(block: Block) -> tuple[Matrix, Floats, float]:
-        y = block.y - level
-        weighted = y if block.is_unweighted else y * block.weights
-        return block.gram(), block.x.T @ weighted, float(y @ weighted)
-
-    design = Design(data, basis)
-    gram, cross, squares = design.per_weight(design.fold(moments))
-    powers = np.array(gram.diagonal()[first:])
-    means = (gram @ np.eye(basis.width, 1))[1:, 0] if spec.intercept else 0.0
-    spreads = np.sqrt(np.maximum(powers - means**2, 0))
-    terms = [
-        structs.replace(term, spread=float(one))
-        for term, one in zip(basis.terms, spreads * basis.scales, strict=True)
-    ]
-    varied = np.flatnonzero(spreads > 1e-7 * np.sqrt(powers))
-    factors = np.concatenate([np.ones(first), 1 / np.where(spreads > 0, spreads, 1)])
-    basis = replace(basis, terms=terms, scales=basis.scales / factors[first:])
-    result = _keeping(
-        Conditioned(basis, scaled(gram, factors), (cross * factors, squares), level), varied
-    )
-    if spec.l1 or spec.l2 or result.basis.width == 0:
-        return result  # A penalty is defined on these columns, and settles their redundancies.
-    return _sparse_full_rank(result) if basis.is_sparse else _dense_full_rank(data, result)
-
-
-def _first_basis(data: Source, spec: Linear, equations: int) -> Basis:
+def first_basis(data: Source, spec: Linear, equations: int) -> tuple[Basis, TermSizes]:
+    """Every term, centred, and scaled to at most 1."""
     terms = terms_for(data, spec.intercept)
-    columns = data.measured_schema.features
     levels = sum(term.kind == "level" for term in terms)
-    is_sparse = levels > 600 or (levels > 50 and len(data) * levels > 2e7)
+    is_sparse = levels > _MOST_DENSE_LEVELS or (levels > 50 and len(data) * levels > 2e7)
     dense = len(terms) - levels * is_sparse
     if dense * equations > MAX_DENSE_COEFFICIENTS or len(terms) * equations > MAX_COEFFICIENTS:
         raise InputError(
@@ -73,77 +62,122 @@ def _first_basis(data: Source, spec: Linear, equations: int) -> Basis:
             f"{MAX_COEFFICIENTS:,}, and {MAX_DENSE_COEFFICIENTS:,} outside columns of many "
             "categories."
         )
-    centres, scales = np.zeros(len(terms)), np.ones(len(terms))
-    for place, term in enumerate(terms):
-        if spec.intercept and not (is_sparse and term.is_indicator):
-            centres[place] = term.mean
+    sizes = TermSizes(terms, data.measured_schema, data.sample(SAMPLE_ROWS, 0))
+    centres = np.zeros(len(terms))
+    for place, term in enumerate(terms if spec.intercept else ()):
         if not term.is_indicator:
-            ends = np.array([columns[term.column].low, columns[term.column].high], np.float64)
-            reach = np.abs(term.of(ends) - centres[place]).max()
-            scales[place] = reach if reach > 1e-150 else 1.0
-    gappy = frozenset(index for index, column in enumerate(columns) if column.missing)
-    return Basis(terms, spec.intercept, np.arange(len(terms)), centres, scales, is_sparse, gappy)
+            centres[place] = _centre(term.mean, sizes.sampled(place + 1))
+        elif not (is_sparse and term.kind == "level"):
+            centres[place] = term.mean
+    reaches = np.abs(sizes.ends[1:] - centres[:, None]).max(axis=1, initial=0)
+    columns = data.measured_schema.features
+    return Basis(
+        terms,
+        spec.intercept,
+        np.arange(len(terms)),
+        centres,
+        np.where(reaches > 1e-280, reaches, 1.0),
+        is_sparse,
+        frozenset(index for index, column in enumerate(columns) if column.missing),
+        np.arange(0),
+        Combinations.of(np.zeros((0, len(terms) + 1))),
+    ), sizes
 
 
-def _keeping(old: Conditioned, places: Ints) -> Conditioned:
-    first = int(old.basis.intercept)
-    columns = np.concatenate([np.arange(first), places + first])
-    gram = (old.gram.tocsr() if old.basis.is_sparse else old.gram)[columns][:, columns]
-    moments = old.moments and (old.moments[0][columns], old.moments[1])
-    return Conditioned(old.basis.keeping(places), gram, moments, old.level)
+def _centre(mean: float, sample: Floats) -> float:
+    """The mean, unless far values have dragged it to where it would round the others away."""
+    low, middle, high = np.sort(sample)[np.array([1, 2, 3]) * len(sample) // 4]
+    return mean if abs(mean - middle) <= 1e3 * (high - low) else float(middle)
 
 
-def _sparse_full_rank(full: Conditioned) -> Conditioned:
-    gram, first = full.gram.tocsr(), int(full.basis.intercept)
-    if first:
-        # Without this, elimination could find the constant redundant in place of a term.
-        while True:
-            pivots = _pivots(gram)
-            if pivots[0] > 1e-9 or not (pivots <= 1e-9).any():
-                break
-            # The constant is a sum of terms: drop the largest of them.
-            null = sparse_factors(plus_diagonal(gram, np.full(gram.shape[0], 1e-13))).solve(
-                np.eye(gram.shape[0], 1)
-            )
-            full = _keeping(
-                full, np.delete(np.arange(gram.shape[0] - 1), np.abs(null[1:]).argmax())
-            )
-            gram = full.gram
-    else:
-        pivots = _pivots(gram)
-    return _keeping(full, np.flatnonzero(pivots[first:] > 1e-9))
+def conditioned(design: Design, sizes: TermSizes, is_penalized: bool) -> Conditioned:
+    """`design` has the first basis."""
+    shape = _standardized(design, sizes)
+    if is_penalized:
+        return shape  # A penalty is defined on these columns, and settles their redundancies.
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        doubtful = _doubtful_columns(shape, design.check_time)
+        if not len(doubtful):
+            break
+        sound = shape.without(doubtful)
+        terms = shape.basis.places[doubtful] - 1
+        if sound.basis.width == len(design):  # As many columns as rows can make any other.
+            return replace(sound, findings=shape.findings.joined(Findings(exact=tuple(terms))))
+        if not rounds_left:
+            return replace(sound, findings=shape.findings.joined(Findings(unsettled=tuple(terms))))
+        factors = Factors(sound.gram, design.check_time)
+        dependence = Dependence(replace(design, basis=sound.basis), factors, sizes)
+        findings, replaced, remainders = dependence.examined(terms)
+        shape = replace(sound, findings=shape.findings.joined(findings))
+        if not len(replaced):
+            break
+        basis = replace(
+            sound.basis,
+            replaced=np.concatenate([sound.basis.replaced, replaced]),
+            remainders=Combinations.stacked([sound.basis.remainders, remainders]),
+        )
+        shape = _measured(replace(design, basis=basis), sizes, shape.findings)
+    return shape
 
 
-def _pivots(gram: Matrix) -> Floats:
-    factors = sparse_factors(plus_diagonal(gram, 1e-14 * gram.diagonal()))
-    return np.asarray(factors.U.diagonal()[factors.perm_c] / gram.diagonal())
+def _measured(design: Design, sizes: TermSizes, findings: Findings) -> Conditioned:
+    def moments(block: Block) -> tuple[Matrix, Floats, float]:
+        weighted = block.y if block.is_unweighted else block.y * block.weights
+        return block.gram(), block.x.T @ weighted, float(block.y @ weighted)
+
+    gram, cross, squares = design.per_weight(design.fold(moments))
+    return Conditioned(design.basis, sizes, gram, (cross, squares), findings)
 
 
-def _dense_full_rank(data: Source, full: Conditioned) -> Conditioned:
-    if linalg.eigvalsh(full.gram, subset_by_index=(0, 0))[0] > _WELL_CONDITIONED:
-        return full
-    basis, first = full.basis, int(full.basis.intercept)
-
-    def triangle(rows: Floats) -> Floats:
-        return np.asarray(np.linalg.qr(rows, mode="r"))
-
-    upper = Design(data, basis).fold(
-        lambda block: triangle(block.x * np.sqrt(block.weights)[:, None]),
-        lambda one, other: triangle(np.vstack([one, other])),
-    ) / np.sqrt(data.total_weight)
-    # The constant, and then earlier columns, win ties for being kept.
-    preference = np.linspace(1.001, 1, basis.width)
-    pivoted, order = linalg.qr(upper * preference, mode="r", pivoting=True)
-    # A column far from zero carries rounding errors that are large beside its spread.
-    offset = np.abs(basis.centres / basis.scales).max(initial=0)
-    noise = min(1e-11, EPSILON * (50 * np.sqrt(basis.width) + 8 * offset))
-    columns = np.sort(order[: int((np.abs(pivoted.diagonal()) > noise).sum())])
-    kept = _keeping(full, columns[first:] - first)
-    if linalg.eigvalsh(kept.gram, subset_by_index=(0, 0))[0] > _WELL_CONDITIONED:
-        return kept
-    upper = triangle(upper[:, columns])
-    upper *= np.sign(upper.diagonal())[:, None]
-    transform = linalg.solve_triangular(upper, np.eye(len(columns)))
-    return Conditioned(
-        replace(kept.basis, transform=transform), np.eye(len(columns)), None, full.level
+def _standardized(design: Design, sizes: TermSizes) -> Conditioned:
+    """With a spread of 1 for each term, and without those that never vary."""
+    basis, first = design.basis, int(design.basis.intercept)
+    for _ in range(3):
+        shape = _measured(replace(design, basis=basis), sizes, Findings())
+        powers = np.array(shape.gram.diagonal()[first:])
+        means = (shape.gram @ np.eye(basis.width, 1))[1:, 0] if first else np.zeros(len(powers))
+        off_centre = means**2 > 0.99 * powers  # The variance would be lost in the subtraction.
+        centres = basis.centres + np.where(off_centre, means * basis.scales, 0)
+        if np.array_equal(centres, basis.centres):
+            break
+        basis = replace(basis, centres=centres)
+    basis, spreads = shape.basis, np.sqrt(np.maximum(powers - means**2, 0))
+    terms = [
+        structs.replace(term, spread=spread)
+        for term, spread in zip(basis.terms, (spreads * basis.scales).tolist(), strict=True)
+    ]
+    lows, highs = sizes.ends[1:].T
+    is_constant = (lows == highs) & (first or highs == 0)
+    is_lost = ~is_constant & (
+        (spreads <= 1e-3 * np.sqrt(powers)) | (spreads * basis.scales < 1e-280)
     )
+    factors = np.concatenate([np.ones(first), 1 / np.where(is_constant | is_lost, 1, spreads)])
+    findings = Findings(
+        exact=tuple(np.flatnonzero(is_constant)), unsettled=tuple(np.flatnonzero(is_lost))
+    )
+    return Conditioned(
+        replace(basis, terms=terms, scales=basis.scales / factors[first:]),
+        sizes,
+        scaled(shape.gram, factors),
+        (shape.moments[0] * factors, shape.moments[1]),
+        findings,
+    ).without(np.flatnonzero(is_constant | is_lost) + first)
+
+
+def _doubtful_columns(shape: Conditioned, check_time: CheckTime) -> Ints:
+    """Columns that earlier ones nearly determine. Without them, the rest are well conditioned."""
+    basis = shape.basis
+    last = [*range(int(basis.intercept)), *range(basis.plain_width, basis.width)]
+    for pivot in _PIVOTS:
+        least = np.full(basis.width, pivot)
+        least[: basis.intercept] = _PIVOTS[0]
+        factors = Factors(shape.gram, check_time, least, last)
+        while basis.intercept and 0 in factors.skipped:
+            # Sparse levels that add up to the constant came before it. One of them must give way.
+            parts = np.abs(factors.solve(dense(shape.gram @ np.eye(basis.width, 1))[:, 0]))
+            parts[last] = -1
+            last.append(int(parts.argmax()))
+            factors = Factors(shape.gram, check_time, least, last)
+        if factors.least_eigenvalue > _WELL_CONDITIONED / (100 if basis.is_sparse else 1):
+            break
+    return factors.skipped

@@ -6,8 +6,8 @@ import numpy as np
 
 from leastloss._arrays import Floats
 from leastloss._classes.linear.algebra import Matrix
+from leastloss._classes.linear.fewest_mistakes import proved
 from leastloss._classes.linear.likelihood import fit_likelihood
-from leastloss._classes.linear.mixed_integer import proved
 from leastloss._classes.linear.problem import Penalty, Problem, Solution
 from leastloss._losses.base import last_largest
 from leastloss._losses.decisions import Decisions
@@ -26,33 +26,25 @@ def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
     search = _LineSearch(problem, rows.x, costs)
     zeros = np.zeros((costs.shape[1], problem.width))
     if problem.width == 0 or costs.shape[1] == 1:
-        return Solution(zeros, search.cost(zeros), 1e-12 * search.cost(zeros))
+        return Solution(zeros, search.cost(zeros), search.cost(zeros) * (1 - 1e-12))
     constant = zeros.copy()
     constant[costs.sum(axis=0).argmin(), 0] = problem.design.basis.intercept
     # Unpenalized, it separates whatever can be separated; with a ridge, it often errs less.
     ridge = Penalty(np.zeros(problem.width), np.full(problem.width, 1e-3))
     ridge.l2[: problem.design.basis.intercept] = 0
     starts = [
-        fit_likelihood(one).coefficients for one in (problem, replace(problem, penalty=ridge))
+        fit_likelihood(one, certify=False).coefficients
+        for one in (problem, replace(problem, penalty=ridge))
     ]
     best = min([constant, *map(search.improved, starts)], key=search.cost)
-    solution = Solution(
-        best,
-        float(costs.min(axis=1).sum()),
-        1e-12 * float(costs.max(axis=1).sum()),
-        problem.budget.spent,
-    )
-    if search.cost(best) > solution.bound + solution.tolerance and not solution.timed_out:
+    floor = float(costs.min(axis=1).sum())
+    solution = Solution(best, search.cost(best), floor, problem.budget.spent)
+    if solution.objective > floor * (1 + 1e-12) and not solution.timed_out:
         solution = proved(problem, rows.x, costs, solution, most_rows_to_prove)
-        if search.cost(solution.coefficients) >= search.cost(best):
-            solution = replace(solution, coefficients=best)
-    # A model outside the proof's box may beat all those inside it.
-    bound = min(solution.bound, search.cost(solution.coefficients))
-    return replace(
-        solution,
-        coefficients=solution.coefficients - solution.coefficients[0],
-        bound=bound - solution.tolerance / 4,
-    )
+        best = min(best, solution.coefficients, key=search.cost)
+    objective = search.cost(best)
+    bound = min(solution.bound, objective) * (1 - 1e-12)
+    return Solution(best - best[0], objective, bound, solution.timed_out)
 
 
 class _LineSearch:

@@ -26,7 +26,7 @@ def descend(problem: Problem, settings: Gradient) -> Solution:
         if len(history) > settings.max_epochs or problem.should_stop(least):
             break
     coefficients = descent.scores.by_class(best, problem.width) if descent.scores else best[None]
-    return Solution(coefficients, timed_out=problem.budget.spent, history=history)
+    return Solution(coefficients, least, timed_out=problem.budget.spent, history=history)
 
 
 class _Descent:
@@ -42,7 +42,7 @@ class _Descent:
                 level = problem.loss.best(
                     Target(problem.column, self.rows.y), self.rows.weights
                 ).value
-                self.start[0] = level / self.rows.x[0, 0]
+                self.start[0] = level
             self.unit = float(np.abs(self.rows.y - self.rows.x @ self.start).mean()) or 1.0
 
     def loss(self, flat: Floats) -> float:
@@ -93,6 +93,8 @@ class _Descent:
             for _ in range(60):
                 moved = self.penalty.shrunk(ahead - step * gradient, step)
                 change = moved - ahead
+                if self.problem.budget.spent:
+                    return current
                 if self.loss(moved) <= loss + gradient @ change + change @ change / (2 * step):
                     break
                 step /= 2
@@ -131,7 +133,7 @@ class _Descent:
                 power += max(0.001, 1 / steps) * (gradient**2 - power)
                 step = rate / (np.sqrt(power) + 1e-6 * np.sqrt(power.max()) + 1e-150)
                 current = self.penalty.shrunk(current - step * momentum, step)
-                if steps % 64 == 0 and self.problem.budget.spent:
+                if self.problem.budget.spent:
                     break
             yield current
             recent.append(self.objective(current))

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.linear.algebra import Matrix, weighted_gram
+from leastloss._classes.linear.algebra import STEP_OPERATIONS, CheckTime, Matrix, weighted_gram
+from leastloss._classes.linear.precision import Combinations
 from leastloss._classes.linear.terms import Term
 from leastloss._data.dataset import Dataset, Source
 
@@ -25,6 +26,7 @@ class Block:
     y: Floats
     weights: Floats
     is_unweighted: bool = False
+    features: Sequence[Floats] = ()  # As in the table. Only a pass over the design has them.
 
     def __len__(self) -> int:
         return len(self.y)
@@ -52,7 +54,11 @@ def stacked(blocks: Sequence[Block]) -> Block:
 @dataclass(frozen=True)
 class Basis:
     """The solvers' columns: a constant if there is an intercept, then (term - centre) / scale for
-    each term that is `kept`, all times `transform`."""
+    each term that is `kept`, then the `remainders`.
+
+    A remainder stands in for a term that the others nearly determine. It is the little that they
+    leave of it, worked out in twice the precision.
+    """
 
     terms: Sequence[Term]
     intercept: bool
@@ -61,51 +67,74 @@ class Basis:
     scales: Floats
     is_sparse: bool
     gappy: frozenset[int]  # The columns with missing values.
-    transform: Floats | None = None
+    replaced: Ints  # The term that each remainder stands in for.
+    remainders: Combinations
+
+    @property
+    def plain_width(self) -> int:
+        return self.intercept + len(self.kept)
 
     @property
     def width(self) -> int:
-        return self.intercept + len(self.kept)
+        return self.plain_width + len(self.replaced)
 
-    def keeping(self, places: Ints) -> "Basis":
+    @property
+    def places(self) -> Ints:
+        """For each column, the place of its term in the user's units, where the intercept is 0."""
+        return np.concatenate([np.arange(int(self.intercept)), self.kept + 1, self.replaced + 1])
+
+    def without(self, columns: Ints) -> "Basis":
+        stays = np.ones(self.width, bool)
+        stays[columns] = False
+        plain, extra = stays[int(self.intercept) : self.plain_width], stays[self.plain_width :]
         return replace(
-            self, kept=self.kept[places], centres=self.centres[places], scales=self.scales[places]
+            self,
+            kept=self.kept[plain],
+            centres=self.centres[plain],
+            scales=self.scales[plain],
+            replaced=self.replaced[extra],
+            remainders=self.remainders.take(extra),
         )
 
     def matrix(self, features: Sequence[Floats], rows: int) -> Matrix:
+        extra = self.remainders.at(self.terms, features, rows).high
         if self.is_sparse:
-            return self._sparse_matrix(features, rows)
+            parts = [*self._sparse_parts(features, rows), sparse.csr_array(extra.T)]
+            return sparse.hstack(parts, format="csr")
         columns = np.empty((self.width, rows))
-        columns[: self.intercept] = 1
-        body = columns[int(self.intercept) :]
+        columns[: self.intercept], columns[self.plain_width :] = 1, extra
+        body = columns[int(self.intercept) : self.plain_width]
         for index, centre, out in zip(self.kept.tolist(), self.centres.tolist(), body, strict=True):
             term = self.terms[index]
             np.subtract(term.of(features[term.column], term.column in self.gappy), centre, out=out)
         body *= (1 / self.scales)[:, None]
-        return columns.T if self.transform is None else (self.transform.T @ columns).T
+        return columns.T
 
-    def _sparse_matrix(self, features: Sequence[Floats], rows: int) -> Matrix:
-        parts: list[Any] = [sparse.csr_array(np.ones((rows, int(self.intercept))))]
-        terms = [self.terms[index] for index in self.kept]
-        for (column, kind), group in itertools.groupby(
+    @functools.cached_property
+    def _groups(self) -> list[tuple[Term, Ints, Ints]]:
+        """The kept terms by column and kind: the first of each group, their places and codes."""
+        terms, groups = [self.terms[index] for index in self.kept.tolist()], []
+        for _, group in itertools.groupby(
             range(len(terms)), lambda at: (terms[at].column, terms[at].kind)
         ):
-            places = np.array(list(group))
-            if kind != "level":
-                values = (
-                    terms[places[0]].of(features[column]) - self.centres[places]
-                ) / self.scales[places]
-                parts.append(sparse.csr_array(values[:, None]))
-                continue
+            places = list(group)
             codes = np.array([terms[at].code for at in places])
-            found = np.minimum(np.searchsorted(codes, features[column]), len(codes) - 1)
-            hits = np.flatnonzero(codes[found] == features[column])
-            parts.append(
-                sparse.csr_array(
-                    (1 / self.scales[places][found[hits]], (hits, found[hits])), (rows, len(codes))
-                )
+            groups.append((terms[places[0]], np.array(places), codes))
+        return groups
+
+    def _sparse_parts(self, features: Sequence[Floats], rows: int) -> Iterator[Any]:
+        yield sparse.csr_array(np.ones((rows, int(self.intercept))))
+        for term, places, codes in self._groups:
+            values = features[term.column]
+            if term.kind != "level":
+                values = (term.of(values) - self.centres[places]) / self.scales[places]
+                yield sparse.csr_array(values[:, None])
+                continue
+            found = np.minimum(np.searchsorted(codes, values), len(codes) - 1)
+            hits = np.flatnonzero(codes[found] == values)
+            yield sparse.csr_array(
+                (1 / self.scales[places][found[hits]], (hits, found[hits])), (rows, len(codes))
             )
-        return sparse.hstack(parts, format="csr")
 
     @functools.cached_property
     def to_user(self) -> Any:
@@ -119,22 +148,39 @@ class Basis:
                 np.concatenate(values),
                 (np.concatenate(rows), np.concatenate([np.arange(first + count), places])),
             ),
-            (len(self.terms) + 1, self.width),
+            (len(self.terms) + 1, self.plain_width),
         )
-        return matrix if self.transform is None else matrix @ self.transform
+        if not len(self.replaced):
+            return matrix
+        return sparse.hstack([matrix, sparse.csr_array(self.remainders.high.T)], format="csr")
 
 
 def added(one: Any, other: Any) -> Any:
     return tuple(map(added, one, other)) if isinstance(one, tuple) else one + other
 
 
+def sums_and_maxima(one: Any, other: Any) -> Any:
+    """Merges pairs of a tuple to add up and a tuple to take the largest of."""
+    return added(one[0], other[0]), tuple(map(np.maximum, one[1], other[1]))
+
+
 @dataclass
 class Design:
-    """One target's rows. Solvers only make passes over them, so they may lie on other machines."""
+    """One target's rows. Solvers only make passes over them, so they may lie on other machines.
+
+    Attributes:
+        offset: A model in the user's units. Each block's `y` is what it leaves of the target.
+        weighted: False gives every row the weight 1.
+        equations: How many sets of coefficients a pass works on, which sets the size of a block.
+    """
 
     data: Source
     basis: Basis
+    check_time: CheckTime
     target: int = 0
+    offset: Floats | None = None
+    weighted: bool = True
+    equations: int = 1
     _cached: list[Block] | None = field(default=None, init=False)
 
     def __len__(self) -> int:
@@ -142,34 +188,60 @@ class Design:
 
     @property
     def total_weight(self) -> float:
-        return self.data.total_weight
+        return self.data.total_weight if self.weighted else float(len(self.data))
 
     def fold(self, read: Callable[[Block], T], merge: Callable[[T, T], T] = added) -> T:
-        basis, target = self.basis, self.target
-        if isinstance(self.data, Dataset) and (
-            basis.is_sparse or len(self) * basis.width <= _CACHED_CELLS
-        ):
-            if self._cached is None:
-                self._cached = list(_blocks(self.data, basis, target))
-            return functools.reduce(merge, map(read, self._cached))
-        return self.data.fold(
-            lambda part: functools.reduce(merge, map(read, _blocks(part, basis, target))), merge
+        basis = self.basis
+        blocks = functools.partial(
+            _blocks, basis, self.target, self.offset, self.weighted, self._block_rows
         )
+        if not isinstance(self.data, Dataset):
+            self.check_time()
+            return self.data.fold(
+                lambda part: functools.reduce(merge, map(read, blocks(part))), merge
+            )
+        if self._cached is None and (basis.is_sparse or len(self) * basis.width <= _CACHED_CELLS):
+            self._cached = list(self._timed(blocks(self.data)))
+        return functools.reduce(merge, map(read, self._timed(self._cached or blocks(self.data))))
+
+    def _timed(self, blocks: Any) -> Iterator[Block]:
+        for block in blocks:
+            self.check_time()
+            yield block
+
+    @property
+    def _block_rows(self) -> int:
+        if not self.basis.is_sparse:
+            pairs = max(self.basis.width * self.equations, 1) ** 2
+            return int(np.clip(STEP_OPERATIONS / pairs, 256, _BLOCK_ROWS))
+        pairs = ((1 + len(self.data.schema.features)) * self.equations) ** 2
+        return int(np.clip(STEP_OPERATIONS / 200 / pairs, 64, 32 * _BLOCK_ROWS))
 
     def per_weight(self, sums: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(part / self.total_weight for part in sums)
 
     def whole(self) -> Block:
-        return stacked(self.fold(lambda block: [block]))
+        return stacked(self.fold(lambda block: [replace(block, features=())]))
 
     def sample(self, rows: int, seed: int) -> "Design":
-        return Design(self.data.sample(rows, seed), self.basis, self.target)
+        return replace(self, data=self.data.sample(rows, seed))
 
 
-def _blocks(data: Dataset, basis: Basis, target: int) -> Iterator[Block]:
-    step = 64 * _BLOCK_ROWS if basis.is_sparse else _BLOCK_ROWS
+def _blocks(
+    basis: Basis, target: int, offset: Floats | None, weighted: bool, step: int, data: Dataset
+) -> Iterator[Block]:
     for start in range(0, len(data), step):
         rows = slice(start, start + step)
-        y = data.targets[target].values[rows]
-        x = basis.matrix([values[rows] for values in data.features], len(y))
-        yield Block(x, y, data.weights[rows], data.schema.weights is None)
+        y, features = data.targets[target].values[rows], [one[rows] for one in data.features]
+        if offset is not None and offset[1:].any():
+            sums = Combinations.of(offset[None]).at(basis.terms, features, len(y))
+            y = (y - sums.high[0]) - sums.low[0]
+        elif offset is not None:
+            y = y - offset[0]
+        yield Block(
+            basis.matrix(features, len(y)),
+            y,
+            data.weights[rows] if weighted else np.ones(len(y)),
+            not weighted or data.schema.weights is None,
+            features,
+        )

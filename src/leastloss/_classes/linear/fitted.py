@@ -1,5 +1,6 @@
 """A fitted linear model, in the user's units."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from leastloss._data.schema import Column, Record, Schema
 from leastloss._losses.base import Predictions, last_largest
 
 _BLOCK = 1 << 15
+Output = Literal["number", "probabilities", "class"]
 
 
 class Equation(Record, frozen=True):
@@ -27,7 +29,7 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
     terms: tuple[Term, ...]
     # By target: one equation for a number, or a score for each class. The largest score wins.
     equations: tuple[tuple[Equation, ...], ...]
-    output: Literal["number", "probabilities", "class"]
+    output: Output
     history: tuple[float, ...] = ()  # The objective after each pass of gradient descent.
 
     @property
@@ -114,6 +116,13 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
             total = odds.sum(axis=0)
             predictions.append(Predictions(chosen, (odds / total).T, (scores - np.log(total)).T))
         return predictions
+
+    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
+        def sizes(equation: Equation) -> Floats:
+            added = (np.abs(one) for _, one in self.contributions(equation, features))
+            return sum(added, np.full(rows, abs(equation.intercept)))
+
+        return [functools.reduce(np.maximum, map(sizes, group)) for group in self.equations]
 
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         outputs = []

@@ -1,193 +1,211 @@
-"""Fits a linear model: one solver for each form of loss."""
+"""Fits a linear model, and makes its claim from the model as the user will get it."""
 
+import contextlib
+import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import EPSILON, Floats
+from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
 from leastloss._classes.common import Task
-from leastloss._classes.linear.algebra import EPSILON
-from leastloss._classes.linear.conditioning import Conditioned, conditioned
+from leastloss._classes.condensing import condensed
+from leastloss._classes.linear import remarks
+from leastloss._classes.linear.conditioning import Conditioned, conditioned, first_basis
 from leastloss._classes.linear.design import Design
-from leastloss._classes.linear.fitted import Equation, FittedLinear
-from leastloss._classes.linear.problem import Penalty, Problem, Solution
+from leastloss._classes.linear.fitted import Equation, FittedLinear, Output
+from leastloss._classes.linear.problem import Penalty, Problem
+from leastloss._classes.linear.rounding import cancellations, telling_differences
+from leastloss._classes.linear.solving import Answer, answer_to
 from leastloss._classes.linear.spec import Linear
-from leastloss._classes.linear.terms import names_of
-from leastloss._errors import InputError, counted, listed
-from leastloss._losses.base import Form
-from leastloss._optimizers import Gradient, Local
+from leastloss._classes.recounting import recount
+from leastloss._errors import InputError
+from leastloss._losses.base import Form, Smoothing
+from leastloss._optimizers import Exact
 
-_MOST_ROWS_TO_PROVE_UNASKED = 400
+_TOLERANCE = 5e-7  # Of the objective.
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: FittedLinear
+    answers: list[Answer]  # By target.
+
+    @property
+    def penalty(self) -> float:
+        return sum(one.penalty for one in self.answers)
 
 
 def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
-    data, loss = task.source, task.loss
-    if (spec.l1 or spec.l2) and loss.form in (Form.MINIMAX, Form.DECISIONS):
+    if spec._is_penalized and task.loss.form in (Form.MINIMAX, Form.DECISIONS):
         raise InputError(
             "The penalties l1 and l2 work with squared, log, absolute and quantile loss, not "
-            f"{loss.name}."
+            f"{task.loss.name}."
         )
-    columns = data.measured_schema.targets
-    on_classes = loss.reading == "classes"
-    levels = [
-        0.0 if on_classes or not spec.intercept else one
-        for one in data.remembered("levels", lambda: _levels(task))
-    ]
-    equations = max(max(len(column.levels) - 1, 1) for column in columns) if on_classes else 1
-    key = ("conditioned", spec.intercept, bool(spec.l1 or spec.l2), on_classes)
-    shape = data.remembered(key, lambda: conditioned(data, spec, equations, levels[0]))
-    basis = shape.basis
+    try:
+        shape = _shape(spec, task)
+        fit = _fitted(spec, task, shape)
+    except OutOfTime:
+        task.notes.append("The time ran out before any column was fitted, so this is a constant.")
+        claim = Claim(scope=remarks.scope(spec, task, None), stopped_by=task.budget.stop_reason)
+        return _constant(spec, task), claim
+
+    combine: Callable[[list[float]], float] = max if task.loss.is_maximum else sum
+    solutions = [one.solution for one in fit.answers]
+    objective = combine([one.objective for one in solutions])
+    ordinary = combine(
+        [one.objective if one.ordinary is None else one.ordinary for one in solutions]
+    )
+    timed_out = any(one.timed_out for one in solutions)
+    bound, tolerance = combine([max(one.bound, 0.0) for one in solutions]), 0.0
+    if fit.penalty and objective - bound > _TOLERANCE * objective > fit.penalty and not timed_out:
+        bound = max(bound, _bound_without_penalty(spec, task))
+    if bound:
+        tolerance = _TOLERANCE * min(ordinary, objective) + 1e-10 * objective
+    # The solvers' model may lose much of its worth in the user's units, or never have got far.
+    is_settled = objective - bound <= tolerance and not shape.findings.rounded
+    if not is_settled or _may_round_badly(task, shape, fit, objective):
+        fit, reached = _best_as_rounded(spec, task, shape, fit, objective)
+        tolerance += abs(reached - objective) if objective - bound <= tolerance else 0.0
+    uncovered = [*shape.findings.unsettled, *telling_differences(task, shape, fit.model)]
+    task.notes.extend(remarks.notes(spec, task, shape, fit.answers, uncovered))
+    return fit.model, Claim(
+        scope=remarks.scope(spec, task, None if uncovered else shape),
+        lower_bound=0.0 if uncovered else bound,
+        tolerance=tolerance,
+        penalty=fit.penalty,
+        stopped_by=task.budget.stop_reason if timed_out else "finished",
+        caveat="" if timed_out else remarks.caveat(task, shape, uncovered),
+    )
+
+
+def _bound_without_penalty(spec: Linear, task: Task) -> float:
+    """It holds with one too, and is the better bound where the penalty is all but nothing."""
+    claim = fit_linear(
+        Linear(intercept=spec.intercept), replace(task, notes=[], optimizer=Exact())
+    )[1]
+    return claim.lower_bound if claim.scope == remarks.scope(spec, task, None) else 0.0
+
+
+def _offsets(spec: Linear, task: Task, terms: int) -> list[Floats | None]:
+    """For each target, a constant near its middle, if the loss looks only at differences."""
+    data = task.source
+    if task.loss.form not in (Form.LEAST_SQUARES, Form.QUANTILE, Form.MINIMAX):
+        return [None] * len(data.schema.targets)
+    sample = data.remembered("target sample", lambda: data.sample(1001, 0, features=()))
+    middles = [np.sort(target.values)[len(sample) // 2] for target in sample.targets]
+    return [np.eye(1, terms + 1)[0] * (middle * spec.intercept) for middle in middles]
+
+
+def _shape(spec: Linear, task: Task) -> Conditioned:
+    data, loss, is_penalized = task.source, task.loss, spec._is_penalized
+    classes = max(len(column.levels) for column in data.schema.targets)
+
+    def compute() -> Conditioned:
+        task.budget.check_time()
+        equations = max(classes - 1, 1) if loss.reading == "classes" else 1
+        basis, sizes = first_basis(data, spec, equations)
+        offset = _offsets(spec, task, len(basis.terms))[0]
+        design = Design(data, basis, task.budget.check_time, 0, offset, not loss.is_maximum)
+        return conditioned(design, sizes, is_penalized)
+
+    return data.remembered(("conditioned", spec.intercept, is_penalized, loss.form), compute)
+
+
+def _fitted(spec: Linear, task: Task, shape: Conditioned) -> _Fit:
+    data, loss, basis = task.source, task.loss, shape.basis
+    columns, offsets = data.measured_schema.targets, _offsets(spec, task, len(basis.terms))
     penalized = (np.arange(basis.width) >= spec.intercept).astype(np.float64)
-    penalty = Penalty(spec.l1 * penalized, spec.l2 * penalized)
-
-    solutions = []
-    for index, column in enumerate(columns):
+    penalty, answers = Penalty(spec.l1 * penalized, spec.l2 * penalized), []
+    for index, (column, offset) in enumerate(zip(columns, offsets, strict=True)):
         budget = task.budget.share(1 / (len(columns) - index))
+        design = Design(data, basis, budget.check_time, index, offset, not loss.is_maximum)
         moments = shape.moments if index == 0 else None
-        problem = Problem(
-            Design(data, basis, index),
-            shape.gram,
-            penalty,
-            loss,
-            column,
-            budget,
-            levels[index],
-            moments,
+        answers.append(
+            answer_to(Problem(design, shape, penalty, loss, column, budget, moments), task)
         )
-        solutions.append(_solved(problem, task))
-    in_user_units = [
-        (basis.to_user @ one.coefficients.T).T if one.in_user_units is None else one.in_user_units
-        for one in solutions
-    ]
-
-    task.notes.extend(_notes(spec, shape, task) + [one.note for one in solutions if one.note])
-    histories = [one.history for one in solutions]
-    fitted = FittedLinear(
-        tuple(basis.terms),
-        tuple(
-            _equations(user, one.variances, shape)
-            for user, one in zip(in_user_units, solutions, strict=True)
-        ),
-        "number" if not on_classes else "probabilities" if loss.needs_shares else "class",
-        tuple(
-            sum(one[min(epoch, len(one) - 1)] for one in histories)
-            for epoch in range(max(map(len, histories)))
-        ),
+    histories = [one.solution.history for one in answers]
+    history = tuple(
+        sum(one[min(epoch, len(one) - 1)] for one in histories)
+        for epoch in range(max(map(len, histories)))
     )
-    combine: Callable[[list[float]], float] = max if loss.is_maximum else sum
-    bounds = [max(one.bound, 0.0) for one in solutions]
-    roundings = [
-        _rounding(task, shape, user, bound)
-        for user, bound in zip(in_user_units, bounds, strict=True)
-    ]
-    return fitted, Claim(
-        scope=_scope(spec, shape, task) + max((one.proviso for one in solutions), key=len),
-        lower_bound=combine(bounds),
-        tolerance=combine(
-            [one.tolerance + rounding for one, rounding in zip(solutions, roundings, strict=True)]
-        ),
-        penalty=sum(penalty.value(row) for one in solutions for row in one.coefficients),
-        stopped_by=task.budget.stop_reason
-        if any(one.timed_out for one in solutions)
-        else "finished",
-    )
+    equations = tuple(_equations(one, shape) for one in answers)
+    return _Fit(FittedLinear(tuple(basis.terms), equations, _output(task), history), answers)
 
 
-def _levels(task: Task) -> list[float]:
-    """A value near the middle of each target."""
-    sample = task.source.sample(1001, 0, features=())
-    return [float(np.median(target.values)) for target in sample.targets]
+def _output(task: Task) -> Output:
+    if task.loss.reading != "classes":
+        return "number"
+    return "probabilities" if task.loss.needs_shares else "class"
 
 
-def _solved(problem: Problem, task: Task) -> Solution:
-    # Each solver is imported on use, since some bring HiGHS with them.
-    form, optimizer = problem.loss.form, task.optimizer
-    if isinstance(optimizer, Gradient):
-        from leastloss._classes.linear.descent import descend
-
-        solution = descend(problem, optimizer)
-        if form is Form.OTHER or (problem.budget.spent and form is not Form.LEAST_SQUARES):
-            return solution
-        exact = _exactly(problem)  # For its bound alone: how far the descent is from the optimum.
-        return replace(solution, bound=exact.bound, tolerance=exact.tolerance, note=exact.note)
-    if form is Form.DECISIONS:
-        from leastloss._classes.linear.decisions import fit_decisions
-
-        asked = 0 if isinstance(optimizer, Local) else np.inf
-        return fit_decisions(problem, _MOST_ROWS_TO_PROVE_UNASKED if task.is_automatic else asked)
-    return _exactly(problem)
-
-
-def _exactly(problem: Problem) -> Solution:
-    if problem.loss.form is Form.MINIMAX:
-        from leastloss._classes.linear.minimax import fit_minimax
-
-        return fit_minimax(problem)
-    from leastloss._classes.linear import least_squares, likelihood, quantile
-
-    solvers = {
-        Form.LEAST_SQUARES: least_squares.fit_least_squares,
-        Form.QUANTILE: quantile.fit_quantile,
-        Form.LIKELIHOOD: likelihood.fit_likelihood,
-    }
-    return solvers[problem.loss.form](problem)
-
-
-def _equations(user: Floats, variances: Floats | None, shape: Conditioned) -> tuple[Equation, ...]:
-    known = np.zeros(user.shape[1], dtype=bool)
-    known[0], known[shape.basis.kept + 1] = shape.basis.intercept, True
+def _equations(answer: Answer, shape: Conditioned) -> tuple[Equation, ...]:
+    user, variances, unbounded = answer.user, answer.solution.variances, answer.solution.unbounded
+    known = np.zeros(user.shape, dtype=bool)
+    known[:, shape.basis.places] = True
+    if unbounded is not None:
+        known &= ~unbounded
     equations = []
     for index, row in enumerate(user + 0.0):
         errors: tuple[float | None, ...] = ()
         if variances is not None and np.isfinite(variances).all() and (index or len(user) == 1):
             roots = np.sqrt(np.maximum(variances[index], 0)).tolist()
-            errors = tuple(one if has else None for one, has in zip(roots, known, strict=True))
+            errors = tuple(
+                one if has else None for one, has in zip(roots, known[index], strict=True)
+            )
         equations.append(Equation(float(row[0]), tuple(row[1:].tolist()), errors))
     return tuple(equations)
 
 
-def _rounding(task: Task, shape: Conditioned, user: Floats, bound: float) -> float:
-    """How far the loss can move because predictions are rounded, as they are made in user units."""
-    if task.loss.form in (Form.DECISIONS, Form.OTHER):
-        return 0.0
-    terms = shape.basis.terms
-    sizes = np.array(
-        [
-            1.0,
-            *(abs(term.mean) + term.spread * (6 if task.loss.is_maximum else 1) for term in terms),
-        ]
-    )
-    error = 4 * EPSILON * float((np.abs(user) @ sizes).max())
-    return error * (error + 2 * bound**0.5) if task.loss.form is Form.LEAST_SQUARES else error
-
-
-def _notes(spec: Linear, shape: Conditioned, task: Task) -> list[str]:
-    notes, terms, rows = [], shape.basis.terms, len(task.source)
-    if len(terms) + spec.intercept > rows:
-        advice = (
-            ""
-            if spec.l1 or spec.l2
-            else " The model can fit noise exactly; consider a penalty (l1 or l2)."
+def _constant(spec: Linear, task: Task, like: FittedLinear | None = None) -> FittedLinear:
+    """The best linear model with no coefficient but its intercept."""
+    loss, terms, groups = task.loss, like.terms if like else (), []
+    for target, weights in condensed(task.source, [loss])[0]:
+        best = loss.best(
+            target, weights, Smoothing(1e-12 * float(weights.min()) * loss.needs_shares)
         )
-        notes.append(
-            f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows "
-            f"({rows:,}).{advice}"
-        )
-    if shape.redundant and not (spec.l1 or spec.l2):
-        names = names_of(terms, task.source.schema)
-        notes.append(
-            "The coefficients are not unique, because some columns are redundant: "
-            f"{listed(names[index] for index in shape.redundant)} "
-            "can be worked out from the others, and got coefficient 0."
-        )
-    return notes
+        intercepts = np.array([best.value])
+        if loss.needs_shares:
+            intercepts = np.log(best.shares) - math.log(best.shares[0])
+        elif loss.reading == "classes":
+            intercepts = 1.0 * (np.arange(target.classes) == best.value) - (best.value == 0)
+        zeros = (0.0,) * len(terms)
+        groups.append(tuple(Equation(one * spec.intercept, zeros) for one in intercepts.tolist()))
+    return FittedLinear(terms, tuple(groups), _output(task), like.history if like else ())
 
 
-def _scope(spec: Linear, shape: Conditioned, task: Task) -> str:
-    scope = f"every linear model {'with' if spec.intercept else 'without'} an intercept"
-    scope += f" on {counted(len(task.source.schema.features), 'column')}"
-    if shape.redundant:
-        scope += f" (less {counted(len(shape.redundant), 'term')} found redundant)"
-    return scope
+def _may_round_badly(task: Task, shape: Conditioned, fit: _Fit, objective: float) -> bool:
+    """Whether rounding in the model's predictions could use up much of the tolerance."""
+    size = max(float((np.abs(one.user) @ shape.sizes.largest).max()) for one in fit.answers)
+    scale = math.sqrt(objective) if task.loss.form is Form.LEAST_SQUARES else objective
+    return task.loss.form is Form.DECISIONS or 8 * EPSILON * size > _TOLERANCE * scale / 8
+
+
+def _best_as_rounded(
+    spec: Linear, task: Task, shape: Conditioned, fit: _Fit, objective: float
+) -> tuple[_Fit, float]:
+    """This fit, one without the columns that round worst, or the constant; and its objective."""
+
+    def recounted(one: _Fit) -> float:
+        try:
+            return recount(one.model, task.source, task.loss)[0] + one.penalty
+        except InputError:  # Its predictions overflow.
+            return math.inf
+
+    best, least = fit, recounted(fit)
+    ratios, left_out = cancellations(shape), 0
+    with contextlib.suppress(OutOfTime):
+        for most in (1e14, 1e11):
+            columns = np.flatnonzero(ratios > most)
+            if least > objective * (1 + _TOLERANCE) and len(columns) > left_out:
+                other, left_out = _fitted(spec, task, shape.without(columns)), len(columns)
+                # A gain that chance could give is not worth a column's huge coefficient.
+                if (reached := recounted(other)) < least * (1 + 10 / len(task.source)):
+                    best, least = other, reached
+    if fit.model.history and math.isfinite(least):  # Descent starts from the constant.
+        return best, least
+    constant = _Fit(_constant(spec, task, fit.model), [])
+    reached = recounted(constant)
+    return (constant, reached) if reached < least * (1 - 1e-12) else (best, least)

@@ -15,7 +15,13 @@ class Program:
     """Minimizes `costs` over variables between `low` and `high`."""
 
     def __init__(
-        self, costs: Floats, low: Floats, high: Floats, budget: Budget, **options: Any
+        self,
+        costs: Floats,
+        low: Floats,
+        high: Floats,
+        budget: Budget,
+        whole: bool = False,
+        **options: Any,
     ) -> None:
         self.budget = budget
         self.highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
@@ -27,6 +33,10 @@ class Program:
             self.highs.setOptionValue(name, value)
         self.highs.addVars(len(costs), low, high)
         self.highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+
+        if whole:
+            places = np.arange(len(costs), dtype=np.int32)
+            self.highs.changeColsIntegrality(len(costs), places, np.ones(len(costs), np.uint8))
 
         def interrupt(event: Any) -> None:
             if budget.poll(lambda: "solving"):
@@ -47,6 +57,15 @@ class Program:
             rows.indices.astype(np.int32),
             rows.data,
         )
+
+    def set_floors(self, at_least: Floats) -> None:
+        """New ones for all the rows. Minus infinity switches a row off."""
+        places, tops = np.arange(len(at_least), dtype=np.int32), np.full(len(at_least), np.inf)
+        self.highs.changeRowsBounds(len(at_least), places, at_least, tops)
+
+    def least(self) -> float:
+        """For whole variables: the lower bound that the last solve proved."""
+        return float(self.highs.getInfo().mip_dual_bound)
 
     def solve(self) -> bool:
         """Whether it reached the optimum."""

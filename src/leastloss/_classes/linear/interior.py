@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import Matrix, plus_diagonal, solver_for, weighted_gram
+from leastloss._budget import OutOfTime
+from leastloss._classes.linear.algebra import CheckTime, Matrix, gram_in_steps, plus_diagonal
+from leastloss._classes.linear.factors import Factors
 
 _MOST_STEPS = 200
 
@@ -31,6 +33,7 @@ def minimize_kinked(
     start: Floats,
     unit: float,
     tolerance: float,
+    check_time: CheckTime,
     should_stop: Callable[[], bool],
 ) -> tuple[Floats, Floats]:
     """The coefficients and the rows' dual values. `unit` is the size of a typical residual.
@@ -69,11 +72,15 @@ def minimize_kinked(
             break
         plus_rate, minus_rate = plus / above, minus / below
         theta = 1 / (plus_rate + minus_rate)
-        if is_diagonal:
-            normal = plus_diagonal(weighted_gram(x, theta[:count]), quadratic + spread(theta))
-        else:
-            normal = plus_diagonal(quadratic, spread(theta))
-        solve = solver_for(normal)
+        try:
+            if is_diagonal:
+                gram = gram_in_steps(x, theta[:count], check_time)
+                normal = plus_diagonal(gram, quadratic + spread(theta))
+            else:
+                normal = plus_diagonal(quadratic, spread(theta))
+            solve = Factors(normal, check_time).solve
+        except OutOfTime:
+            break
         residual = y - forward(b)
         aim_plus = aim_minus = np.zeros(1)
         for is_corrector in (False, True):
@@ -121,10 +128,16 @@ def _room(fastest_shrink: float) -> float:
 
 
 def minimize_quadratic(
-    quadratic: Matrix, linear: Floats, l1: Floats, start: Floats, unit: float
+    quadratic: Matrix,
+    linear: Floats,
+    l1: Floats,
+    start: Floats,
+    unit: float,
+    check_time: CheckTime,
+    should_stop: Callable[[], bool],
 ) -> Floats:
     if not l1.any():
-        return start + solver_for(quadratic)(linear - quadratic @ start)
+        return start + Factors(quadratic, check_time).solve(linear - quadratic @ start)
     return minimize_kinked(
-        None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, lambda: False
+        None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, check_time, should_stop
     )[0]

@@ -1,37 +1,43 @@
 """Log loss, by Newton's method.
 
 The bound is the entropy of any probabilities that match the table's class totals along every
-column. A Newton step, applied to the probabilities and not to the scores, gives such a set.
+column. A Newton step, applied to the probabilities and not to the scores, gives such a set if it
+takes none of them below 0. Their entropy is then within a known distance of the model's own loss.
 """
 
-from dataclasses import replace
+import contextlib
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import (
-    Matrix,
-    plus_diagonal,
-    solver_for,
-    variances,
-)
-from leastloss._classes.linear.design import added
+from leastloss._arrays import Bools, Floats
+from leastloss._budget import OutOfTime
+from leastloss._classes.linear.algebra import Matrix, plus_diagonal
+from leastloss._classes.linear.design import Block, sums_and_maxima
+from leastloss._classes.linear.factors import Factors
 from leastloss._classes.linear.interior import minimize_quadratic
 from leastloss._classes.linear.problem import Problem, Solution
-from leastloss._classes.linear.scores import Scores
-from leastloss._errors import quoted
+from leastloss._classes.linear.scores import Moves, Scores
+from leastloss._classes.linear.separation import unbounded_coefficients
 
-_TOLERANCE = 1e-9
 _SAMPLE_ROWS = 30_000
+_MANY_COEFFICIENTS = 1_500
+_GAP = 1e-8  # These two are shares of the objective.
+_SETTLED = 1e-13
+_MOST_STEPS = 400
+_MOST_SETTLED_STEPS = 80  # Enough for a value of 1e38 to find its balance.
+_CERTAIN_LEAD = 38.0  # A probability that far ahead rounds to 1.
 
 
-def fit_likelihood(problem: Problem) -> Solution:
-    scores, design = Scores.of(problem), problem.design
-    start = np.zeros(scores.free * problem.width)
+def fit_likelihood(problem: Problem, certify: bool = True) -> Solution:
+    scores = Scores.of(problem)
+    problem = replace(problem, design=replace(problem.design, equations=scores.free))
+    design, start = problem.design, np.zeros(scores.free * problem.width)
     if len(start) == 0:
-        loss = float(np.log(scores.classes))
-        return Solution(scores.by_class(start, problem.width), loss * (1 - 1e-15), 1e-14)
+        loss = math.log(scores.classes)
+        return Solution(scores.by_class(start, problem.width), loss, loss * (1 - 1e-15))
     is_large = len(design) > 4 * _SAMPLE_ROWS and len(start) < _SAMPLE_ROWS / 100
     if is_large:
         # A slight ridge keeps the start finite where only the sample is separable.
@@ -40,91 +46,237 @@ def fit_likelihood(problem: Problem) -> Solution:
             problem, design=design.sample(_SAMPLE_ROWS, problem.budget.seed), penalty=ridge
         )
         start = (
-            _Newton(sampled, scores)
-            .run(start, 1e-5, certify=False)
-            .coefficients[scores.first :]
-            .ravel()
+            _Newton(sampled, scores, start).run(1e-5, False).coefficients[scores.first :].ravel()
         )
-    return _Newton(problem, scores).run(start, 1e-6 if is_large else 1e-13)
+    elif len(start) > _MANY_COEFFICIENTS and scores.free > 1:
+        start = _quick_start(problem, scores)
+    return _Newton(problem, scores, start).run(2e-6 if is_large else _SETTLED, certify)
+
+
+def _quick_start(problem: Problem, scores: Scores) -> Floats:
+    """L-BFGS, whose steps are cheap: a time limit may not allow even one of Newton's."""
+    from scipy import optimize
+
+    design, penalty = replace(problem.design, equations=1), problem.penalty.tiled(scores.free)
+    least, best = math.inf, np.zeros(scores.free * problem.width)
+
+    def objective_and_gradient(flat: Floats) -> tuple[float, Floats]:
+        nonlocal least, best
+
+        def read(block: Block) -> tuple[float, Floats]:
+            loss, shares, actual = scores.judged(block, flat)
+            return loss, scores.pull(block, shares, actual)
+
+        loss, pull = design.per_weight(design.fold(read))
+        if (objective := loss + penalty.value(flat)) < least:
+            least, best = objective, flat.copy()
+        return objective, 2 * penalty.l2 * flat + penalty.l1 * np.sign(flat) - pull
+
+    with contextlib.suppress(OutOfTime):
+        optimize.minimize(
+            objective_and_gradient, best, jac=True, method="L-BFGS-B", options={"maxfun": 20}
+        )
+    return best
+
+
+@dataclass(frozen=True)
+class _Point:
+    flat: Floats
+    loss: float
+    pull: Floats  # Minus the gradient of the loss.
+    curvature: Matrix
 
 
 class _Newton:
-    def __init__(self, problem: Problem, scores: Scores) -> None:
-        self.problem, self.scores = problem, scores
+    def __init__(self, problem: Problem, scores: Scores, start: Floats) -> None:
+        self.problem, self.design, self.scores = problem, problem.design, scores
         self.penalty = problem.penalty.tiled(scores.free)
+        self.flat, self.objective, self.bound = start, math.inf, 0.0
+        self.factors: Factors | None = None  # Of the curvature from which the bound came.
+        self.unbounded: Bools | None = None
 
-    def run(self, flat: Floats, small_gain: float, certify: bool = True) -> Solution:
-        objective, pull, curvature = self._measured(flat)
-        bound, largest_move, stopped = 0.0, 0.0, False
-        for _ in range(300):
-            step = self._step(flat, pull, curvature)
-            gain = pull @ step - (self.penalty.value(flat + step) - self.penalty.value(flat))
-            stopped = self.problem.should_stop(objective)
-            if gain <= small_gain or stopped:
-                if not certify:
-                    break
-                reached, dual, largest_move = self._certified(flat, step)
-                bound = max(bound, dual)
-                if stopped or min(objective, reached) - bound <= _TOLERANCE / 8 or gain <= 1e-17:
-                    flat = flat + step if reached <= objective + 1e-14 else flat
-                    break
-            for share in 0.5 ** np.arange(40):
-                trial = self._measured(flat + share * step)
-                if trial[0] <= objective - 1e-4 * share * gain + 1e-15:
-                    break
-            else:
-                bound = max(bound, self._certified(flat, step)[1])
-                break
-            flat = flat + share * step
-            objective, pull, curvature = trial
-        solution = Solution(
-            self.scores.by_class(flat, self.problem.width), bound, _TOLERANCE, stopped
+    def run(self, small_gain: float, certify: bool) -> Solution:
+        variances, timed_out = None, True
+        with contextlib.suppress(OutOfTime):
+            timed_out = not self._iterate(small_gain, certify)
+            if self.factors is not None and self.is_proved:
+                variances = self._variances(self.factors)
+        return Solution(
+            self.scores.by_class(self.flat, self.problem.width),
+            self.objective,
+            self.bound,
+            timed_out,
+            variances=variances,
+            unbounded=self.unbounded,
         )
-        if stopped or not certify or self.penalty:
-            return solution
-        if largest_move > 0.3:  # The loss has stopped falling, and yet the scores keep moving.
-            return replace(
-                solution,
-                note=(
-                    f"The columns separate some rows of {quoted(self.problem.column.name)} "
-                    "perfectly, so no finite optimum exists. The loss is at its limit, but some "
-                    "coefficients would grow without end; a small l2 penalty gives finite ones."
-                ),
+
+    @property
+    def is_proved(self) -> bool:
+        return self.objective - self.bound <= _GAP * self.objective
+
+    def _iterate(self, small_gain: float, certify: bool) -> bool:
+        """Whether it ended before the time limit."""
+        point, settled_for = self._measured(self.scores, self.flat), 0
+        for _ in range(_MOST_STEPS):
+            self.flat, self.objective = point.flat, self._objective(point)
+            step = self._step(point)
+            gain = float(point.pull @ step) - (
+                self.penalty.value(point.flat + step) - self.penalty.value(point.flat)
             )
-        return replace(solution, variances=self._variances(curvature))
+            stopped = self.problem.should_stop(self.objective)
+            is_settled = gain <= _SETTLED * self.objective or self.objective < _SETTLED
+            if not certify and (gain <= small_gain or stopped):
+                return not stopped
+            if certify and (gain <= small_gain * self.objective or is_settled or stopped):
+                is_stuck = self._certify(point, step, is_settled and settled_for % 16 == 0)
+                settled_for += is_settled
+                if self.is_proved or stopped or is_stuck or settled_for > _MOST_SETTLED_STEPS:
+                    return self.is_proved or not stopped
+                if self.flat is not point.flat:
+                    point = self._measured(self.scores, self.flat)
+                    continue
+            if (lower := self._descended(point, step, gain, 40)) is None:
+                break
+            point = lower
+        if certify:
+            self._certify(point, self._step(point), True)
+        return True
 
-    def _measured(self, flat: Floats) -> tuple[float, Floats, Matrix]:
-        scores, design = self.scores, self.problem.design
+    def _measured(self, scores: Scores, flat: Floats) -> _Point:
+        sums = self.design.fold(lambda block: scores.measured(block, flat))
+        return _Point(flat, *self.design.per_weight(sums))
 
-        sums = design.fold(lambda block: scores.measured(block, flat))
-        loss, pull, curvature = design.per_weight(sums)
-        return loss + self.penalty.value(flat), pull, curvature
+    def _objective(self, point: _Point) -> float:
+        return point.loss + self.penalty.value(point.flat)
 
-    def _step(self, flat: Floats, pull: Floats, curvature: Matrix) -> Floats:
-        extra = 2 * self.penalty.l2
-        if self.scores.first == 0 and self.problem.design.basis.intercept:
-            extra[0] = 1.0  # Only the differences of the intercepts matter, so the first is held.
-        matrix = plus_diagonal(curvature, extra)
+    def _descended(self, point: _Point, step: Floats, gain: float, tries: int) -> _Point | None:
+        objective = self._objective(point)
+        for share in 0.5 ** np.arange(tries if gain > _SETTLED * objective else 2):
+            trial = self._measured(self.scores, point.flat + share * step)
+            if self._objective(trial) <= objective * (1 + 2e-15) - 1e-4 * share * gain:
+                return trial
+        return None
+
+    def _step(self, point: _Point) -> Floats:
+        extra, check_time = 2 * self.penalty.l2, self.design.check_time
+        if not self.penalty:
+            self.factors = Factors(point.curvature, check_time)
+            if not len(self.factors.skipped):
+                return self.factors.solve(point.pull)
+            damped = plus_diagonal(point.curvature, 1e-15 * point.curvature.diagonal())
+            return Factors(damped, check_time).solve(point.pull)
+        if self.scores.first == 0 and self.design.basis.intercept:
+            # Only the differences of the intercepts matter, so the best determined one is held.
+            held = point.curvature.diagonal()[:: self.problem.width].argmax() * self.problem.width
+            extra[held] = point.curvature.diagonal()[held]
+        matrix = plus_diagonal(point.curvature, extra)
+        linear = point.pull + matrix @ point.flat - 2 * self.penalty.l2 * point.flat
         if not self.penalty.l1.any():
-            return solver_for(matrix)(pull - extra * flat)
-        return (
-            minimize_quadratic(matrix, pull + curvature @ flat, self.penalty.l1, flat, 1.0) - flat
+            return Factors(matrix, check_time).solve(point.pull - 2 * self.penalty.l2 * point.flat)
+        unit = min(1.0, math.sqrt(self._objective(point)))
+        spent = lambda: self.problem.budget.spent  # noqa: E731
+        moved = minimize_quadratic(
+            matrix, linear, self.penalty.l1, point.flat, unit, check_time, spent
         )
+        return moved - point.flat
 
-    def _certified(self, flat: Floats, step: Floats) -> tuple[float, float, float]:
-        """The objective after the step, a lower bound, and the most that any score moves."""
-        scores, design = self.scores, self.problem.design
-
-        sums, largest_move = design.fold(
-            lambda block: scores.stepped(block, flat, step),
-            lambda one, other: (added(one[0], other[0]), max(one[1], other[1])),
+    def _moves(
+        self, scores: Scores, flat: Floats, step: Floats, scales: Floats
+    ) -> tuple[Floats, float, Moves]:
+        """How far rounding can have moved the gradient, the loss after the step, and its moves."""
+        (sizes, after), moves = self.design.fold(
+            lambda block: scores.moved(block, flat, step, scales), sums_and_maxima
         )
-        after, entropy, pull = design.per_weight(sums)
-        bound = entropy - self.penalty.conjugate(pull, flat, 1.0, 1.0) - 1e-13
-        return after + self.penalty.value(flat + step), bound, largest_move
+        shape = self.problem.shape
+        errors = (shape.noise - shape.findings.noise) * sizes / self.design.total_weight
+        is_remainder = np.arange(len(flat)) % self.problem.width >= self.design.basis.plain_width
+        errors[is_remainder] += 2 * shape.findings.noise * math.sqrt(2 * self.objective)
+        return errors, after / self.design.total_weight, Moves(*moves)
 
-    def _variances(self, curvature: Matrix) -> Floats:
-        to_user = self.problem.design.basis.to_user
-        each = sparse.block_diag([sparse.csr_array(to_user)] * self.scores.free, format="csr")
-        flat = variances(each, solver_for(curvature)) / self.problem.design.total_weight
+    def _certify(self, point: _Point, step: Floats, thoroughly: bool) -> bool:
+        """Raises the bound, and may move `flat`. Says whether more steps would be in vain."""
+        if self.penalty:
+            before, self.bound = self.bound, max(self.bound, self._penalized_bound(point))
+            return before > 0 and self.objective - self.bound > 0.9 * (self.objective - before)
+        assert self.factors is not None
+        moves = self._bound_by_step(self.scores, point, step, self.factors)
+        if moves.lead < 0 and self.objective < _SETTLED:  # Every row is on its own side.
+            self.flat = point.flat * max(1.0, _CERTAIN_LEAD / -moves.lead)
+            self.objective = self.bound = 0.0
+            self.factors = None
+            self.unbounded = np.ones((self.scores.classes, len(self.design.basis.terms) + 1), bool)
+        elif thoroughly and not self.is_proved:
+            for share in (1e-12, 1e-10, 1e-8):
+                if self._bound_without_settled(point, share):
+                    break
+        return thoroughly and moves.fall < 1e-6 and self.flat is point.flat
+
+    def _bound_by_step(
+        self, scores: Scores, point: _Point, step: Floats, factors: Factors
+    ) -> Moves:
+        errors, after, moves = self._moves(scores, point.flat, step, factors.scales)
+        if scores is self.scores and len(factors.skipped):
+            return moves._replace(fall=math.inf)
+        doubt = float(np.linalg.norm(errors * factors.scales)) / factors.least_eigenvalue
+        fall = moves.fall + 2 * math.sqrt(moves.length) * doubt
+        if fall < 0.5:
+            decrement = factors.inverse_norm(point.pull, errors) ** 2
+            rounding = self.problem.shape.noise * point.loss + float(errors @ np.abs(point.flat))
+            self.bound = max(self.bound, point.loss - decrement * (1 + fall) / 2 - rounding)
+            is_proof = after - self.bound <= _GAP * after
+            if scores is self.scores and is_proof and after <= point.loss * (1 + 2e-15):
+                self.flat, self.objective = point.flat + step, after
+        return moves
+
+    def _without_settled(self, share: float) -> Scores:
+        least = share * self.objective * self.design.total_weight
+        return Scores(self.scores.classes, self.scores.first, least)
+
+    def _bound_without_settled(self, point: _Point, share: float) -> bool:
+        """A bound from the classes that are still in play for each row. Whether that was enough.
+
+        A separated row, or one far out, has a probability so near 0 that a step would pass it.
+        """
+        scores = self._without_settled(share)
+        rest = self._measured(scores, point.flat)
+        factors = Factors(rest.curvature, self.design.check_time, 1e-9)
+        step = factors.solve(rest.pull)
+        if (gain := float(rest.pull @ step)) > 1e2 * _GAP * self.objective:
+            # The far rows' curvature held the others back, though they may not mind the step.
+            if (lower := self._descended(point, step, gain, 4)) is not None:
+                self.flat, self.objective = lower.flat, lower.loss
+                return True
+            return False
+        unbounded = None
+        if len(factors.skipped):
+            unbounded = unbounded_coefficients(self.problem, scores, point.flat, factors)
+            if unbounded is None:
+                return False
+        self._bound_by_step(scores, rest, step, factors)
+        if self.is_proved:
+            self.factors, self.unbounded = factors, unbounded
+        return self.is_proved
+
+    def _penalized_bound(self, point: _Point) -> float:
+        scores, classes = self.scores, self.scores.classes
+        counts = self.design.fold(
+            lambda block: np.bincount(block.y.astype(np.intp), block.weights, classes)
+        )
+        if not counts.all():  # The intercept of a class with no rows falls without end.
+            scores = self._without_settled(1e-11)
+            point = self._measured(scores, point.flat)
+        nothing = np.zeros(len(point.flat))
+        errors = self._moves(scores, point.flat, nothing, nothing)[0]
+        reach = self.penalty.reach(self.objective)
+        # In a good model, no class's intercept is so low that its rows alone would cost more.
+        rarest = float(counts[counts > 0].min()) / self.design.total_weight
+        sizes = float(self.problem.column_sizes.max())
+        intercept_reach = 2 * (self.objective + 2 * reach * sizes) / rarest
+        change = self.penalty.least_change(point.flat, point.pull, errors, reach, intercept_reach)
+        return point.loss * (1 - self.problem.shape.noise) + change
+
+    def _variances(self, factors: Factors) -> Floats:
+        to_user = self.design.basis.to_user
+        each = sparse.block_diag([to_user] * self.scores.free, format="csr")
+        flat = factors.variances(each) / self.design.total_weight
         return self.scores.by_class(flat, to_user.shape[0])

@@ -1,24 +1,24 @@
 """Worst-case loss: a linear program over a growing set of the worst rows."""
 
+import contextlib
+
 import numpy as np
 from scipy import sparse
 
 from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import solver_for
+from leastloss._budget import OutOfTime
 from leastloss._classes.linear.design import Block, stacked
 from leastloss._classes.linear.highs import Program
-from leastloss._classes.linear.least_squares import moments_of
 from leastloss._classes.linear.problem import Problem, Solution
 
 
 def fit_minimax(problem: Problem) -> Solution:
-    width, level = problem.width, problem.level
-    cross, _ = problem.moments or moments_of(problem, np.zeros(width))
+    width = problem.width
     # The program solves for a change to the least-squares fit, in units of that fit's worst error.
-    centre = best = solver_for(problem.gram)(cross)
+    centre = best = problem.factors.solve(problem.moments()[0])
     rows, unit = _worst_rows(problem, centre, 0.0, 8 * width + 8)
     least, bound = unit, 0.0
-    floor = 1e-14 * float(np.abs(rows.y - level).max(initial=0))
+    floor = 1e-14 * float(np.abs(rows.y).max(initial=0))
     program = Program(
         np.append(np.zeros(width), 1.0),
         np.append(np.full(width, -np.inf), 0.0),
@@ -30,48 +30,56 @@ def fit_minimax(problem: Problem) -> Solution:
         small_matrix_value=1e-12,
     )
     current, signed = centre, list[Block]()
-    while len(rows) and least - bound > 1e-10 * unit + floor and len(signed) < 1000:
-        signs = np.sign(rows.y - level - rows.x @ current)
-        x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
-        signed.append(Block(x, signs * (rows.y - level - rows.x @ centre), rows.weights))
-        program.require(
-            sparse.hstack([x, sparse.csr_array(np.ones((len(rows), 1)))]), signed[-1].y / unit
-        )
-        if (
-            problem.should_stop(least)
-            or not program.solve()
-            or (values := program.values()) is None
-        ):
-            break
-        current = centre + unit * values[:-1]
-        bound = max(
-            bound, _dual_bound(problem, stacked(signed), program.duals(), unit * values[:-1], unit)
-        )
-        rows, worst = _worst_rows(
-            problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8
-        )
-        if worst < least:
-            best, least = current, worst
-    return Solution(
-        problem.raised(best)[None], bound - floor, 1e-9 * unit + 4 * floor, problem.budget.spent
-    )
+    with contextlib.suppress(OutOfTime):
+        while len(rows) and least - bound > 1e-10 * unit + floor and len(signed) < 1000:
+            signs = np.sign(rows.y - rows.x @ current)
+            x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
+            signed.append(Block(x, signs * rows.y, rows.weights))
+            program.require(
+                sparse.hstack([x, sparse.csr_array(np.ones((len(rows), 1)))]),
+                (signed[-1].y - x @ centre) / unit,
+            )
+            if (
+                problem.should_stop(least)
+                or not program.solve()
+                or (values := program.values()) is None
+            ):
+                break
+            if np.array_equal(current, centre + unit * values[:-1]) and len(signed) > 1:
+                break  # The new rows exceed the rest only by the program's own rounding.
+            current = centre + unit * values[:-1]
+            rows, worst = _worst_rows(
+                problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8
+            )
+            bound = max(
+                bound, _dual_bound(problem, stacked(signed), program.duals(), current, worst)
+            )
+            if worst < least:
+                best, least = current, worst
+    return Solution(best[None], least, bound, problem.budget.spent)
 
 
-def _dual_bound(problem: Problem, rows: Block, duals: Floats, change: Floats, unit: float) -> float:
-    """An average of signed errors that no coefficient can alter is a floor under the largest."""
-    duals = np.maximum(duals, 0)
+def _dual_bound(problem: Problem, rows: Block, duals: Floats, at: Floats, worst: float) -> float:
+    """An average of signed errors that no coefficient can alter is a floor under the largest.
+
+    Rounding leaves the coefficients a slight hold on it. But no better model than `at` predicts
+    more than twice `worst` away from it, and that limits what the hold is worth.
+    """
+    duals, noise = np.maximum(duals, 0), problem.shape.noise
     duals /= max(duals.sum(), 1.0)
-    return float(duals @ rows.y - problem.penalty.conjugate(rows.x.T @ duals, change, unit, 1.0))
+    sizes = abs(rows.x).T @ duals
+    hold = problem.factors.inverse_norm(rows.x.T @ duals, noise * sizes)
+    rounding = noise * (duals @ np.abs(rows.y) + sizes @ np.abs(at))
+    return float(duals @ (rows.y - rows.x @ at) - 2 * worst * hold - rounding)
 
 
 def _worst_rows(
     problem: Problem, coefficients: Floats, above: float, count: int
 ) -> tuple[Block, float]:
     """At most `count` rows whose errors exceed `above`, and the largest error."""
-    level = problem.level
 
     def errors(block: Block) -> Floats:
-        return np.asarray(np.abs(block.y - level - block.x @ coefficients))
+        return np.asarray(np.abs(block.y - block.x @ coefficients))
 
     def worst(block: Block) -> tuple[Block, float]:
         sizes = errors(block)

@@ -1,13 +1,16 @@
 """What a linear solver is given and gives back. Losses here are means."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Bools, Floats
 from leastloss._budget import Budget
-from leastloss._classes.linear.algebra import Matrix
-from leastloss._classes.linear.design import Design
+from leastloss._classes.linear.conditioning import Conditioned
+from leastloss._classes.linear.design import Block, Design
+from leastloss._classes.linear.factors import Factors
 from leastloss._data.schema import Column
 from leastloss._losses.base import Criterion
 
@@ -33,55 +36,98 @@ class Penalty:
         size = np.maximum(np.abs(coefficients) - step * self.l1, 0)
         return np.asarray(np.sign(coefficients) * size / (1 + 2 * step * self.l2))
 
-    def conjugate(self, pull: Floats, near: Floats, unit: float, pull_unit: float) -> float:
-        """The most that pull'b - penalty(b) can be; a dual bound subtracts it.
+    def reach(self, objective: float) -> float:
+        """The most that the penalized coefficients' sizes sum to, in a model at least this good."""
+        l1, l2 = float(self.l1.max()), float(self.l2.max())
+        return min(
+            objective / l1 if l1 else math.inf,
+            math.sqrt(len(self.l2) * objective / l2) if l2 else math.inf,
+        )
 
-        Without `l2` that is infinite unless the pull is within `l1`. An excess as small as rounding
-        is charged as if b could be ten times as large as `near`, the solution, or as `unit`.
+    def least_change(
+        self, at: Floats, pull: Floats, errors: Floats, reach: float, intercept_reach: float
+    ) -> float:
+        """The least of penalty(b) - pull'(b - at), for any pull within `errors` of this one.
+
+        Added to a loss whose gradient at `at` is minus `pull`, it bounds the objective. It counts
+        only the b within `reach`, with intercepts that lie within `intercept_reach` of these.
         """
-        excess = np.maximum(np.abs(pull) - self.l1, 0)
-        smooth = self.l2 > 0
-        exact = float((excess[smooth] ** 2 / (4 * self.l2[smooth])).sum())
-        if excess[~smooth].max(initial=0) > 1e-9 * pull_unit:
-            return np.inf
-        return exact + float(excess[~smooth].sum() * 10 * (np.abs(near).max(initial=0) + unit))
+        is_free = (self.l1 == 0) & (self.l2 == 0)
+        largest = np.abs(pull) + errors
+        excess = np.maximum(largest - self.l1, 0)[~is_free]
+        conjugate = float(excess.max(initial=0)) * reach
+        if self.l2.any():
+            conjugate = min(conjugate, float(excess @ excess) / (4 * float(self.l2.max())))
+        own = float((pull * at - errors * np.abs(at))[~is_free].sum())
+        return own - conjugate - float(largest[is_free].sum()) * intercept_reach
 
 
 @dataclass(frozen=True)
 class Problem:
     design: Design
-    gram: Matrix  # X'WX over the total weight.
+    shape: Conditioned
     penalty: Penalty
     loss: Criterion
     column: Column  # The target.
     budget: Budget
-    level: float = 0.0  # A typical value of the target, or 0 without an intercept.
-    moments: tuple[Floats, float] | None = None
+    known_moments: tuple[Floats, float] | None = None
 
     @property
     def width(self) -> int:
         return self.design.basis.width
 
+    @cached_property
+    def factors(self) -> Factors:
+        """Of the Gram matrix."""
+        return Factors(self.shape.gram, self.design.check_time)
+
+    @property
+    def column_sizes(self) -> Floats:
+        """The root of each column's mean square."""
+        return np.asarray(np.sqrt(self.shape.gram.diagonal()))
+
+    def moments(self, coefficients: Floats | None = None) -> tuple[Floats, float]:
+        """X'Wr and the mean of r^2, for the residuals r. By default the coefficients are 0."""
+        if coefficients is None and self.known_moments is not None:
+            return self.known_moments
+
+        def read(block: Block) -> tuple[Floats, float]:
+            residuals = block.y if coefficients is None else block.y - block.x @ coefficients
+            weighted = residuals * block.weights
+            return block.x.T @ weighted, float(residuals @ weighted)
+
+        pull, squares = self.design.per_weight(self.design.fold(read))
+        return pull, squares
+
+    def reach(self, objective: float, predictions: float) -> float:
+        """The penalty's reach, given too that a good model's predictions are this large at most."""
+        reach = self.penalty.reach(objective)
+        if reach < 1e4 * predictions or len(self.factors.skipped):
+            return reach
+        # A slight penalty says little of the coefficients, but the loss itself holds them in.
+        least = self.factors.least_eigenvalue * float(self.column_sizes.min()) ** 2
+        return min(reach, predictions * math.sqrt(self.width / least))
+
     def should_stop(self, objective: float) -> bool:
         return self.budget.poll(lambda: f"objective {objective:.6g}")
-
-    def raised(self, coefficients: Floats) -> Floats:
-        """From a solution for the target less `level`, one for the target."""
-        result = coefficients.copy()
-        if self.level:
-            transform = self.design.basis.transform
-            result[0] += self.level / (1 if transform is None else transform[0, 0])
-        return result
 
 
 @dataclass(frozen=True)
 class Solution:
-    coefficients: Floats  # In the solvers' basis: a row for a number, or for each class.
+    """A model, and a bound for every model in the span of the basis, rounding allowed for.
+
+    Attributes:
+        coefficients: In the solvers' basis: a row for a number, or for each class.
+        ordinary: The objective without the excess of far rows, where they have no say in the fit.
+        variances: In the user's units, a row for each row of coefficients.
+        unbounded: Shaped like those: the coefficients that separation leaves with no finite best.
+    """
+
+    coefficients: Floats
+    objective: float
     bound: float = 0.0
-    tolerance: float = 0.0
     timed_out: bool = False
-    in_user_units: Floats | None = None  # Where that is more precise than converting.
-    variances: Floats | None = None  # In the user's units, shaped like those.
+    ordinary: float | None = None
+    variances: Floats | None = None
+    unbounded: Bools | None = None
     history: list[float] = field(default_factory=list)
-    proviso: str = ""  # Ends the scope.
-    note: str | None = None

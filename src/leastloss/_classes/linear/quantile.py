@@ -5,83 +5,144 @@ it and one below (Portnoy and Koenker, 1997). Averaging can only lower the loss,
 problem's bound holds for the table, and they agree once no averaged row has changed side.
 """
 
+import contextlib
+import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from leastloss._arrays import Floats
-from leastloss._classes.linear.algebra import solver_for, weighted_gram
-from leastloss._classes.linear.design import Block, stacked
+from leastloss._budget import OutOfTime
+from leastloss._classes.linear.algebra import gram_in_steps
+from leastloss._classes.linear.design import Block, stacked, sums_and_maxima
+from leastloss._classes.linear.factors import Factors
 from leastloss._classes.linear.interior import Kinks, minimize_kinked
 from leastloss._classes.linear.problem import Problem, Solution
 from leastloss._losses.pinball import Pinball
 
 _PRECISION = 1e-12
+_FAR = 1e5  # Times a typical residual. Past this, only the side on which a row lies matters.
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Coefficients, with what the rows' dual values u say of them."""
+
+    coefficients: Floats
+    dual_loss: float  # u'r, for the residuals r.
+    pull: Floats  # X'u.
+    ordinary: float  # The objective with far residuals cut short.
 
 
 def fit_quantile(problem: Problem) -> Solution:
     design = problem.design
     sample_rows = int(0.6 * (len(design) * max(problem.width, 2)) ** (2 / 3))
     if len(design) < max(4 * sample_rows, 5_000):
-        solution = _solve(problem, design.whole(), None, _PRECISION)
+        fit = _solve(problem, design.whole(), None, _PRECISION)
     else:
-        solution = _by_undecided_rows(problem, sample_rows)
-    return replace(solution, coefficients=problem.raised(solution.coefficients)[None])
+        fit = _by_undecided_rows(problem, sample_rows)
+    objective, bound = math.inf, 0.0
+    with contextlib.suppress(OutOfTime):
+        objective, bound = _objective_and_bound(problem, fit)
+    return Solution(fit.coefficients[None], objective, bound, problem.budget.spent, fit.ordinary)
 
 
-def _typical(residuals: Floats) -> float:
-    sizes = np.abs(residuals)
-    return float(max(np.median(sizes), 1e-3 * sizes.mean()))
-
-
-def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float) -> Solution:
-    """For the target less its level."""
-    loss, penalty = problem.loss, problem.penalty
+def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float) -> _Fit:
+    loss, penalty, check_time = problem.loss, problem.penalty, problem.design.check_time
     assert isinstance(loss, Pinball)
-    shares, y = rows.weights / rows.weights.sum(), rows.y - problem.level
+    shares = rows.weights / rows.weights.sum()
+
+    def objective_of(residuals: Floats, coefficients: Floats) -> float:
+        costs = np.maximum(loss.under * residuals, -loss.over * residuals)
+        return float(shares @ costs) + penalty.value(coefficients)
+
     if start is None:
         start = np.zeros(problem.width)
         if not penalty:
-            fitted = solver_for(weighted_gram(rows.x, shares))(rows.x.T @ (shares * y))
-            start = min(start, fitted, key=lambda one: shares @ np.abs(y - rows.x @ one))
-    residuals = y - rows.x @ start
-    floor = 1e-14 * float(shares @ np.abs(y))
-    unit = max(_typical(residuals), floor)
-    if unit == 0:
-        return Solution(start)
-    step, duals = minimize_kinked(
-        Kinks(rows.x, y / unit, -loss.over * shares, loss.under * shares),
-        penalty.l1,
-        2 * penalty.l2 * unit,
-        np.zeros(problem.width),
-        start / unit,
-        1.0,
-        precision * min(loss.under, loss.over),
-        lambda: problem.should_stop(float(shares @ np.abs(residuals))),
-    )
-    coefficients = step * unit
-    residuals = y - rows.x @ coefficients
-    pull = rows.x.T @ duals
-    # Written around the solution, so that a large target does not cancel.
-    centre = coefficients if penalty else np.zeros(problem.width)
-    bound = duals @ residuals + pull @ centre - penalty.conjugate(pull, centre, unit, 1.0)
-    objective = shares @ np.maximum(loss.under * residuals, -loss.over * residuals) + penalty.value(
-        coefficients
-    )
-    return Solution(
-        coefficients, bound - floor, 1e-9 * max(objective, unit) + 4 * floor, problem.budget.spent
-    )
+            factors = Factors(gram_in_steps(rows.x, shares, check_time), check_time)
+            fitted = factors.solve(rows.x.T @ (shares * rows.y))
+            start = min(start, fitted, key=lambda one: shares @ np.abs(rows.y - rows.x @ one))
+    predicted = rows.x @ start
+    residuals = rows.y - predicted
+    if not residuals.any():
+        return _Fit(start, 0.0, np.zeros(problem.width), 0.0)
+    unit = max(float(np.median(np.abs(residuals[residuals != 0]))), 1e-14 * np.abs(predicted).max())
+    while True:
+        near = np.clip(residuals, -_FAR * unit, _FAR * unit)
+        is_far, ordinary = near != residuals, objective_of(near, start)
+        y = np.where(is_far, predicted + near, rows.y)
+        step, duals = minimize_kinked(
+            Kinks(rows.x, y / unit, -loss.over * shares, loss.under * shares),
+            penalty.l1,
+            2 * penalty.l2 * unit,
+            np.zeros(problem.width),
+            start / unit,
+            1.0,
+            precision * max(min(loss.under, loss.over, ordinary / unit), 1e-100),
+            check_time,
+            lambda shown=ordinary: problem.should_stop(shown),  # type: ignore[misc]
+        )
+        coefficients = step * unit
+        left = y - rows.x @ coefficients
+        if (left[is_far] / near[is_far] > 0.5).all() or problem.budget.spent:
+            break
+        unit *= 1e3  # The fit reached a row that was taken to be far.
+    dual_loss = float(duals @ (rows.y - rows.x @ coefficients))
+    fit = _Fit(coefficients, dual_loss, rows.x.T @ duals, objective_of(left, coefficients))
+    is_coarse = 1e-12 * (shares @ np.abs(y)) < fit.ordinary < 1e-3 * min(ordinary, unit)
+    if is_coarse and penalty and not problem.budget.spent:  # Its precision was set by the start.
+        return _solve(problem, rows, coefficients, precision)
+    return fit
 
 
-def _by_undecided_rows(problem: Problem, sample_rows: int) -> Solution:
-    design, loss, level = problem.design, problem.loss, problem.level
+def _objective_and_bound(problem: Problem, fit: _Fit) -> tuple[float, float]:
+    """Every model's loss is at least u'r - pull'(its coefficients less these).
+
+    The pull is 0 but for rounding. A better model's predictions lie on average within a known
+    distance of these, and that limits what the pull is worth.
+    """
+    loss, penalty, design, at = problem.loss, problem.penalty, problem.design, fit.coefficients
     assert isinstance(loss, Pinball)
+    under, over = loss.under, loss.over
+    lean = np.zeros(problem.width) if penalty else problem.factors.solve(fit.pull)
+    scales = 1 / problem.column_sizes**2
+
+    def read(block: Block) -> tuple[tuple[Any, ...], tuple[float, ...]]:
+        residuals, sizes = block.y - block.x @ at, abs(block.x)
+        costs = np.maximum(under * residuals, -over * residuals)
+        return (costs @ block.weights, np.abs(block.y) @ block.weights, block.weights @ sizes), (
+            np.abs(block.x @ lean).max(),
+            (sizes**2 @ scales).max(),
+            1 / block.weights.min(),
+        )
+
+    sums, (hold, longest, inverse_weight) = design.fold(read, sums_and_maxima)
+    mean_loss, target_size, sizes = design.per_weight(sums)
+    objective, noise = mean_loss + penalty.value(at), problem.shape.noise * max(under, over)
+    distance = 2 * objective / min(under, over)
+    bound = fit.dual_loss - noise * (target_size + sizes @ np.abs(at))
+    # The most by which the mean square of any model's predictions exceeds their squared mean size.
+    peak = design.total_weight * inverse_weight
+    if penalty:
+        reach = problem.reach(objective, math.sqrt(peak) * (target_size + distance))
+        intercept_reach = distance + 2 * reach * float(sizes.max())
+        return objective, bound + penalty.least_change(
+            at, fit.pull, noise * sizes, reach, intercept_reach
+        )
+    peak = min(peak, longest / problem.factors.least_eigenvalue)
+    hold += math.sqrt(peak) * problem.factors.inverse_norm(0 * at, noise * sizes)
+    return objective, bound - hold * distance
+
+
+def _by_undecided_rows(problem: Problem, sample_rows: int) -> _Fit:
+    design = problem.design
     sample = design.sample(sample_rows, problem.budget.seed).whole()
     first = _solve(problem, sample, None, 1e-4).coefficients
     # How uncertain a row's fitted value is grows with its distance from the centre.
-    inverse = None if design.basis.is_sparse else solver_for(problem.gram)(np.eye(problem.width))
+    inverse = None if design.basis.is_sparse else problem.factors.solve(np.eye(problem.width))
 
     def margins(block: Block) -> Floats:
         distance = (
@@ -89,42 +150,42 @@ def _by_undecided_rows(problem: Problem, sample_rows: int) -> Solution:
             if inverse is None
             else np.sqrt(np.einsum("ij,ij->j", inverse @ block.x.T, block.x.T).clip(1e-300))
         )
-        return np.asarray((block.y - level - block.x @ first) / distance)
+        return np.asarray((block.y - block.x @ first) / distance)
 
     sampled = np.abs(margins(sample))
     share, tried = 2.0 * sample_rows / len(design), list[Floats]()
-    solution, kept = Solution(first), 0
-    while not problem.budget.spent:
-        band = float(np.quantile(sampled, share)) if share < 1 else np.inf
-        rows, undecided = _reduced(problem, margins, band, tried)
-        if tried and undecided == kept:
-            return solution
-        if tried and undecided > 2 * kept:  # The band was too narrow to hold the fit in place.
-            share, tried = 2 * share, []
-            continue
-        kept = undecided
-        solution = _solve(problem, rows, first, _PRECISION)
-        tried.append(solution.coefficients)
-    return replace(solution, timed_out=True)
+    fit, kept = _Fit(first, 0.0, np.zeros(problem.width), 0.0), 0
+    with contextlib.suppress(OutOfTime):
+        while not problem.budget.spent:
+            band = float(np.quantile(sampled, share)) if share < 1 else np.inf
+            rows, undecided = _reduced(problem, margins, band, tried)
+            if tried and undecided == kept:
+                return fit
+            if tried and undecided > 2 * kept:  # The band was too narrow to hold the fit in place.
+                share, tried = 2 * share, []
+                continue
+            kept = undecided
+            fit = _solve(problem, rows, first, _PRECISION)
+            tried.append(fit.coefficients)
+    return fit
 
 
 def _reduced(
     problem: Problem, margins: Callable[[Block], Floats], band: float, tried: list[Floats]
 ) -> tuple[Block, int]:
     """The rows in the band or on the other side of a fit tried before, then the two averages."""
-    level = problem.level
 
     def read(block: Block) -> tuple[list[Block], Floats, Floats, Floats]:
         margin = margins(block)
         sides = np.array([margin > band, margin < -band])
         for coefficients in tried:
-            residuals = block.y - level - block.x @ coefficients
+            residuals = block.y - block.x @ coefficients
             sides &= [residuals >= 0, residuals <= 0]
         weights = sides * block.weights
         return (
             [block.take(np.flatnonzero(~sides.any(axis=0)))],
             weights @ block.x,
-            weights @ (block.y - level),
+            weights @ block.y,
             weights.sum(axis=1),
         )
 
@@ -134,7 +195,7 @@ def _reduced(
     blocks.append(
         Block(
             sparse.csr_array(averages) if problem.design.basis.is_sparse else averages,
-            y[some] / weights[some] + level,
+            y[some] / weights[some],
             weights[some],
         )
     )

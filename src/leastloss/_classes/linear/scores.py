@@ -1,7 +1,7 @@
 """Log loss and its derivatives on one block of rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,18 +11,28 @@ from leastloss._classes.linear.algebra import Matrix, weighted_gram
 from leastloss._classes.linear.design import Block
 from leastloss._classes.linear.problem import Problem
 
-# The loss after a step; the entropy and pull of the probabilities that the step would give if it
-# acted on them; and the most that it moves a score.
-Stepped = tuple[tuple[float, float, Floats], float]
 _LARGEST_EXPONENT = 600.0
+
+
+class Moves(NamedTuple):
+    """What a step does to the probabilities, to first order. Each is the most over the rows."""
+
+    fall: float  # As a share of the probability itself.
+    length: float  # The squared length of a row, in units of the curvature's diagonal.
+    lead: float  # Of a wrong class's score over the actual one's, before the step.
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The classes from `first` on have coefficients, in one flat vector; any before score 0."""
+    """The classes from `first` on have coefficients, in one flat vector; any before score 0.
+
+    A wrong class whose probability times the row's weight is at most `ruled_out` counts as
+    impossible for that row. That can only lower the loss, of this model and of every other.
+    """
 
     classes: int
     first: int
+    ruled_out: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem) -> "Scores":
@@ -44,61 +54,78 @@ class Scores:
         loss, shares, actual = self.judged(block, flat)
         return loss, self.pull(block, shares, actual), self.curvature(block, shares)
 
-    def stepped(self, block: Block, flat: Floats, step: Floats) -> Stepped:
+    def moved(
+        self, block: Block, flat: Floats, step: Floats, scales: Floats
+    ) -> tuple[tuple[Floats, float], Moves]:
+        """The sizes that the gradient adds up, the loss after the step, and the step's moves."""
         _, shares, actual = self.judged(block, flat)
-        moves = self.at(block, step)
-        moves -= (shares * moves).sum(axis=0)
-        shares = np.maximum(shares * (1 + moves), 1e-300)
-        shares /= shares.sum(axis=0)
-        entropy = -(shares * np.log(shares)).sum(axis=0) @ block.weights
+        is_open = (shares > 0) & (np.count_nonzero(shares, axis=0) > 1)
+        moves, scores, sizes = self.at(block, step), self.at(block, flat), abs(block.x)
+        moves -= (np.where(shares > 0, moves, 0) * shares).sum(axis=0)
+        lengths = (sizes**2 @ np.square(scales).reshape(self.free, -1).T).T
+        leads = np.where(actual, -np.inf, scores).max(axis=0) - (scores * actual).sum(axis=0)
+        errors = np.abs(self._shortfalls(shares, actual)) * block.weights
+        # A probability that has underflowed is left out of the bound, but the actual one cannot be.
+        fall = np.inf if (shares[actual] == 0).any() else np.max(-moves, where=is_open, initial=0)
+        length = np.max(lengths, where=is_open[self.first :], initial=0)
         after = self.judged(block, flat + step)[0]
-        return (after, entropy, self.pull(block, shares, actual)), float(np.abs(moves).max())
+        return (np.asarray(errors @ sizes).ravel(), after), Moves(fall, length, leads.max())
 
     def at(self, block: Block, flat: Floats) -> Floats:
-        """A row for each class."""
+        """A row of scores for each class."""
         scores = np.zeros((self.classes, len(block)))
         scores[self.first :] = (block.x @ flat.reshape(self.free, -1).T).T
         return scores
 
     def judged(self, block: Block, flat: Floats) -> tuple[float, Floats, Bools]:
         """The total loss, the probabilities, and where each class is the actual one."""
-        scores = self.at(block, flat)
-        scores -= scores.max(axis=0)
+        scores, actual = self.at(block, flat), block.y == np.arange(self.classes)[:, None]
+        top = scores.argmax(axis=0), np.arange(len(block))
+        scores -= scores[top]
         shares = np.exp(scores)
-        total = shares.sum(axis=0)
-        shares /= total
-        actual = block.y == np.arange(self.classes)[:, None]
+        shares[top] = 0
+        if self.ruled_out:
+            shares[(shares * block.weights <= self.ruled_out) & ~actual] = 0
+        others = shares.sum(axis=0)
+        shares[top] = 1
+        shares /= 1 + others
         return (
-            float((np.log(total) - (scores * actual).sum(axis=0)) @ block.weights),
+            float((np.log1p(others) - (scores * actual).sum(axis=0)) @ block.weights),
             shares,
             actual,
         )
 
     def pull(self, block: Block, shares: Floats, actual: Bools) -> Floats:
         """Minus the gradient."""
+        return np.asarray((self._shortfalls(shares, actual) * block.weights) @ block.x).ravel()
+
+    def _shortfalls(self, shares: Floats, actual: Bools) -> Floats:
         wrong = shares * ~actual  # 1 - p would lose a tiny remainder.
-        shortfall = actual[self.first :] * wrong.sum(axis=0) - wrong[self.first :]
-        return np.asarray((shortfall * block.weights) @ block.x).ravel()
+        return np.asarray(actual[self.first :] * wrong.sum(axis=0) - wrong[self.first :])
 
     def curvature(self, block: Block, shares: Floats) -> Matrix:
-        free = range(self.first, self.classes)
-        grid: list[list[Any]] = [[None] * self.free for _ in free]
-        for row, one in enumerate(free):
-            rest = np.delete(shares, one, axis=0).sum(axis=0)  # 1 - p would lose a tiny remainder.
-            grid[row][row] = weighted_gram(block.x, block.weights * shares[one] * rest)
-            for place, other in enumerate(free[:row]):
-                grid[row][place] = grid[place][row] = -weighted_gram(
-                    block.x, block.weights * shares[one] * shares[other]
-                )
+        x, width = block.x, block.x.shape[1]
+        is_top = shares > 0.6
+        rests = np.where(is_top, (shares * ~is_top).sum(axis=0), 1 - shares)
+        own = [weighted_gram(x, one) for one in (block.weights * shares * rests)[self.first :]]
         if self.free == 1:
-            return grid[0][0]
-        return (
-            sparse.block_array(grid, format="csr") if sparse.issparse(block.x) else np.block(grid)
-        )
+            return own[0]
+        roots = shares[self.first :] * np.sqrt(block.weights)
+        if not isinstance(x, np.ndarray):
+            wide = sparse.hstack([x.multiply(one[:, None]) for one in roots], format="csr")
+            between = (wide.T @ wide).tocoo()
+            between.data[between.row // width == between.col // width] = 0
+            return sparse.block_diag(own, format="csr") - between.tocsr()
+        spread = (roots[:, None, :] * x.T).reshape(-1, len(block))
+        curvature = spread @ spread.T
+        np.negative(curvature, out=curvature)
+        for start, gram in zip(range(0, len(curvature), width), own, strict=True):
+            curvature[start : start + width, start : start + width] = gram
+        return curvature
 
 
 class Odds(Scores):
-    """Two classes, with one exponential for each row."""
+    """Two classes, with one exponential for each row. It rules no class out."""
 
     def measured(self, block: Block, flat: Floats) -> tuple[float, Floats, Matrix]:
         signs = 1 - 2 * block.y
@@ -107,22 +134,22 @@ class Odds(Scores):
         wrong = odds * right * block.weights
         return loss, -((signs * wrong) @ block.x), weighted_gram(block.x, wrong * right)
 
-    def stepped(self, block: Block, flat: Floats, step: Floats) -> Stepped:
-        signs = 1 - 2 * block.y
+    def moved(
+        self, block: Block, flat: Floats, step: Floats, scales: Floats
+    ) -> tuple[tuple[Floats, float], Moves]:
+        signs, sizes = 1 - 2 * block.y, abs(block.x)
         leads, moves = signs * (block.x @ flat), signs * (block.x @ step)
         odds = np.exp(np.minimum(leads, _LARGEST_EXPONENT))
         right = 1 / (1 + odds)
-        wrong = odds * right
-        shift = wrong * right * moves
-        largest = float((np.abs(moves) * np.maximum(right, wrong)).max())
-        right, wrong = np.clip(right - shift, 1e-300, 1), np.clip(wrong + shift, 1e-300, 1)
-        entropy = -float((right * np.log(right) + wrong * np.log(wrong)) @ block.weights)
-        pull = -((signs * wrong * block.weights) @ block.x)
-        return (_against(leads + moves, block)[0], entropy, pull), largest
+        wrong, is_open = odds * right, odds > 0
+        fall = np.max(np.maximum(wrong * moves, -right * moves), where=is_open, initial=0)
+        length = np.max(sizes @ scales, where=is_open, initial=0) ** 2
+        after = _against(leads + moves, block)[0]
+        return ((wrong * block.weights) @ sizes, after), Moves(fall, length, leads.max())
 
 
 def _against(leads: Floats, block: Block) -> tuple[float, Floats]:
     """From the wrong class's lead in score: the total loss, and the odds on that class."""
     capped = np.minimum(leads, _LARGEST_EXPONENT)
     odds = np.exp(capped)
-    return float((np.log(1 + odds) + (leads - capped)) @ block.weights), odds
+    return float((np.log1p(odds) + (leads - capped)) @ block.weights), odds

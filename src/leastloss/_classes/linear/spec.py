@@ -23,6 +23,10 @@ class Linear:
     l1: float = 0.0
     l2: float = 0.0
 
+    @property
+    def _is_penalized(self) -> bool:
+        return bool(self.l1 or self.l2)
+
     def __post_init__(self) -> None:
         if not isinstance(self.intercept, bool | np.bool_):
             raise InputError(f"intercept must be True or False; got {quoted(self.intercept)}.")

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from leastloss import _limits, _native
+from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
 from leastloss._classes.common import Task
 from leastloss._classes.tree.binned import BinnedGrowth
@@ -14,7 +15,7 @@ from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.many_levels import with_every_subset
 from leastloss._classes.tree.maximum import search_maximum
-from leastloss._classes.tree.ranking import Feature, OutOfTime, ranked_features
+from leastloss._classes.tree.ranking import Feature, ranked_features
 from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
 from leastloss._classes.tree.spec import Tree
 from leastloss._classes.tree.sums import search_sum

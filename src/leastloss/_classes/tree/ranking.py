@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastloss._arrays import Floats, Ints
-from leastloss._budget import Budget
+from leastloss._budget import Budget, OutOfTime
 from leastloss._data.dataset import Dataset, Target
 from leastloss._data.schema import Column
 from leastloss._native import MAX_SUBSET_LEVELS, Kind
@@ -16,10 +16,6 @@ Ranks = NDArray[np.uint32]
 # For a column with too many levels to list their subsets:
 _MOST_ORDERS = 8
 _MOST_COUNTS = 1 << 24  # Of a level and a class. Past this, only the orders are searched.
-
-
-class OutOfTime(Exception):
-    pass
 
 
 @dataclass(frozen=True)

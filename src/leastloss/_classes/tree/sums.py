@@ -15,6 +15,7 @@ from leastloss._native import Coverage, Kind
 
 # Below this share of the scale, a loss is too small for the fast sums to judge it well.
 _TOO_SMALL = 1e-4
+_TOO_LARGE = 1e5  # Caps that sum to this many times the scale would round each other away.
 _NEXT_TO_NOTHING = 1e-280
 
 
@@ -38,6 +39,8 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
         remake = None if task.loss.in_python else partial(_remade, task.loss, smoothing, careful)
         # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
         floors = not engine.spec.smoothing
+        if native.caps is not None and native.caps.sum() > _TOO_LARGE * scale:
+            native = replace(native, caps=None)
         search = engine.prepare(native.loss, penalty, tiny, native.caps, floors, remake)
         return native, scale, search
 
@@ -63,7 +66,7 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
 
     while True:
         found = engine.run(search, starts, status)
-        allowance = _allowance(engine, scale, found.cost / penalty if penalty else math.inf)
+        allowance = _allowance(engine, native, scale, found.cost / penalty if penalty else math.inf)
         is_whole = native.whole and not penalty and allowance < 0.25
         is_coarse = found.cost < _TOO_SMALL * scale or (
             8 * allowance > MOST_TOLERANCE * found.cost and 2 * found.cost < scale
@@ -96,10 +99,12 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
     )
 
 
-def _allowance(engine: Engine, scale: float, affordable_leaves: float) -> float:
+def _allowance(engine: Engine, native: NativeLoss, scale: float, affordable_leaves: float) -> float:
     """How far tie-breaks and rounding can raise the search's total above the true least."""
     ties = min(engine.most_leaves, affordable_leaves) + 1
     if engine.coverage is Coverage.EVERY_SUBSET:  # Each level's bound builds on the next one's.
         levels = [one.levels for one in engine.features if one.kind is Kind.MANY_SUBSETS]
         ties *= 1 + min(max(levels, default=0), _native.MOST_SEARCHED_LEVELS) / 8
-    return scale * (1.25 * TIE_BREAK * ties + EPSILON * math.sqrt(len(engine.rows.weights)))
+    largest_sum = max(scale, 0.0 if native.caps is None else float(native.caps.sum()))
+    rounding = EPSILON * largest_sum * math.sqrt(len(engine.rows.weights))
+    return 1.25 * TIE_BREAK * scale * ties + rounding

@@ -1,0 +1,119 @@
+"""The cheapest way to part two classes by a plane, by trying every plane through the rows.
+
+Any plane can be turned until it touches as many rows as it has freedoms, without crossing one. So
+it is enough to try those planes, and to solve the same problem again for the rows that lie in each.
+Floats rule most planes out; those that remain are settled in whole numbers.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastloss._arrays import EPSILON, Floats, Ints
+from leastloss._classes.linear.algebra import CheckTime
+
+Whole = NDArray[Any]  # Of Python's unbounded integers.
+_CELLS_AT_ONCE = 1 << 19
+
+
+def work_to_enumerate(rows: int, width: int) -> float:
+    """Roughly, in operations on floats."""
+    if width > 12:
+        return math.inf
+    return math.comb(rows, width - 1) * (rows + width * 2.0**width)
+
+
+class Enumeration:
+    """Rows with a score of 0 or more get class 1. `labels` holds the best found, if any was."""
+
+    def __init__(self, x: Whole, costs: Floats, limit: float, check_time: CheckTime) -> None:
+        self.x, self.costs, self.check_time = x, costs, check_time
+        self.least = limit  # Only a lower cost is wanted.
+        self.labels: Ints | None = None
+
+    def run(self) -> None:
+        x, costs = self.x, self.costs
+        self._offer(np.ones(len(x), np.intp))
+        if x.shape[1] == 0:
+            return
+        tried = set()
+        for subsets, bounds in self._promising():
+            normals = _normals(x[subsets], 1)
+            for normal, bound in zip(normals, bounds.tolist(), strict=True):
+                if bound >= self.least or not normal.any():
+                    continue
+                self.check_time()
+                axis = int(np.flatnonzero(normal)[0])
+                normal = normal // (math.gcd(*normal) * (1 if normal[axis] > 0 else -1))
+                if tuple(normal) in tried:
+                    continue
+                tried.add(tuple(normal))
+                scores = x @ normal
+                on, above = scores == 0, (scores > 0).astype(np.intp)
+                off = [costs[~on, sides[~on]].sum() for sides in (above, 1 - above)]
+                inner = Enumeration(
+                    np.delete(x[on], axis, axis=1),
+                    costs[on],
+                    self.least - min(off),
+                    self.check_time,
+                )
+                if inner.least > 0:
+                    inner.run()
+                if inner.labels is not None:
+                    labels = above if off[0] <= off[1] else 1 - above
+                    labels[on] = inner.labels
+                    self._offer(labels)
+
+    def _offer(self, labels: Ints) -> None:
+        cost = float(self.costs[np.arange(len(labels)), labels].sum())
+        if cost < self.least:
+            self.least, self.labels = cost * (1 - 1e-12), labels
+
+    def _promising(self) -> Iterator[tuple[Ints, Floats]]:
+        """Sets of rows, with a bound for the plane through each, where that is below the least."""
+        rows, width = self.x.shape
+        x = self.x / np.maximum(np.abs(self.x).max(axis=0), 1)
+        x = np.asarray(x, np.float64)
+        cheapest = self.costs.min(axis=1)
+        extra = self.costs - cheapest[:, None]
+        subsets = itertools.combinations(range(rows), width - 1)
+        while some := list(itertools.islice(subsets, _CELLS_AT_ONCE // (rows + 2**width) + 1)):
+            self.check_time()
+            chosen = np.array(some, np.intp).reshape(len(some), width - 1)
+            scores = _normals(x[chosen], 1) @ x.T
+            errors = (
+                _normals(np.abs(x)[chosen], -1) * (4 * width**2 * EPSILON) @ np.abs(x).T + 1e-290
+            )
+            above, below = (scores > errors) @ extra, (scores < -errors) @ extra
+            bounds = (
+                np.minimum(above[:, 1] + below[:, 0], above[:, 0] + below[:, 1]) + cheapest.sum()
+            )
+            order = np.argsort(bounds, kind="stable")[: np.count_nonzero(bounds < self.least)]
+            for start in range(0, len(order), 256):
+                if bounds[order[start]] < self.least:
+                    yield chosen[order[start : start + 256]], bounds[order[start : start + 256]]
+
+
+def _normals(points: Any, sign: int) -> Any:
+    """For each stack of d - 1 points in d dimensions, the cofactors: a vector across them all.
+
+    With `sign=-1`, nothing is subtracted, which gives the sizes that bound the rounding.
+    """
+    count, height, width = points.shape
+    minors: dict[tuple[int, ...], Any] = {(): np.ones(count, points.dtype)}
+    for row in range(height):
+        minors = {
+            columns: sum(
+                (-sign) ** at * points[:, row, column] * minors[columns[:at] + columns[at + 1 :]]
+                for at, column in enumerate(columns)
+            )
+            for columns in itertools.combinations(range(width), row + 1)
+        }
+    everything = tuple(range(width))
+    return np.column_stack(
+        [(-sign) ** at * minors[everything[:at] + everything[at + 1 :]] for at in range(width)]
+    )

@@ -1,0 +1,100 @@
+"""Sums of terms in twice the precision of a float, for where nearly equal numbers cancel."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss._arrays import EPSILON, Bools, Floats, Ints
+from leastloss._classes.linear.terms import Term
+
+# A combination that leaves less than this of the sizes that it adds up is exactly zero.
+VANISHES = 1e-26
+
+
+def two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """Knuth's sum, with its exact rounding error."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def two_product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """Dekker's product, with its exact rounding error."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    product = a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _halves(values: Floats) -> tuple[Floats, Floats]:
+    spread = values * (2.0**27 + 1)
+    high = spread - (spread - values)
+    return high, values - high
+
+
+@dataclass(frozen=True)
+class Sums:
+    """By combination and row. Each value is `high + low`."""
+
+    high: Floats
+    low: Floats
+    sizes: Floats  # Of what was added up.
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """Each row holds an intercept, then a coefficient for each term, as `high + low`."""
+
+    high: Floats
+    low: Floats
+
+    @classmethod
+    def of(cls, coefficients: Floats) -> "Combinations":
+        return cls(coefficients, np.zeros_like(coefficients))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Combinations"]) -> "Combinations":
+        return cls(np.vstack([one.high for one in parts]), np.vstack([one.low for one in parts]))
+
+    def __len__(self) -> int:
+        return len(self.high)
+
+    def take(self, rows: Ints | Bools | slice) -> "Combinations":
+        return Combinations(self.high[rows], self.low[rows])
+
+    def minus(self, change: Floats) -> "Combinations":
+        high, error = two_sum(self.high, -change)
+        return Combinations(*two_sum(high, self.low + error))
+
+    def doubled(self, times: Floats) -> "Combinations":
+        """Each row times a power of two, which is exact."""
+        factors = np.exp2(np.round(times))[:, None]
+        return Combinations(self.high * factors, self.low * factors)
+
+    def at(self, terms: Sequence[Term], features: Sequence[Floats], rows: int) -> Sums:
+        high, low = (np.repeat(one[:, :1], rows, axis=1) for one in (self.high, self.low))
+        sizes = np.abs(high)
+        used = np.flatnonzero(self.high[:, 1:].any(axis=0)).tolist()
+        for (column, kind), group in itertools.groupby(
+            used, lambda at: (terms[at].column, terms[at].kind)
+        ):
+            places = np.array(list(group))
+            if kind == "level":
+                codes = np.array([terms[at].code for at in places])
+                found = np.minimum(np.searchsorted(codes, features[column]), len(codes) - 1)
+                holds = codes[found] == features[column]
+                added, error = (one[:, places[found] + 1] * holds for one in (self.high, self.low))
+            else:
+                values = terms[places[0]].of(features[column])
+                added, error = two_product(self.high[:, places + 1], values)
+                error += self.low[:, places + 1] * values
+            high, carry = two_sum(high, added)
+            low += error + carry
+            sizes += np.abs(added)
+        return Sums(*two_sum(high, low), sizes)
+
+
+def error_share(columns: int) -> float:
+    """The error of `Combinations.at` on that many columns, as a share of the sizes."""
+    return (4 + 2 * columns) * EPSILON**2

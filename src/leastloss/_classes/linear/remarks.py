@@ -1,0 +1,114 @@
+"""What a linear fit tells its user: the scope of its bound, its notes, and why a proof failed."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from leastloss._classes.common import Task
+from leastloss._classes.exactness import ordinary_size
+from leastloss._classes.linear.conditioning import Conditioned
+from leastloss._classes.linear.rounding import cancellations
+from leastloss._classes.linear.solving import Answer
+from leastloss._classes.linear.spec import Linear
+from leastloss._classes.linear.terms import names_of
+from leastloss._errors import counted, listed, quoted
+from leastloss._losses.base import Form
+from leastloss._optimizers import Exact
+
+_MANY_DIGITS = 1e7
+
+
+def _columns_of(terms: Iterable[int], shape: Conditioned) -> list[str]:
+    features = shape.sizes.schema.features
+    return list(dict.fromkeys(features[shape.basis.terms[at].column].name for at in terms))
+
+
+def scope(spec: Linear, task: Task, shape: Conditioned | None) -> str:
+    text = f"every linear model {'with' if spec.intercept else 'without'} an intercept"
+    text += f" on {counted(len(task.source.schema.features), 'column')}"
+    if shape is not None and shape.findings.rounded:
+        names = listed(_columns_of((term for term, _ in shape.findings.rounded), shape), 4)
+        text += f", taking {names} to follow from the others exactly, and not only up to rounding"
+    return text
+
+
+def notes(
+    spec: Linear, task: Task, shape: Conditioned, answers: Sequence[Answer], uncovered: list[int]
+) -> list[str]:
+    data, terms, is_penalized = task.source, shape.basis.terms, spec._is_penalized
+    found, rows = [], len(data)
+    has_errors = task.loss.is_smooth and isinstance(task.optimizer, Exact) and not is_penalized
+    if len(terms) + spec.intercept > rows:
+        advice = " The model can fit noise exactly; consider a penalty (l1 or l2)."
+        found.append(
+            f"There are more coefficients ({len(terms) + spec.intercept:,}) than rows "
+            f"({rows:,}).{'' if is_penalized else advice}"
+        )
+    redundant = sorted(set(shape.findings.redundant) - set(uncovered))
+    if redundant and not is_penalized:
+        names = names_of(terms, data.schema)
+        found.append(
+            "The coefficients are not unique, because some columns are redundant: "
+            f"{listed(names[index] for index in redundant)} "
+            "can be worked out from the others, and got coefficient 0."
+        )
+    if uncovered:
+        found.append(
+            f"Rounding hides what {listed(_columns_of(uncovered, shape))} may add to the other "
+            "columns, so it got coefficient 0, and no bound covers it."
+        )
+    for column, answer in zip(data.schema.targets, answers, strict=False):
+        if answer.solution.unbounded is not None:
+            found += _separation_notes(column.name, answer, shape)
+        elif answer.solution.timed_out and has_errors:
+            found.append("The time ran out before the standard errors were worked out.")
+    return found
+
+
+def _separation_notes(target: str, answer: Answer, shape: Conditioned) -> list[str]:
+    assert answer.solution.unbounded is not None
+    terms = shape.basis.terms
+    effects = (np.abs(answer.user) * answer.solution.unbounded).max(axis=0)[1:]
+    effects *= [term.spread for term in terms]
+    order = np.argsort(-effects, kind="stable")[: np.count_nonzero(effects)].tolist()
+    if not order:  # Only an intercept runs away: that of a class with no rows.
+        return []
+    names = _columns_of(order, shape)
+    subject = f"{quoted(names[0])} separates" if len(names) == 1 else f"{listed(names, 4)} separate"
+    return [
+        f"{subject} some rows of {quoted(target)} perfectly, so no finite optimum exists. The loss "
+        "is at its limit, but some coefficients would grow without end, and have no standard "
+        "error. A small l2 penalty gives finite ones."
+    ]
+
+
+def caveat(task: Task, shape: Conditioned, uncovered: list[int]) -> str:
+    """Which columns are to blame, should a solver that ran to its end have left a gap."""
+    is_convex = task.loss.form not in (Form.DECISIONS, Form.OTHER)
+    if not isinstance(task.optimizer, Exact) and not uncovered:
+        return ""
+    basis, sizes = shape.basis, shape.sizes
+    alike = basis.places[cancellations(shape) > _MANY_DIGITS] - 1
+    sentences, weights = [], sizes.sample.weights
+    if weights.max() > _MANY_DIGITS * weights.min() and not task.loss.is_maximum:
+        alike = alike[:0]
+        name = quoted(sizes.schema.weights)
+        sentences.append(
+            f"The weights in {name} differ so much that rounding hides the light rows."
+        )
+    if names := _columns_of([*uncovered, *alike.tolist()], shape):
+        sentences.append(
+            f"Only the last digits tell {listed(names, 4)} from a constant or from other columns, "
+            "and rounding blurs them. Leave it out, or give the difference as a column."
+        )
+    far = _columns_of(np.flatnonzero((sizes.largest > _MANY_DIGITS * sizes.ordinary)[1:]), shape)
+    for column, target in zip(sizes.schema.targets, sizes.sample.targets, strict=True):
+        usual = ordinary_size(np.abs(target.values))
+        if max(abs(column.low or 0), abs(column.high or 0)) > _MANY_DIGITS * usual > 0:
+            far.append(column.name)
+    if far:
+        sentences.append(
+            f"Some values of {listed(far, 4)} are so large that rounding hides the rest. If they "
+            "stand for missing values, mark them as missing."
+        )
+    return " ".join(sentences) or (task.rounding_caveat if is_convex else "")

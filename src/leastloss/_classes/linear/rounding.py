@@ -1,0 +1,47 @@
+"""Finds the columns whose last digits matter to a linear fit."""
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._classes.common import Task
+from leastloss._classes.linear.conditioning import Conditioned
+from leastloss._classes.linear.fitted import FittedLinear
+from leastloss._classes.linear.precision import Combinations
+from leastloss._data.dataset import Dataset
+
+_BEYOND_CHANCE = 25.0  # Five standard errors, squared.
+
+
+def cancellations(shape: Conditioned) -> Floats:
+    """By column of the basis: the size of the user's numbers that it is made from, over its own."""
+    sizes = [1.0, *(abs(term.mean) + term.spread for term in shape.basis.terms)]
+    return np.asarray(abs(shape.basis.to_user).T @ sizes / np.sqrt(shape.gram.diagonal()))
+
+
+def telling_differences(task: Task, shape: Conditioned, model: FittedLinear) -> list[int]:
+    """The terms taken to be worked out, whose last digits yet follow the model's errors."""
+    if not shape.findings.rounded:
+        return []
+    terms, parts = zip(*shape.findings.rounded, strict=True)
+    differences, all_terms = Combinations.stacked(parts), shape.basis.terms
+
+    def read(part: Dataset) -> tuple[Floats, Floats, Floats]:
+        left, errors = differences.at(all_terms, part.features, len(part)).high, []
+        predictions = model.predict(part.features, len(part), with_shares=True)
+        for target, predicted in zip(part.targets, predictions, strict=True):
+            if predicted.shares is None:
+                errors.append(target.values - predicted.values)
+            else:
+                errors.extend(
+                    (target.codes == np.arange(target.classes)[:, None]) - predicted.shares.T
+                )
+        return (
+            left @ np.transpose(errors),
+            np.square(left).sum(axis=1),
+            np.square(errors).sum(axis=1),
+        )
+
+    cross, squares, errors = map(sum, zip(*task.source.map(read), strict=True))
+    most = min(_BEYOND_CHANCE / len(task.source), 0.9)
+    is_telling = (np.square(cross) > most * np.outer(squares, errors)).any(axis=1)
+    return [term for term, one in zip(terms, is_telling, strict=True) if one]

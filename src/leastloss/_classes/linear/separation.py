@@ -1,0 +1,78 @@
+"""Checks that the directions in which a log-loss fit has no curvature truly move no score.
+
+Under separation some classes are ruled out for some rows, and no finite coefficients are best. The
+loss of what remains is then flat along the separating directions. It would look just as flat along
+a direction that rounding had hidden, so each is tried on the user's own numbers.
+"""
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats
+from leastloss._classes.linear.design import Block, sums_and_maxima
+from leastloss._classes.linear.factors import Factors
+from leastloss._classes.linear.precision import VANISHES, Combinations
+from leastloss._classes.linear.problem import Problem
+from leastloss._classes.linear.scores import Scores
+
+_MOST_PROBES = 12
+
+
+def unbounded_coefficients(
+    problem: Problem, scores: Scores, flat: Floats, factors: Factors
+) -> Bools | None:
+    """By class, in the user's units. None unless every skipped direction is exactly flat."""
+    basis, sizes = problem.design.basis, problem.shape.sizes
+    places = basis.places[factors.skipped % basis.width]
+    # A random sum of directions is flat only if each is. Numbers can differ so much in size that
+    # one would hide another, so they are kept apart where that is affordable.
+    is_number = np.array([at > 0 and not basis.terms[at - 1].is_indicator for at in places], bool)
+    probes = np.where(is_number, 1 + np.cumsum(is_number) % _MOST_PROBES, 0)
+    amounts = np.random.default_rng(0).uniform(1, 2, len(places)) / sizes.ordinary[places]
+    classes = scores.first + factors.skipped // basis.width
+    unbounded = np.zeros((scores.classes, len(sizes.largest)), bool)
+    for probe in np.unique(probes):
+        start, own = np.zeros(unbounded.shape), probes == probe
+        start[classes[own], places[own]] = amounts[own]
+        start /= (start * sizes.largest).max()
+        direction = _flattened(problem, scores, flat, factors, Combinations.of(start))
+        if direction is None:
+            return None
+        parts = np.abs(direction) * sizes.largest
+        unbounded |= parts > 1e-12 * parts.max()
+    return unbounded
+
+
+def _flattened(
+    problem: Problem, scores: Scores, flat: Floats, factors: Factors, direction: Combinations
+) -> Floats | None:
+    """Iterative refinement of a direction, until it moves no score that is still in play."""
+    design, sizes, previous = problem.design, problem.shape.sizes, np.inf
+    terms = design.basis.terms
+    for _ in range(8):
+        parts = np.abs(direction.high).max(axis=0, keepdims=True)
+        floor = float(sizes.floors(parts)[0])
+
+        def read(
+            block: Block, direction: Combinations = direction, floor: float = floor
+        ) -> tuple[tuple[float, Floats], tuple[float]]:
+            _, shares, actual = scores.judged(block, flat)
+            sums = direction.at(terms, block.features, len(block))
+            high, low, size = (
+                (one * actual).sum(axis=0) for one in (sums.high, sums.low, sums.sizes)
+            )
+            moves = np.where(shares > 0, (sums.high - high) + (sums.low - low), 0)
+            worst = (np.abs(moves) / (sums.sizes + size + floor)).max()
+            moves -= (shares * moves).sum(axis=0)
+            weighted = shares * moves * block.weights
+            pull = np.asarray(weighted[scores.first :] @ block.x).ravel()
+            return ((weighted * moves).sum(), pull), (worst,)
+
+        sums, (worst,) = design.fold(read, sums_and_maxima)
+        if worst <= 100 * VANISHES:
+            return direction.high
+        curvature, pull = design.per_weight(sums)
+        if curvature > 1e-3 * previous:
+            break
+        step, previous = scores.by_class(factors.solve(pull), problem.width), curvature
+        direction = direction.minus((design.basis.to_user @ step.T).T)
+    return None

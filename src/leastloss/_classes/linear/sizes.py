@@ -1,0 +1,61 @@
+"""How large the terms are, which tells what rounding can do to a sum of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats
+from leastloss._classes.exactness import ordinary_size
+from leastloss._classes.linear.terms import Term
+from leastloss._data.dataset import Dataset
+from leastloss._data.schema import Schema
+
+
+@dataclass(frozen=True)
+class TermSizes:
+    """Each array has the constant first, and then each term."""
+
+    terms: Sequence[Term]
+    schema: Schema  # With the ranges of all the rows.
+    sample: Dataset
+
+    @cached_property
+    def ends(self) -> Floats:
+        """The least and the greatest value."""
+        ends = np.tile([0.0, 1.0], (len(self.terms) + 1, 1))
+        for place, term in enumerate(self.terms, 1):
+            if not term.is_indicator:
+                column = self.schema.features[term.column]
+                ends[place] = term.of(np.array([column.low, column.high], np.float64), False)
+        return ends
+
+    @cached_property
+    def largest(self) -> Floats:
+        return np.asarray(np.abs(self.ends).max(axis=1))
+
+    @cached_property
+    def ordinary(self) -> Floats:
+        """A size that a few far values do not move."""
+        sizes = self.largest.copy()
+        for place, term in enumerate(self.terms, 1):
+            if not term.is_indicator:
+                sizes[place] = ordinary_size(np.abs(self.sampled(place))) or sizes[place]
+        return sizes
+
+    def sampled(self, place: int) -> Floats:
+        if place == 0:
+            return np.ones(len(self.sample))
+        term = self.terms[place - 1]
+        return term.of(self.sample.features[term.column])
+
+    def involved(self, combinations: Floats) -> Bools:
+        """For each row of coefficients, the terms that add more than noise to it."""
+        parts = np.abs(combinations) * self.largest
+        return np.asarray(parts > 1e-12 * parts.max(axis=1, keepdims=True))
+
+    def floors(self, combinations: Floats) -> Floats:
+        """For each row of coefficients, a size to judge it by where all its terms are near 0."""
+        parts = np.where(self.involved(combinations), np.abs(combinations) * self.ordinary, np.inf)
+        return np.asarray(np.nan_to_num(parts.min(axis=1), posinf=1e-300))
