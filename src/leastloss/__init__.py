@@ -1,51 +1,24 @@
 """Small models that people can read, with proof of how close to the best possible they are."""
 
-from leastloss._causal.network import Network
-from leastloss._certificate import Certificate
-from leastloss._classes.constant import Constant
-from leastloss._classes.linear.spec import Linear
-from leastloss._classes.lookup import Lookup
-from leastloss._classes.tree.spec import Tree
-from leastloss._data.schema import Ordinal
-from leastloss._data.table import Input
-from leastloss._errors import InputError, Interrupted, LeastLossError
-from leastloss._evaluation.evaluation import Evaluation
-from leastloss._evaluation.validation import cross_validate, evaluate
-from leastloss._export import export
-from leastloss._fitting import fit
-from leastloss._losses import Costs, Loss, Quantile
-from leastloss._model.model import Model, load
-from leastloss._optimizers import Exact, Gradient, Greedy, Local
-from leastloss._selection.select import Selection, select
-from leastloss._version import __version__
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Certificate",
-    "Constant",
-    "Costs",
-    "Evaluation",
-    "Exact",
-    "Gradient",
-    "Greedy",
-    "Input",
-    "InputError",
-    "Interrupted",
-    "LeastLossError",
-    "Linear",
-    "Local",
-    "Lookup",
-    "Loss",
-    "Model",
-    "Network",
-    "Ordinal",
-    "Quantile",
-    "Selection",
-    "Tree",
-    "__version__",
-    "cross_validate",
-    "evaluate",
-    "export",
-    "fit",
-    "load",
-    "select",
-]
+from leastloss._version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from leastloss._public import *  # noqa: F403
+else:
+    # On first use, so that the command can take charge of Ctrl-C before NumPy and polars load.
+    def __getattr__(name: str) -> Any:
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(f"module 'leastloss' has no attribute {name!r}")
+        import importlib
+
+        public = importlib.import_module("leastloss._public")
+        globals().update({one: getattr(public, one) for one in public.__all__})
+        globals()["__all__"] = [*public.__all__, "__version__"]
+        if name not in globals():
+            raise AttributeError(f"module 'leastloss' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -54,6 +54,7 @@ class Claim:
     stopped_by: StopReason = "finished"
     proved_depth: int | None = None
     caveat: str = ""  # Sentences on what stands in the way of a proof, should there be a gap.
+    separating: tuple[int, ...] = ()  # The features whose best coefficients are not finite.
 
 
 def certify(

@@ -4,7 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from msgspec import structs
+
 from leastloss._budget import Budget
+from leastloss._cautions.few_rows import rare_values, separated_values
+from leastloss._cautions.fits import cautions
 from leastloss._certificate import Claim, certify
 from leastloss._classes.common import Task
 from leastloss._classes.condensing import condensed
@@ -239,6 +243,7 @@ def fit_dataset(
         claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean)
     )
     method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
+    rare = [] if isinstance(model_class, Lookup) else rare_values(data, fitted.used_columns())
     record = ModelRecord(
         format="leastloss-model",
         version=FORMAT_VERSION,
@@ -252,10 +257,10 @@ def fit_dataset(
         rows=len(data),
         weight=data.total_weight,
         checksum=f"{data.checksum:016x}",
-        notes=tuple(notes),
         caveat="" if certificate.optimal else claim.caveat,
+        weak_spots=(*rare, *separated_values(data, claim.separating)),
     )
-    return Model(record, loss)
+    return Model(structs.replace(record, notes=(*notes, *cautions(record, data))), loss)
 
 
 def is_exact_fit(fitted: Fitted, data: Source, loss: Criterion, mean_loss: float) -> bool:

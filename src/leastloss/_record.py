@@ -30,6 +30,17 @@ class Baseline(Record, frozen=True):
     training_loss: float
 
 
+class WeakSpot(Record, frozen=True):
+    """Values of one feature at which the training rows give the model little to go on."""
+
+    column: int
+    reason: Literal["rare", "separation"]
+    codes: tuple[int, ...] = ()
+    missing: bool = False
+    below: float | None = None  # The values under this are among them,
+    above: float | None = None  # and those over this.
+
+
 class ModelRecord(Record, frozen=True):
     format: Literal["leastloss-model"]
     version: int
@@ -45,6 +56,7 @@ class ModelRecord(Record, frozen=True):
     checksum: str
     notes: tuple[str, ...] = ()
     caveat: str = ""  # Why there is no proof, and what was proved instead.
+    weak_spots: tuple[WeakSpot, ...] = ()
 
     @property
     def criterion(self) -> Criterion:
@@ -103,6 +115,8 @@ def _check(record: ModelRecord) -> None:
     classes = [len(column.levels) for column in schema.targets]
     none = [0] * len(classes)
     record.model.check(schema, classes if loss.reading == "classes" else none)
+    for spot in record.weak_spots:
+        require(0 <= spot.column < len(schema.features), "a flag names no column")
     suitable = suitable_losses(loss, schema)
     require(set(record.baselines) == set(suitable), "the best constants do not match the loss")
     for name, baseline in record.baselines.items():

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from leastloss._arrays import Floats
+import numpy as np
+
+from leastloss._arrays import Bools, Floats
 from leastloss._budget import Budget
 from leastloss._classes.condensing import condensed
 from leastloss._data.dataset import Dataset, Source
@@ -76,6 +78,14 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     def has_shares(self) -> bool:
         """Whether it gives probabilities, under a loss on classes."""
         return True
+
+    @property
+    def has_standard_errors(self) -> bool:
+        return False
+
+    def rows_reading(self, column: int, features: Sequence[Floats], rows: int) -> Bools:
+        """Which rows' predictions depend on one of the used columns."""
+        return np.ones(rows, bool)
 
     def used_columns(self) -> list[int]:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -60,11 +61,13 @@ def cli() -> None:
     \b
     Start with:  leastloss fit table.csv --target COLUMN
     """
+    if on_start := click.get_current_context().obj:  # The command's own module is loaded by now.
+        on_start()
 
 
-def main() -> None:
+def main(on_start: Callable[[], None] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         # A pipe gets UTF-8 on every system; a terminal shows what it can.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
-    cli(prog_name="leastloss")
+    cli(prog_name="leastloss", obj=on_start)

@@ -89,7 +89,36 @@ def encode(table: Table, name: str, column: Column) -> Floats:
     values = (
         _moments(cells, table, column) if column.kind == "date" else _numbers(cells, table, column)
     )
-    return checked_finite(floats_of(values), table, name, column.kind == "date")
+    are_dates = column.kind == "date"
+    floats = checked_finite(floats_of(values), table, name, are_dates)
+    written = table.frame[name]
+    return note_merged_values(
+        floats, written if written.dtype.is_decimal() else cells, table, are_dates
+    )
+
+
+def note_merged_values(
+    values: Floats, cells: pl.Series, table: Table, are_dates: bool = False
+) -> Floats:
+    """Returns `values`, with a note if cells that differ only in their last digits became one."""
+    dtype = cells.dtype
+    if dtype == pl.String and are_dates:
+        is_fine = cells.str.contains(r"[.,]\d{6}\d*[1-9]").any()
+    elif dtype.is_temporal():
+        is_fine = getattr(dtype, "time_unit", None) == "ns"
+    else:
+        is_fine = dtype.is_decimal()
+    if dtype.is_float() or not (is_fine or np.fmax.reduce(np.abs(values), initial=0) > 2**53):
+        return values
+    if cells.drop_nulls().n_unique() > len(np.unique(values[~np.isnan(values)])):
+        name = quoted(cells.name)
+        table.note(
+            f"Some times in {name} are under a microsecond apart, and were merged. To keep them "
+            "apart, give the nanoseconds since a start."
+            if are_dates
+            else f"Some numbers in {name} are too long to tell apart, and were rounded."
+        )
+    return values
 
 
 def checked_finite(values: Floats, table: Table, name: str, are_dates: bool = False) -> Floats:

@@ -61,7 +61,8 @@ class Source(ABC):
         """One pass: `read` of each part, merged in order. Other `features` may come as missing."""
 
     @abstractmethod
-    def take(self, rows: Ints) -> "Source": ...
+    def take(self, rows: Ints, weights: Floats | None = None) -> "Source":
+        """These rows, with new weights if any are given."""
 
     @abstractmethod
     def in_memory(self, features: Sequence[int] | None = None) -> "Dataset": ...
@@ -77,6 +78,25 @@ class Source(ABC):
     @cached_property
     def total_weight(self) -> float:
         return float(sum(self.map(lambda part: part.weights.sum())))
+
+    @cached_property
+    def has_whole_weights(self) -> bool:
+        """Whether each weight can be a count of rows."""
+        if self.schema.weights is None:
+            return True
+        return self.total_weight <= 2**53 and all(
+            self.map(lambda part: not (part.weights % 1).any(), ())
+        )
+
+    @property
+    def counts_copies(self) -> bool:
+        """Whether this is a table of counts, which stands for a longer one."""
+        return self.has_whole_weights and self.total_weight > len(self)
+
+    @property
+    def copies(self) -> int:
+        """The number of rows in the table that this one stands for."""
+        return int(self.total_weight) if self.counts_copies else len(self)
 
     @cached_property
     def measured_schema(self) -> Schema:
@@ -139,12 +159,12 @@ class Dataset(Source):
     def columns(self) -> list[Floats]:
         return [*self.features, *(target.values for target in self.targets)]
 
-    def take(self, rows: Ints) -> "Dataset":
+    def take(self, rows: Ints, weights: Floats | None = None) -> "Dataset":
         return Dataset(
             self.schema,
             tuple(unread(len(rows)) if _is_unread(one) else one[rows] for one in self.features),
             tuple(target.take(rows) for target in self.targets),
-            self.weights[rows],
+            self.weights[rows] if weights is None else weights,
             self.lines[rows],
             self.line_word,
         )

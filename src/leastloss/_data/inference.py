@@ -14,6 +14,7 @@ from leastloss._data.cells import (
     checked_finite,
     encode,
     floats_of,
+    note_merged_values,
     trimmed_measurements,
 )
 from leastloss._data.schema import MISSING_MARKERS, Column, Ordinal, spell_label
@@ -24,7 +25,7 @@ Typed = tuple[Column, Floats]
 
 _SYNONYMS = {"category": "categorical", "numeric": "number"}
 _DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
-_FEWEST_ROWS_FOR_IDENTIFIERS = 50
+FEWEST_ROWS_FOR_IDENTIFIERS = 50
 _LONG_COLUMN = 2_000
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: "
@@ -49,13 +50,7 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
         return _categories(cells, table, verbatim=False, or_boolean=True)
     is_date = declared == "date" or (declared is None and cells.dtype.is_temporal())
     column = Column(name, "date" if is_date else "number")
-    values = encode(table, name, column)
-    is_long = cells.dtype.is_integer() and np.fmax.reduce(np.abs(values)) > 2**53
-    if is_long and cells.drop_nulls().n_unique() > len(np.unique(values[~np.isnan(values)])):
-        table.note(
-            f"Some whole numbers in {quoted(name)} are too long to tell apart, and were rounded."
-        )
-    return column, values
+    return column, encode(table, name, column)
 
 
 def _plain_text(table: Table, name: str) -> Typed | None:
@@ -99,7 +94,8 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
         if declared is None and not _mostly_read(moments.values, cells):
             return None
         check_all_read(moments.values, cells, table, "dates")
-        return Column(name, "date", date_order=moments.order), floats_of(moments.values)
+        values = note_merged_values(floats_of(moments.values), cells, table, are_dates=True)
+        return Column(name, "date", date_order=moments.order), values
     if declared == "date":
         return None
     if declared is None and numbers.looks_like_codes(cells):
@@ -122,7 +118,7 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
             return None
     check_all_read(parsed.values, cells, table, "numbers")
     values = checked_finite(floats_of(parsed.values), table, name)
-    return Column(name, "number", decimal=parsed.decimal), values
+    return Column(name, "number", decimal=parsed.decimal), note_merged_values(values, cells, table)
 
 
 def _mostly_read(values: pl.Series, cells: pl.Series) -> bool:
@@ -213,14 +209,18 @@ def _is_unnamed_first(table: Table, name: str) -> bool:
     return name == table.frame.columns[0] and not table.header.get(name, name).strip()
 
 
+def is_named_like_an_identifier(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
 def may_be_identifier(table: Table, name: str) -> bool:
     """For a column of numbers."""
-    return _is_unnamed_first(table, name) or _IDENTIFIER_NAME.fullmatch(name) is not None
+    return _is_unnamed_first(table, name) or is_named_like_an_identifier(name)
 
 
 def is_identifier(table: Table, column: Column, values: Floats) -> bool:
     """Cautious: a column of numbers must be named like one, as well as having no repeats."""
-    if len(values) < _FEWEST_ROWS_FOR_IDENTIFIERS and not _is_unnamed_first(table, column.name):
+    if len(values) < FEWEST_ROWS_FOR_IDENTIFIERS and not _is_unnamed_first(table, column.name):
         return False
     if column.kind == "category":
         return len(column.levels) >= (0.95 if len(values) >= 100 else 1) * len(values)

@@ -1,6 +1,7 @@
 """Typed rows that stay in their parts, and are read again for each pass."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from leastloss._arrays import Ints
+from leastloss._arrays import Floats, Ints
 from leastloss._data.dataset import (
     Dataset,
     Extent,
@@ -27,7 +28,9 @@ from leastloss._data.training import Reading, Roles, scorable_rows, scoring_set
 from leastloss._errors import InputError, counted
 
 T = TypeVar("T")
-Choice = Callable[[], Ints]  # Places among a part's rows. A recipe travels lighter than they do.
+Choice = Callable[
+    [Dataset], Dataset
+]  # Some of a part's rows. A recipe travels lighter than they do.
 _MOST_NOTES = 6
 
 
@@ -111,19 +114,26 @@ class Partitioned(Source):
         assert result is not None
         return result[0]
 
-    def take(self, rows: Ints) -> "Partitioned":
+    def take(self, rows: Ints, weights: Floats | None = None) -> "Partitioned":
         """`rows` must rise."""
         starts = np.cumsum([0, *(piece.size for piece in self.pieces)])
-        own = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-        places = [(one - start).astype(np.int32) for one, start in zip(own, starts, strict=False)]
-        return self.choosing([functools.partial(np.asarray, one) for one in places])
+        stretches = list(itertools.pairwise(np.searchsorted(rows, starts).tolist()))
+        choices: list[Choice] = [
+            functools.partial(
+                Dataset.take,
+                rows=(rows[first:last] - start).astype(np.int32),
+                weights=None if weights is None else weights[first:last],
+            )
+            for (first, last), start in zip(stretches, starts, strict=False)
+        ]
+        return self.choosing(choices, [last - first for first, last in stretches])
 
-    def choosing(self, choices: Sequence[Choice]) -> "Partitioned":
-        """With a choice for each piece."""
+    def choosing(self, choices: Sequence[Choice], sizes: Sequence[int]) -> "Partitioned":
+        """With a choice for each piece, and the number of rows that it leaves."""
         pieces = [
             Piece(piece.part, size, (*piece.choices, choice))
-            for piece, choice in zip(self.pieces, choices, strict=True)
-            if (size := len(choice()))
+            for piece, choice, size in zip(self.pieces, choices, sizes, strict=True)
+            if size
         ]
         return Partitioned(self.schema, pieces, self.used)
 
@@ -170,7 +180,7 @@ def _loaded(
         return None
     data = scoring_set(table, schema, used, may_be_empty=True)
     for choice in choices:
-        data = data.take(choice())
+        data = choice(data)
     return data if len(data) else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastloss import _limits
-from leastloss._arrays import Bools, Floats
+from leastloss._arrays import Bools, Floats, Ints
 from leastloss._data.cells import encode
 from leastloss._data.dataset import Dataset, Target, unread
 from leastloss._data.inference import as_classes, infer, is_identifier
@@ -227,6 +227,14 @@ def _is_two_valued(values: Floats) -> bool:
     return bool(low < high and np.all((values == low) | (values == high)))
 
 
+def _look_like_counts(values: Floats, rows: Ints) -> bool:
+    """Codes for classes are few and run without gaps. Counts thin out towards the top."""
+    if len(values) < 4 or values[0] < 0:
+        return False
+    has_gaps = len(values) > 5 and values[-1] - values[0] >= len(values)
+    return bool(has_gaps or len(values) > 30 or 5 * rows[-1] < rows.max())
+
+
 def _target(table: Table, column: Column, values: Floats, reading: Reading) -> Target:
     name = quoted(column.name)
     if column.kind == "date":
@@ -259,6 +267,12 @@ def _target(table: Table, column: Column, values: Floats, reading: Reading) -> T
             raise InputError(
                 f"This loss counts classes, but {name} holds measurements ({count:,} different "
                 "numbers). Use squared or absolute, or declare the column --categorical."
+            )
+        if _look_like_counts(np.array(column.levels), np.bincount(codes.astype(np.intp))):
+            table.note(
+                f"The values of {name} look like counts or amounts, but this loss takes them as "
+                f"{count} classes with no order. Use squared or absolute, or declare the column "
+                "--categorical."
             )
         values = codes
     if len(column.levels) > _limits.MAX_CLASSES:

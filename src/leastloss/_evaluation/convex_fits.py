@@ -28,7 +28,9 @@ def lowest_objective_nearby(
     lowest = []
     for at, target in enumerate(data.targets):
         width = directions.values.shape[1]
-        penalties = Penalties(*np.zeros((2, width)), np.zeros((max(target.classes, 1), width)))
+        penalties = Penalties(
+            np.zeros(width), np.zeros(width), np.zeros((max(target.classes, 1), width))
+        )
         if (
             isinstance(fitted, FittedLinear)
             and isinstance(model_class, Linear)

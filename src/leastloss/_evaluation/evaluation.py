@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from leastloss._classes.common import by_target
 from leastloss._data.schema import Schema
 from leastloss._display import words
 from leastloss._errors import counted
+from leastloss._evaluation.chance import is_beyond_chance
 from leastloss._evaluation.scoring import Scored
 from leastloss._evaluation.totals import Totals
 from leastloss._losses.log import PROBABILITY_FLOOR
@@ -43,7 +45,8 @@ class Evaluation:
         self._scored, self._schema, self._method, self._fits = scored, schema, method, fits
         self._totals = totals = totals or Totals.of(scored)
         self.notes = list(notes)
-        self.rows = totals.rows
+        # Cross-validation parts the copies of a row, so there it is they that are counted.
+        self.rows = totals.copies if fits else totals.rows
         self.losses: dict[str, dict[str, Any]] = {
             name: {
                 "loss": own.value,
@@ -63,6 +66,12 @@ class Evaluation:
         if "log" in totals.losses and totals.losses["log"].needs_shares:
             self.log_likelihood = 0.0 - totals.means["log"][0].value * totals.means["log"][0].weight
             self.zero_probability_rows = totals.ruled_out
+        if self._is_worse and any(not one.has_shares for one in fits):
+            self.notes.append(
+                "A linear model that counts only its mistakes follows chance in the rows near its "
+                "boundary, and here did worse than the constant. Fit it under log loss "
+                "(--loss log); compare shows what the cheapest decisions from that model cost."
+            )
 
     @property
     def likelihood(self) -> str | None:
@@ -107,14 +116,35 @@ class Evaluation:
         )
 
     def _title(self) -> str:
-        return (
-            f"{words.safe(self._method[0].upper() + self._method[1:])}, {counted(self.rows, 'row')}"
-        )
+        method, copies = words.safe(self._method[0].upper() + self._method[1:]), self._totals.copies
+        if not self._scored.counts_copies:
+            return f"{method}, {counted(self.rows, 'row')}"
+        return f"{method}, {counted(copies, 'row')} as the weights count them"
 
+    @property
+    def _is_worse(self) -> bool:
+        return self.loss > self.baseline_loss * (1 + 1e-9)
+
+    @cached_property
     def _beats_the_constant(self) -> bool:
-        """By two standard errors of the row-by-row difference."""
-        noise = self._totals.means[self.loss_name][2].standard_error
-        return self.loss < self.baseline_loss * (1 - 1e-9) - 2 * (noise or 0)
+        """By two standard errors of the row-by-row difference, or beyond what shuffling gives."""
+        noise = self._totals.means[self.loss_name][2].standard_error or 0
+        gain = self.baseline_loss * (1 - 1e-9) - self.loss
+        return gain > 2 * noise or (gain > noise / 4 and is_beyond_chance(self._scored))
+
+    @property
+    def _verdict(self) -> str:
+        """A sentence, unless the model is clearly better than the constant."""
+        if not self._is_worse:
+            return (
+                ""
+                if self._beats_the_constant
+                else "On these rows the model is not clearly better than the constant."
+            )
+        noise = self._totals.means[self.loss_name][2].standard_error or 0
+        hedge = ", though chance could explain that" * (self.loss - self.baseline_loss < 2 * noise)
+        advice = " Try it under log loss." * any(not one.has_shares for one in self._fits)
+        return f"On these rows the model is worse than the constant{hedge}.{advice}"
 
     def _loss_rows(self) -> list[list[str]]:
         rows = [["", "model", "standard error", "best constant"]]
@@ -133,11 +163,7 @@ class Evaluation:
         return rows
 
     def _remarks(self) -> list[str]:
-        remarks = (
-            []
-            if self._beats_the_constant()
-            else ["On these rows the model is not clearly better than the constant."]
-        )
+        remarks = [self._verdict] if self._verdict else []
         if self.log_likelihood is not None:
             remarks.append(
                 f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}."

@@ -1,6 +1,7 @@
 """Scoring and cross-validation for a table that stays in its parts."""
 
 import functools
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds
 from leastloss._evaluation.scoring import Scored, joined_scores, scored
 from leastloss._evaluation.totals import Totals
-from leastloss._evaluation.trials import Candidate, late_notes
+from leastloss._evaluation.trials import Candidate, fold_notes
 from leastloss._fitting import baselines_of, search
 from leastloss._losses import Criterion
 from leastloss._record import Baseline, Fitted
@@ -41,6 +42,7 @@ def scores_of(
     trained: Criterion,
     main: Criterion,
     baselines: Mapping[str, Baseline],
+    counts_copies: bool,
     step: int | None = None,
 ) -> Scores:
     """The sample has every `step`-th row of each part."""
@@ -48,7 +50,7 @@ def scores_of(
 
     def score(part: Dataset) -> Scored:
         predictions = model.predict(part.features, len(part), with_shares=True)
-        return scored(part, predictions, trained, main, baselines)
+        return scored(part, predictions, trained, main, baselines, counts_copies)
 
     def read(part: Dataset) -> Scores:
         return Scores(Totals.of(score(part)), score(part.take(np.arange(0, len(part), step))))
@@ -86,23 +88,33 @@ class PartFolds:
         if folds is not None:
             for split in folds.outer(np.arange(len(data))):
                 groups = None if folds.groups is None else folds.groups[split.test]
-                yield data.take(split.train), data.take(split.test), groups
+                yield split.training(data), split.held_out(data), groups
             return
         for fold in range(self.count):
             yield self._dealt(fold, held=False), self._dealt(fold, held=True), None
 
     def _dealt(self, fold: int, held: bool) -> Partitioned:
-        return self.data.choosing(
-            [
-                functools.partial(_dealt_rows, (self.seed, at), piece.size, self.count, fold, held)
-                for at, piece in enumerate(self.data.pieces)
-            ]
-        )
+        data, copies = self.data, self.data.counts_copies
+        choose = functools.partial(_dealt_rows, self.seed, self.count, fold, held, copies)
+        sizes = data.map(lambda part: len(choose(part)), ())
+        return data.choosing([choose] * len(sizes), sizes)
 
 
-def _dealt_rows(seed: tuple[int, int], size: int, count: int, fold: int, held: bool) -> Ints:
-    folds = np.random.default_rng(seed).integers(count, size=size, dtype=np.int16)
-    return np.flatnonzero((folds == fold) == held)
+def _dealt_rows(
+    seed: int, count: int, fold: int, held: bool, copies: bool, part: Dataset
+) -> Dataset:
+    """At random, by a seed that the part gives alike in every pass."""
+    own = zlib.crc32(np.ascontiguousarray(part.targets[0].values[:1000]).tobytes())
+    rng = np.random.default_rng([seed, own, len(part)])
+    if not copies:
+        folds = rng.integers(count, size=len(part), dtype=np.int16)
+        return part.take(np.flatnonzero((folds == fold) == held))
+    left = part.weights.astype(np.int64)
+    for turn in range(fold + 1):
+        hand = rng.binomial(left, 1 / (count - turn))
+        left -= hand
+    counts = np.asarray(hand if held else part.weights - hand, np.float64)
+    return part.take(np.flatnonzero(counts), counts[counts > 0])
 
 
 def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -> Evaluation | None:
@@ -115,7 +127,13 @@ def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -
         if budget.interrupted:
             return None
         scores = scores_of(
-            test, fitted, loss, loss, baselines_of(train, loss), step if groups is None else 1
+            test,
+            fitted,
+            loss,
+            loss,
+            baselines_of(train, loss),
+            folds.data.counts_copies,
+            step if groups is None else 1,
         )
         if groups is not None:  # A group can span parts, so its rows are brought together.
             sample = replace(scores.sample, units=groups)
@@ -127,5 +145,10 @@ def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -
     manner = folds.listed.manner if folds.listed else ""
     method = f"held out by {folds.count}-fold cross-validation{manner}"
     return Evaluation(
-        whole.sample, folds.data.schema, method, late_notes(late, len(fits)), fits, whole.totals
+        whole.sample,
+        folds.data.schema,
+        method,
+        fold_notes(folds.data, manner, late, len(fits)),
+        fits,
+        whole.totals,
     )

@@ -170,7 +170,7 @@ class Descent:
                 np.append(np.zeros(width), 1.0),
                 sparse.csr_array(np.ones((len(near), 1))),
             )
-            upper, lower = slacks, slacks
+            upper = lower = slacks
         else:
             under, over = -self.loss.slopes(np.array([1.0, -1.0]), np.zeros(2)) * [1, -1]
             slopes = self.shares * self.loss.slopes(residuals, np.zeros(len(residuals)))
@@ -182,8 +182,11 @@ class Descent:
                 np.append(one * self.shares[near], penalties.l1[held]) for one in (under, over)
             ]
             costs = np.concatenate([x.T @ slopes + 2 * penalties.l2 * at, *prices]) * len(near)
-            upper, lower = (sparse.eye_array(len(left), 2 * len(left), k=k) for k in (0, len(left)))
-        result = optimize.linprog(
+            upper, lower = (
+                sparse.eye_array(len(left), 2 * len(left), k=k, format="csr")
+                for k in (0, len(left))
+            )
+        result = optimize.linprog(  # type: ignore[call-overload]
             costs,
             sparse.vstack([sparse.hstack([-rows, -upper]), sparse.hstack([rows, -lower])]),
             np.concatenate([-left, left]),

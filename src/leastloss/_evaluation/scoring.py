@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from leastloss._classes.constant import FittedConstant
 from leastloss._data.dataset import Dataset, Target
 from leastloss._errors import InputError, quoted
 from leastloss._losses import Criterion, suitable_losses
-from leastloss._losses.base import Predictions
+from leastloss._losses.base import Estimate, Predictions, Smoothing, class_estimate
 from leastloss._losses.decisions import Decisions
 from leastloss._losses.log import ruled_out
 from leastloss._model.predictions import as_read_by
@@ -25,6 +26,7 @@ class Scored:
     predictions: Sequence[Predictions]  # As the main loss reads them.
     weights: Floats
     ruled_out: Bools  # Whether the row's class was given probability zero.
+    counts_copies: bool  # Whether each weight is a number of independent rows.
     units: Ints | None = None  # Rows that share a number are not independent.
 
 
@@ -58,6 +60,7 @@ def scored(
     trained: Criterion,
     main: Criterion,
     baselines: Mapping[str, Baseline],
+    counts_copies: bool,
     units: Ints | None = None,
 ) -> Scored:
     for target in data.targets:
@@ -74,9 +77,11 @@ def scored(
             one.classes and one.values.min() < 0 for one in data.targets
         )
         if read is not None and not unranked:
-            constant = FittedConstant(baselines[name].estimates).predict(
-                (), len(data), loss.needs_shares
-            )
+            estimates = baselines[name].estimates
+            if loss.needs_shares:
+                row = 1.0 if counts_copies else float(np.median(data.weights))
+                estimates = tuple(map(partial(_allowing_every_class, row), estimates, data.targets))
+            constant = FittedConstant(estimates).predict((), len(data), loss.needs_shares)
             losses[name] = loss
             costs[name] = loss.row_costs(data.targets, read), loss.row_costs(data.targets, constant)
             if loss.needs_shares:
@@ -84,7 +89,18 @@ def scored(
     own = read_by(main, trained, data, predictions)
     if own is None:
         raise InputError(f"The model gives no probabilities, so it has no {main.name} loss.")
-    return Scored(losses, costs, data.targets, own, data.weights, zeros, units)
+    return Scored(losses, costs, data.targets, own, data.weights, zeros, counts_copies, units)
+
+
+def _allowing_every_class(row: float, estimate: Estimate, target: Target) -> Estimate:
+    """With a pseudo-row of each class, if the constant would rule out one that occurs.
+
+    Otherwise that one row would cost so much that any model could beat the constant.
+    """
+    counts = np.array(estimate.counts)
+    if counts[target.codes[target.codes >= 0]].all():
+        return estimate
+    return class_estimate(counts, int(estimate.value), Smoothing(row))
 
 
 def joined_scores(parts: Sequence[Scored]) -> Scored:
@@ -121,5 +137,6 @@ def joined_scores(parts: Sequence[Scored]) -> Scored:
         ],
         np.concatenate([part.weights for part in parts]),
         np.concatenate([part.ruled_out for part in parts]),
+        first.counts_copies,
         optional([part.units for part in parts]),
     )

@@ -23,7 +23,7 @@ class Mean:
     pulls: float = 0.0  # The root of the sum of their squares.
 
     @classmethod
-    def of(cls, costs: Floats, weights: Floats, units: Ints | None) -> "Mean":
+    def of(cls, costs: Floats, weights: Floats, units: Ints | None, counts_copies: bool) -> "Mean":
         total = float(weights.sum())
         value = float((costs * weights).sum()) / total
         shares = weights / total
@@ -31,9 +31,12 @@ class Mean:
         if units is not None:
             codes = np.unique(units, return_inverse=True)[1]
             shares, pulls = (np.bincount(codes, one).astype(np.float64) for one in (shares, pulls))
+        elif counts_copies:  # Each copy is a unit, with its own part of the row's share and pull.
+            shares, pulls = shares / np.sqrt(weights), pulls / np.sqrt(weights)
+        count = int(total) if counts_copies and units is None else len(pulls)
         size = float(np.abs(pulls).max()) or 1.0  # Squares of large losses would overflow.
         root = size * math.sqrt(np.square(pulls / size).sum())
-        return cls(len(pulls), total, value, float(shares @ shares), float(shares @ pulls), root)
+        return cls(count, total, value, float(shares @ shares), float(shares @ pulls), root)
 
     def merged(self, other: "Mean") -> "Mean":
         weight = self.weight + other.weight
@@ -54,13 +57,16 @@ class Mean:
         return self.pulls * math.sqrt(self.units / (self.units - 1)) if self.units > 1 else None
 
 
-def standard_error(costs: Floats, weights: Floats, units: Ints | None) -> float | None:
-    return Mean.of(costs, weights, units).standard_error
+def standard_error(
+    costs: Floats, weights: Floats, units: Ints | None, counts_copies: bool
+) -> float | None:
+    return Mean.of(costs, weights, units, counts_copies).standard_error
 
 
 @dataclass(frozen=True)
 class Totals:
     rows: int
+    copies: int  # The rows that they stand for.
     losses: dict[str, Criterion]  # The main one first.
     means: dict[str, tuple[Mean, ...]]  # The model's, the constant's and their difference's.
     confusions: list[Floats]  # By target. A last row holds the classes never seen in training.
@@ -77,10 +83,11 @@ class Totals:
                     Mean(1, 1.0, float(one.max())) for one in (own, constant, own - constant)
                 )
             return tuple(
-                Mean.of(one, weights, scored.units) for one in (own, constant, own - constant)
+                Mean.of(one, weights, scored.units, scored.counts_copies)
+                for one in (own, constant, own - constant)
             )
 
-        confusions = []
+        confusions, copies = [], weights if scored.counts_copies else np.ones(len(weights))
         for target, predicted in zip(scored.targets, scored.predictions, strict=True):
             table = np.zeros((target.classes + 1, target.classes))
             if target.classes:
@@ -88,11 +95,12 @@ class Totals:
             confusions.append(table)
         return cls(
             len(weights),
+            int(copies.sum()),
             scored.losses,
             {name: means(loss, *scored.costs[name]) for name, loss in scored.losses.items()},
             confusions,
-            int(scored.ruled_out.sum()),
-            sum(int((one.values < 0).sum()) for one in scored.targets if one.classes),
+            int(copies[scored.ruled_out].sum()),
+            sum(int(copies[one.values < 0].sum()) for one in scored.targets if one.classes),
         )
 
     def merged(self, other: "Totals") -> "Totals":
@@ -102,6 +110,7 @@ class Totals:
         losses = {name: loss for name, loss in self.losses.items() if name in other.losses}
         return Totals(
             self.rows + other.rows,
+            self.copies + other.copies,
             losses,
             {
                 name: tuple(

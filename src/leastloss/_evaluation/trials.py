@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
-from leastloss._arrays import Ints
 from leastloss._budget import Budget
+from leastloss._cautions.few_rows import rare_class_notes
 from leastloss._cluster import Held, current_cluster, is_abandoned
-from leastloss._data.dataset import Dataset
+from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import quoted
 from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds, Split
-from leastloss._evaluation.scoring import decided, joined_scores, scored
+from leastloss._evaluation.scoring import Scored, decided, joined_scores, scored
 from leastloss._fitting import ModelClass, baselines_of, method_for, search
 from leastloss._losses import Criterion
 from leastloss._losses.base import Predictions
@@ -58,16 +59,28 @@ def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> l
 
 
 def _fit_on_worker(
-    rows: Ints, candidates: Sequence[Candidate], start: Callable[[], Budget], held: Held[Dataset]
+    split: Split, candidates: Sequence[Candidate], start: Callable[[], Budget], held: Held[Dataset]
 ) -> list[Trial]:
-    return fit_all(held.get().take(rows), candidates, replace(start(), is_abandoned=is_abandoned))
+    return fit_all(
+        split.training(held.get()), candidates, replace(start(), is_abandoned=is_abandoned)
+    )
 
 
-def late_notes(late: int, folds: int) -> list[str]:
-    return [
-        f"The time limit stopped the search in {late} of {folds} folds, so the held-out figures "
-        "are for the best models found by then, and may vary between runs."
-    ][: bool(late)]
+def fold_notes(data: Source, manner: str, late: int, folds: int) -> list[str]:
+    """`manner` is empty for plain folds, and `late` counts those that ran out of time."""
+    notes = rare_class_notes(data)
+    if data.counts_copies and not manner:
+        notes.append(
+            f"Each weight in {quoted(data.schema.weights)} was taken as that many separate rows, "
+            "which may fall in different folds. If they are survey weights or sizes, that flatters "
+            "the model: scale them to a mean of 1."
+        )
+    if late:
+        notes.append(
+            f"The time limit stopped the search in {late} of {folds} folds, so the held-out "
+            "figures are for the best models found by then, and may vary between runs."
+        )
+    return notes
 
 
 class Trials:
@@ -81,7 +94,7 @@ class Trials:
         budget: Budget,
     ) -> None:
         self.data, self.candidates = data, candidates
-        sets = {split.name: split.train for split in splits}
+        sets = {split.name: split for split in splits}
         cluster = current_cluster()
         slots = budget.threads if cluster is None else cluster.slots
         # Candidates share work on the same rows, so only idle machines are a reason to part them.
@@ -99,14 +112,14 @@ class Trials:
         turns = itertools.count()
         held = cluster and cluster.hold(lambda: data)
 
-        def job(rows: Ints, some: Sequence[Candidate]) -> list[Trial]:
+        def job(split: Split, some: Sequence[Candidate]) -> list[Trial]:
             rounds_left = -(-(len(jobs) - next(turns)) // workers)
             share = each.share(1 / rounds_left)
             if budget.interrupted:
                 return []
             if cluster is None:
-                return fit_all(data.take(rows), some, share)
-            work = functools.partial(_fit_on_worker, rows, some, share.for_elsewhere())
+                return fit_all(split.training(data), some, share)
+            work = functools.partial(_fit_on_worker, split, some, share.for_elsewhere())
             return cluster.run(lambda: budget.interrupted, work, held) or []
 
         with ThreadPoolExecutor(workers) as pool:
@@ -128,28 +141,34 @@ class Trials:
         )
         return predictions if is_own else decided(loss, test, predictions)
 
-    def evaluation(
-        self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion, method: str
-    ) -> Evaluation:
+    def scores(self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion) -> Scored:
         """Of one candidate for each split."""
         parts = []
         for split, index in chosen:
-            test = self.data.take(split.test)
+            test = split.held_out(self.data)
             parts.append(
                 scored(
                     test,
                     self.predictions(split, index, test, loss, with_shares=True),
                     self.candidates[index].loss,
                     loss,
-                    baselines_of(self.data.take(split.train), loss),
+                    baselines_of(split.training(self.data), loss),
+                    folds.counts is not None,
                     None if folds.groups is None else folds.groups[split.test],
                 )
             )
+        return joined_scores(parts)
+
+    def evaluation(
+        self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion, method: str
+    ) -> Evaluation:
         trials = [self.results[split.name][index] for split, index in chosen]
-        notes = late_notes(sum(trial.timed_out for trial in trials), len(trials))
+        notes = fold_notes(
+            self.data, folds.manner, sum(trial.timed_out for trial in trials), len(trials)
+        )
         method = f"held out by {folds.count}-fold {method}{folds.manner}"
         return Evaluation(
-            joined_scores(parts),
+            self.scores(folds, chosen, loss),
             self.data.schema,
             method,
             notes,

@@ -1,20 +1,29 @@
 """`evaluate` and `cross_validate`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from leastloss._budget import Budget
+from leastloss._cautions.fits import weight_notes
+from leastloss._data.cells import encode
 from leastloss._data.dataset import Dataset, Source, Target
 from leastloss._data.partitioned import Partitioned
 from leastloss._data.parts import is_in_parts, parts_of
-from leastloss._data.table import Declared
+from leastloss._data.schema import Schema
+from leastloss._data.table import Declared, Table
 from leastloss._data.training import Roles, scoring_set
 from leastloss._errors import InputError, counted, listed
 from leastloss._evaluation.evaluation import Evaluation
 from leastloss._evaluation.folds import Folds
-from leastloss._evaluation.in_parts import PartFolds, scores_of, validated_in_parts
+from leastloss._evaluation.in_parts import (
+    MOST_ROWS_TO_LIST,
+    PartFolds,
+    scores_of,
+    validated_in_parts,
+)
 from leastloss._evaluation.scoring import scored
 from leastloss._evaluation.trials import Candidate, Trials, limited
 from leastloss._fitting import ModelClass, prepare, prepare_parts, stays_in_parts
@@ -40,19 +49,35 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     used, totals = record.model.used_columns(), None
     if is_in_parts(table):
         parts = Partitioned.read_by(parts_of(table), record.schema, used)
-        scores = scores_of(parts, record.model, model._loss, main, baselines)
+        scores = scores_of(parts, record.model, model._loss, main, baselines, parts.counts_copies)
         rows, totals, notes = scores.sample, scores.totals, parts.notes
+        names = [column.name for column in record.schema.targets]
+        is_listed = totals.unseen and len(parts) <= MOST_ROWS_TO_LIST
+        strays = _unseen_classes(record.schema, parts.cells(names)) if is_listed else []
     else:
-        data = scoring_set(model._open(table), record.schema, used)
+        opened = model._open(table)
+        data = scoring_set(opened, record.schema, used)
         predictions = record.model.predict(data.features, len(data), with_shares=True)
-        rows, notes = scored(data, predictions, model._loss, main, baselines), data.notes
+        rows = scored(data, predictions, model._loss, main, baselines, data.counts_copies)
+        notes, strays = data.notes, _unseen_classes(record.schema, opened)
     evaluation = Evaluation(rows, record.schema, "on the table given", notes, totals=totals)
     if unseen := evaluation._totals.unseen:
         evaluation.notes.append(
             f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a "
-            "mistake."
+            f"mistake, for the constant too{': ' * bool(strays)}{listed(strays, 5)}."
         )
     return evaluation
+
+
+def _unseen_classes(schema: Schema, table: Table) -> list[object]:
+    strays = []
+    for column in schema.targets:
+        if column.has_levels:
+            name = table.find(column.name)
+            strays += (
+                table.frame[name].filter(encode(table, name, column) < 0).unique().sort().to_list()
+            )
+    return strays
 
 
 def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:
@@ -121,7 +146,7 @@ def cross_validate(
             evaluation = validated(data, Candidate(model_class, criterion, chosen), plan, budget)
     if evaluation is None:
         raise KeyboardInterrupt
-    evaluation.notes[:0] = data.notes
+    evaluation.notes[:0] = [*data.notes, *weight_notes(data, asdict(model_class), False)]
     return evaluation
 
 

@@ -45,8 +45,8 @@ def annotated(model: Model, table: Table, probabilities: bool, explain: bool) ->
     flags = pl.Series("flags", flags_of(record, table).tolist(), pl.String).replace("", None)
     if flags.count():
         table.note(
-            f"{counted(flags.count(), 'row')} of {rows:,} had values unlike any in training; see "
-            "the column 'flags'."
+            f"{counted(flags.count(), 'row')} of {rows:,} had values that training saw rarely or "
+            "never; see the column 'flags'."
         )
 
     frame = table.frame

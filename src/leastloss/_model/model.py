@@ -80,7 +80,7 @@ class Model:
         )
 
     def flags(self, table: Any) -> NDArray[Any]:
-        """For each row, how it is unlike the training rows, such as "extrapolation: age"; or ""."""
+        """For each row, why its prediction deserves doubt, such as "extrapolation: age"; or ""."""
         return self._by_part(table, lambda one: [flags_of(self._record, one)])[0]
 
     def explain(self, table: Any) -> list[str]:

@@ -127,10 +127,8 @@ def _held_out_sentence(evaluation: Evaluation) -> str:
     if name == "squared" and not evaluation.confusion:
         root = words.number(math.sqrt(evaluation.loss))
         give_or_take += f", so a typical error (its square root) is {root}"
-    verdict = (
-        "" if evaluation._beats_the_constant() else " The model is not clearly better than that."
-    )
     return (
         f"{evaluation._title()}: the {evaluation._scored.losses[name].title} is "
-        f"{own}{give_or_take}. Always giving the best single answer gets {constant}.{verdict}"
-    )
+        f"{own}{give_or_take}. Always giving the best single answer gets {constant}. "
+        f"{evaluation._verdict}"
+    ).rstrip()

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from leastloss._classes.constant import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.tree.spec import Tree
@@ -18,13 +20,17 @@ def sizes_below(most: float) -> list[int]:
     return [leaves for leaves in _LEAVES if leaves < most]
 
 
+def _pseudo_rows(data: Dataset, loss: Criterion) -> float:
+    """One row's weight under log loss, where a pure leaf would give a held-out row no chance."""
+    return float(f"{data.total_weight / data.copies:.3g}") if loss.needs_shares else 0.0
+
+
 def tree_range(largest: Tree, data: Dataset, loss: Criterion) -> list[ModelClass]:
     """The constant, and trees up to the size of `largest`."""
     most = min(most_leaves(largest), _LEAVES[-1] if largest.max_leaves is None else math.inf)
     sizes = [*sizes_below(most), int(most)] if most > 1 else []
-    # Under log loss a pure leaf would give a held-out row probability zero.
-    smoothing = largest.smoothing or (1.0 if loss.needs_shares else 0.0)
-    rows = len(data)
+    smoothing = largest.smoothing or _pseudo_rows(data, loss)
+    rows = data.copies
     weight_of_a_row = data.total_weight / rows
     floors = [largest.min_leaf_rows]
     if largest.min_leaf_rows == 1 and not loss.is_maximum:
@@ -41,10 +47,13 @@ def tree_range(largest: Tree, data: Dataset, loss: Criterion) -> list[ModelClass
 
 def linear_range(plain: Linear, data: Dataset, loss: Criterion) -> list[ModelClass]:
     """The constant, and linear models from a strong penalty to none."""
-    constant = Constant(smoothing=1.0 if loss.needs_shares else 0.0)
+    constant = Constant(smoothing=_pseudo_rows(data, loss))
     if loss.form in (Form.MINIMAX, Form.DECISIONS):
         return [constant, plain]
-    spread = max(float(target.values.std()) for target in data.targets) or 1.0
+    spread = (
+        max(math.sqrt(np.cov(one.values, aweights=data.weights, ddof=0)) for one in data.targets)
+        or 1.0
+    )
     # Coefficients come in the target's units, and losses in those units or their square.
     l1_unit, l2_unit = {Form.LEAST_SQUARES: (spread, 1.0), Form.LIKELIHOOD: (0.5, 0.1)}.get(
         loss.form, (1.0, 1 / spread)

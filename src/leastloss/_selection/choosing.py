@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from leastloss._arrays import Floats, Ints
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._data.dataset import Dataset
+from leastloss._evaluation.chance import is_beyond_chance
 from leastloss._evaluation.folds import Folds, Split
 from leastloss._evaluation.scoring import read_by
 from leastloss._evaluation.totals import standard_error
@@ -14,62 +17,84 @@ from leastloss._evaluation.trials import Trials
 from leastloss._losses import Criterion
 from leastloss._selection.candidates import complexity
 
+_LUCK = 0.4
+
 
 @dataclass(frozen=True)
-class Contest:
-    costs: Floats  # By candidate and held-out row; for a maximum, by candidate and fold.
+class HeldOutCosts:
+    """By candidate and held-out row; for a maximum, by candidate and fold."""
+
+    costs: Floats
     weights: Floats
-    units: Ints | None
+    units: Ints | None = None
+    counts_copies: bool = False
 
-    @classmethod
-    def of(
-        cls, trials: Trials, splits: Sequence[Split], folds: Folds, loss: Criterion
-    ) -> "Contest":
-        parts = []
-        for split in splits:
-            test = trials.data.take(split.test)
-            costs = []
-            for index, candidate in enumerate(trials.candidates):
-                read = read_by(
-                    loss,
-                    candidate.loss,
-                    test,
-                    trials.predictions(split, index, test, loss, loss.needs_shares),
-                )
-                assert read is not None
-                costs.append(loss.row_costs(test.targets, read))
-            parts.append(
-                np.max(costs, axis=1, keepdims=True) if loss.is_maximum else np.array(costs)
-            )
-        if loss.is_maximum:
-            return cls(np.hstack(parts), np.ones(len(parts)), None)
-        rows = np.concatenate([split.test for split in splits])
-        return cls(
-            np.hstack(parts),
-            trials.data.weights[rows],
-            None if folds.groups is None else folds.groups[rows],
-        )
-
-    @property
+    @cached_property
     def means(self) -> Floats:
         return np.asarray(self.costs @ (self.weights / self.weights.sum()))
 
     def noise(self, index: int, other: int | None = None) -> float:
         """The standard error of one candidate's loss, or of the difference between two."""
         costs = self.costs[index] if other is None else self.costs[index] - self.costs[other]
-        return standard_error(costs, self.weights, self.units) or 0.0
+        return standard_error(costs, self.weights, self.units, self.counts_copies) or 0.0
 
-    def winner(self, trials: Trials, simplicity: float) -> int:
-        means = self.means
-        best = int(means.argmin())
-        ranks = [complexity(candidate.model_class) for candidate in trials.candidates]
-        # The best of many beats a constant by a standard error or two even on pure noise.
-        luck = math.sqrt(2 * math.log(len(ranks))) + 0.4 if simplicity else 0.0
-        close = [
-            index
-            for index, rank in enumerate(ranks)
-            if means[index]
-            <= means[best] * (1 + 1e-12)
-            + max(simplicity, luck if rank == (0,) else 0) * self.noise(index, best)
-        ]
-        return min(close, key=lambda index: (ranks[index], means[index]))
+    def is_within(self, errors: float, index: int, best: int) -> bool:
+        margin = errors * self.noise(index, best)
+        return bool(self.means[index] <= self.means[best] * (1 + 1e-12) + margin)
+
+
+class Contest:
+    """The candidates' losses on the held-out rows of some splits."""
+
+    def __init__(
+        self, trials: Trials, splits: Sequence[Split], folds: Folds, loss: Criterion
+    ) -> None:
+        self.trials, self.splits, self.folds, self.loss = trials, splits, folds, loss
+        tests = [split.held_out(trials.data) for split in splits]
+        parts = list(map(self._costs_on, splits, tests))
+        if loss.is_maximum:
+            maxima = np.column_stack([part.max(axis=1) for part in parts])
+            self.all_rows = self.fair_rows = HeldOutCosts(maxima, np.ones(len(parts)))
+            return
+        costs, weights = np.hstack(parts), np.concatenate([test.weights for test in tests])
+        rows = np.concatenate([split.test for split in splits])
+        units, copies = (
+            None if folds.groups is None else folds.groups[rows],
+            folds.counts is not None,
+        )
+        self.all_rows = self.fair_rows = HeldOutCosts(costs, weights, units, copies)
+        if loss.needs_shares:
+            # What a class that training never saw costs depends on the smoothing, and not on skill.
+            seen = np.concatenate(list(map(self._has_trained_class, splits, tests)))
+            if seen.any() and not seen.all():
+                units = None if units is None else units[seen]
+                self.fair_rows = HeldOutCosts(costs[:, seen], weights[seen], units, copies)
+
+    def _costs_on(self, split: Split, test: Dataset) -> Floats:
+        loss, costs = self.loss, []
+        for index, candidate in enumerate(self.trials.candidates):
+            predictions = self.trials.predictions(split, index, test, loss, loss.needs_shares)
+            read = read_by(loss, candidate.loss, test, predictions)
+            assert read is not None
+            costs.append(loss.row_costs(test.targets, read))
+        return np.array(costs)
+
+    def _has_trained_class(self, split: Split, test: Dataset) -> Bools:
+        pairs = zip(self.trials.data.targets, test.targets, strict=True)
+        seen = [np.isin(held.codes, whole.codes[split.train]) for whole, held in pairs]
+        return np.asarray(np.all(seen, axis=0))
+
+    def winner(self, simplicity: float) -> int:
+        costs = self.fair_rows
+        best = int(costs.means.argmin())
+        ranks = [complexity(candidate.model_class) for candidate in self.trials.candidates]
+        close = [index for index in range(len(ranks)) if costs.is_within(simplicity, index, best)]
+        constants = [index for index, rank in enumerate(ranks) if rank == (0,)]
+        if simplicity and constants and not set(constants) & set(close):
+            # The best of many beats a constant by a standard error or two even on pure noise.
+            luck = math.sqrt(2 * math.log(len(ranks))) + _LUCK
+            lucky = [index for index in constants if costs.is_within(luck, index, best)]
+            chosen = [(split, best) for split in self.splits]
+            if lucky and not is_beyond_chance(self.trials.scores(self.folds, chosen, self.loss)):
+                close += lucky
+        return min(close, key=lambda index: (ranks[index], costs.means[index]))

@@ -4,28 +4,22 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from msgspec.structs import replace
-
 from leastloss._budget import Budget
+from leastloss._cautions.columns import deciding_column_notes, row_number_notes
 from leastloss._classes.constant import Constant
 from leastloss._classes.linear.spec import Linear
-from leastloss._classes.recounting import recount
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset
 from leastloss._display import summary, words
-from leastloss._errors import InputError, listed
+from leastloss._errors import InputError
 from leastloss._evaluation.folds import Folds
 from leastloss._evaluation.scoring import decided
 from leastloss._evaluation.totals import standard_error
-from leastloss._evaluation.trials import Candidate
-from leastloss._fitting import search
+from leastloss._evaluation.trials import Candidate, fold_notes
 from leastloss._losses import NAMED, Criterion
 from leastloss._losses.base import Form
 from leastloss._optimizers import Greedy
 from leastloss._selection.select import Selection, candidates_of, range_up_to, selected, settings_of
-
-_ALMOST_PERFECT = 0.02  # Of the constant's loss.
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,7 @@ class Comparison:
     @property
     def best(self) -> Entry:
         """The constant, unless some model clearly beats it."""
-        clear = [entry for entry in self.entries if entry.selection.held_out._beats_the_constant()]
+        clear = [entry for entry in self.entries if entry.selection.held_out._beats_the_constant]
         return min(clear or self.entries[:1], key=lambda entry: entry.selection.held_out.loss)
 
     @property
@@ -73,11 +67,14 @@ class Comparison:
 
     def _within_noise(self, one: Entry, other: Entry) -> bool:
         ours, theirs = one.selection.held_out, other.selection.held_out
-        if self.loss.is_maximum or ours.rows != theirs.rows:
+        if self.loss.is_maximum or ours._totals.rows != theirs._totals.rows:
             return False
         difference = ours._scored.costs[self.loss.name][0] - theirs._scored.costs[self.loss.name][0]
         return ours.loss - theirs.loss <= 2 * (
-            standard_error(difference, ours._scored.weights, ours._scored.units) or 0
+            standard_error(
+                difference, ours._scored.weights, ours._scored.units, ours._scored.counts_copies
+            )
+            or 0
         )
 
     def table_rows(self) -> list[list[str]]:
@@ -155,7 +152,8 @@ def compared(
         "exact tree": (0.6, candidates_of(trees, loss, None)),
         "linear model": (1.0, candidates_of(range_up_to(Linear(), data, smooth)[1:], smooth, None)),
     }
-    warnings, notes, entries = _leaks(data, folds, budget.stage(0.1)), list(data.notes), []
+    warnings, entries = deciding_column_notes(data, range(len(data.features))), []
+    notes = [*data.notes, *row_number_notes(data), *fold_notes(data, folds.manner, 0, 0)]
     for name, (share, candidates) in contenders.items():
         started = time.monotonic()
         try:
@@ -180,49 +178,7 @@ def compared(
             loss.row_costs(data.targets, predictions), data.weights
         )[0]
         entries.append(Entry(name, selection, training_loss, time.monotonic() - started))
-        notes += [f"{name.capitalize()}: {note}" for note in selection.held_out.notes]
+        notes += [
+            f"{name.capitalize()}: {note}" for note in selection.held_out.notes if note not in notes
+        ]
     return Comparison(entries, loss, len(data), warnings, notes)
-
-
-def _leaks(data: Dataset, folds: Folds, budget: Budget) -> list[str]:
-    """A column that gives the answer away was often recorded after it."""
-    rows = np.sort(np.random.default_rng(folds.seed).permutation(len(data))[:5000])
-    loss = NAMED["zero_one" if all(target.classes for target in data.targets) else "squared"]
-    parts = (
-        [(data.take(rows[start::2]), data.take(rows[1 - start :: 2])) for start in (0, 1)]
-        if len(rows) >= 20
-        else []
-    )
-
-    def held_out(index: int, model_class: Tree | Constant) -> float:
-        total = 0.0
-        for train, test in ((_only(train, index), _only(test, index)) for train, test in parts):
-            fitted, _ = search(
-                train,
-                model_class,
-                loss,
-                Greedy() if isinstance(model_class, Tree) else None,
-                budget,
-                [],
-            )
-            total += recount(fitted, test, loss)[1]
-        return total
-
-    tree = Tree(max_depth=5, splits="multiway")
-    limit = _ALMOST_PERFECT * held_out(0, Constant()) if data.features else 0.0
-    names = [
-        column.name
-        for index, column in enumerate(data.schema.features)
-        if not budget.spent and held_out(index, tree) < limit
-    ]
-    if not names:
-        return []
-    return [
-        f"A single column predicts the target almost perfectly: {listed(names)}. If it is only "
-        "known after the outcome, it leaks the answer; leave it out with --ignore."
-    ]
-
-
-def _only(data: Dataset, index: int) -> Dataset:
-    schema = replace(data.schema, features=(data.schema.features[index],))
-    return Dataset(schema, (data.features[index],), data.targets, data.weights, data.lines)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from leastloss import _limits
 from leastloss._budget import Budget
+from leastloss._cautions.fits import no_gain_notes
 from leastloss._classes.constant import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.tree.spec import Tree
@@ -214,7 +216,7 @@ def selected(
 
     simplest = ranks.index(min(ranks))
     picks = [
-        Contest.of(trials, splits, folds, loss).winner(trials, simplicity) if splits else simplest
+        Contest(trials, splits, folds, loss).winner(simplicity) if splits else simplest
         for splits in inner
     ]
     method = "nested cross-validation" if len(candidates) > 1 else "cross-validation"
@@ -224,30 +226,34 @@ def selected(
             f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} "
             "rows."
         )
-    contest = Contest.of(trials, outer, folds, loss)
-    winner = contest.winner(trials, simplicity)
+    contest = Contest(trials, outer, folds, loss)
+    winner, costs = contest.winner(simplicity), contest.all_rows
     family = _family(
         candidates,
-        winner if winner in trees or not trees else min(trees, key=contest.means.__getitem__),
+        winner if winner in trees or not trees else min(trees, key=costs.means.__getitem__),
     )
     models = {winner: fitted(winner, 0.75 if family else 1)}
     for done, index in enumerate(family):
         if index not in models and not budget.with_grace().spent:
             models[index] = fitted(index, 1 / (len(family) - done))
+    best = models[winner]
+    if len(candidates) > 1 and isinstance(candidates[winner].model_class, Constant):
+        notes = (*best.notes, *no_gain_notes(best._record))
+        best = Model(structs.replace(best._record, notes=notes), best._loss)
     return Selection(
-        models[winner],
+        best,
         candidates[winner].model_class,
         held_out,
         [
             {
                 "model_class": one.model_class,
-                "held_out_loss": float(contest.means[index]),
-                "standard_error": contest.noise(index),
+                "held_out_loss": float(costs.means[index]),
+                "standard_error": costs.noise(index),
             }
             for index, one in enumerate(candidates)
         ],
         [
-            _point(candidates[index].model_class, models[index], float(contest.means[index]))
+            _point(candidates[index].model_class, models[index], float(costs.means[index]))
             for index in family
             if index in models
         ],
@@ -274,7 +280,7 @@ def size_curve_of(
         fit_dataset(data, one.model_class, one.loss, one.optimizer, budget.share(0.5))
         for one in candidates[:-1]
     ]
-    means = Contest.of(trials, outer, folds, largest.loss).means.tolist()
+    means = Contest(trials, outer, folds, largest.loss).all_rows.means.tolist()
     return list(map(_point, [one.model_class for one in candidates], [*models, model], means))
 
 

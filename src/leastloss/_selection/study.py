@@ -60,11 +60,8 @@ class Study:
 
     @property
     def notes(self) -> list[str]:
-        return [
-            *self.model.notes,
-            *self.remarks,
-            *(note for one in self.evaluations for note in one.notes),
-        ]
+        held_out = (note for one in self.evaluations for note in one.notes)
+        return list(dict.fromkeys([*self.model.notes, *self.remarks, *held_out]))
 
     def test_on(self, table: Any, name: str) -> None:
         self.test = evaluate(self.model, table)
@@ -106,12 +103,12 @@ def studied(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) ->
         plan.time_order,
     )
     remarks = []
-    if plan.folds and not plan.insists and len(data) < 2 * plan.folds:
+    if plan.folds and not plan.insists and data.copies < 2 * plan.folds:
         plan = replace(plan, folds=0, chooses=False)
         remarks.append(
             "There are too few rows to hold any out, so nothing is known about unseen rows."
         )
-    elif plan.chooses and not plan.insists and len(data) < _FEWEST_ROWS_TO_CHOOSE:
+    elif plan.chooses and not plan.insists and data.copies < _FEWEST_ROWS_TO_CHOOSE:
         plan = replace(plan, chooses=False)
         remarks.append(
             "There are too few rows to choose a size by, so this is the best tree of depth 3 or "
@@ -127,7 +124,7 @@ def _in_parts(source: Any, roles: Roles, loss: Any, plan: Plan, budget: Budget) 
     model_class, optimizer = plan.model_class, plan.optimizer
     data, criterion = prepare_parts(source, roles.without(plan.group), loss, model_class, optimizer)
     folds = None
-    if plan.folds and (plan.insists or len(data) >= 2 * plan.folds):
+    if plan.folds and (plan.insists or data.copies >= 2 * plan.folds):
         folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order)
     with budget.running():
         share = budget.share(0.6 if folds else 1)

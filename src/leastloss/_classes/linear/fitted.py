@@ -36,6 +36,10 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
     def has_shares(self) -> bool:
         return self.output == "probabilities"
 
+    @property
+    def has_standard_errors(self) -> bool:
+        return any(one.standard_errors for group in self.equations for one in group)
+
     def used_columns(self) -> list[int]:
         equations = [equation for group in self.equations for equation in group]
         return sorted(
@@ -172,7 +176,7 @@ class FittedLinear(Hypothesis, frozen=True, tag="linear"):
                 if not term.is_indicator
             },
         }
-        if any(one.standard_errors for group in self.equations for one in group):
+        if self.has_standard_errors:
             described["intercept_standard_error"] = each(
                 lambda one: (*one.standard_errors, None)[0]
             )

@@ -78,6 +78,9 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
         penalty=fit.penalty,
         stopped_by=task.budget.stop_reason if timed_out else "finished",
         caveat="" if timed_out else remarks.caveat(task, shape, uncovered),
+        separating=tuple(
+            sorted({at for one in fit.answers for at in remarks.separating(one, shape)})
+        ),
     )
 
 

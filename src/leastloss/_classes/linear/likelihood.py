@@ -120,6 +120,7 @@ class _Newton:
         for _ in range(_MOST_STEPS):
             self.flat, self.objective = point.flat, self._objective(point)
             step = self._step(point)
+            step /= max(float(np.abs(step).max()) / 1e100, 1.0)  # Its square must not overflow.
             gain = float(point.pull @ step) - (
                 self.penalty.value(point.flat + step) - self.penalty.value(point.flat)
             )

@@ -37,6 +37,7 @@ def notes(
 ) -> list[str]:
     data, terms, is_penalized = task.source, shape.basis.terms, spec._is_penalized
     found, rows = [], len(data)
+    is_light = data.total_weight <= shape.basis.width < rows
     has_errors = task.loss.is_smooth and isinstance(task.optimizer, Exact) and not is_penalized
     if len(terms) + spec.intercept > rows:
         advice = " The model can fit noise exactly; consider a penalty (l1 or l2)."
@@ -58,28 +59,35 @@ def notes(
             "columns, so it got coefficient 0, and no bound covers it."
         )
     for column, answer in zip(data.schema.targets, answers, strict=False):
-        if answer.solution.unbounded is not None:
-            found += _separation_notes(column.name, answer, shape)
+        if culprits := [data.schema.features[at].name for at in separating(answer, shape)]:
+            found.append(_separation_note(column.name, culprits))
+        elif answer.solution.variances is None and has_errors and is_light:
+            found.append(
+                "The weights add up to too few rows for standard errors: each counts rows."
+            )
         elif answer.solution.timed_out and has_errors:
             found.append("The time ran out before the standard errors were worked out.")
     return found
 
 
-def _separation_notes(target: str, answer: Answer, shape: Conditioned) -> list[str]:
-    assert answer.solution.unbounded is not None
+def separating(answer: Answer, shape: Conditioned) -> list[int]:
+    """The features whose coefficients would grow without end, strongest first."""
+    if answer.solution.unbounded is None:
+        return []
     terms = shape.basis.terms
     effects = (np.abs(answer.user) * answer.solution.unbounded).max(axis=0)[1:]
     effects *= [term.spread for term in terms]
     order = np.argsort(-effects, kind="stable")[: np.count_nonzero(effects)].tolist()
-    if not order:  # Only an intercept runs away: that of a class with no rows.
-        return []
-    names = _columns_of(order, shape)
+    return list(dict.fromkeys(terms[at].column for at in order))
+
+
+def _separation_note(target: str, names: list[str]) -> str:
     subject = f"{quoted(names[0])} separates" if len(names) == 1 else f"{listed(names, 4)} separate"
-    return [
+    return (
         f"{subject} some rows of {quoted(target)} perfectly, so no finite optimum exists. The loss "
         "is at its limit, but some coefficients would grow without end, and have no standard "
         "error. A small l2 penalty gives finite ones."
-    ]
+    )
 
 
 def caveat(task: Task, shape: Conditioned, uncovered: list[int]) -> str:

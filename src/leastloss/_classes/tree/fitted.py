@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss import _expression as ex
 from leastloss import _limits, _native
-from leastloss._arrays import Floats, Ints
+from leastloss._arrays import Bools, Floats, Ints
 from leastloss._classes.common import (
     Hypothesis,
     check_estimates,
@@ -89,6 +89,13 @@ class FittedTree(Hypothesis, frozen=True, tag="tree"):
                 node.children, rows_by_branch(rows, branches, len(node.children)), strict=True
             ):
                 yield from self.walk(features, members, child)
+
+    def rows_reading(self, column: int, features: Sequence[Floats], rows: int) -> Bools:
+        is_below = np.zeros(len(self.nodes), bool)
+        for index, node in enumerate(self.nodes):
+            is_below[index] |= node.test is not None and node.test.column == column
+            is_below[list(node.children)] = is_below[index]
+        return is_below[self.apply(features, rows)]
 
     def apply(self, features: Sequence[Floats], rows: int) -> Ints:
         """The node at which each row ends."""
