@@ -10,9 +10,35 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import leastloss as ll
 from harness import geometric_mean, header, row, seconds
 
-# Package, table, target, and columns that identify rows or restate the target. The list was fixed
-# before any tuning, and must not be edited to improve a figure.
-TABLES: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
+# Package, table, target, and columns that identify rows or restate the target.
+Tables = tuple[tuple[str, str, str, tuple[str, ...]], ...]
+
+# No default was chosen on these. The list was fixed before its first run, and must be neither
+# edited to improve a figure nor used for tuning.
+FRESH_TABLES: Tables = (
+    ("AER", "HMDA", "deny", ()),
+    ("AER", "HealthInsurance", "insurance", ()),
+    ("AER", "CreditCard", "owner", ()),
+    ("AER", "ResumeNames", "quality", ("name",)),
+    ("carData", "Mroz", "lfp", ("lwg",)),
+    ("carData", "BEPS", "vote", ()),
+    ("carData", "Arrests", "released", ()),
+    ("carData", "Cowles", "volunteer", ()),
+    ("ISLR", "Default", "default", ()),
+    ("MASS", "fgl", "type", ()),
+    ("AER", "CPS1985", "wage", ()),
+    ("AER", "CASchools", "math", ("district", "school", "county", "read")),
+    ("AER", "TeachingRatings", "eval", ("prof",)),
+    ("AER", "CollegeDistance", "score", ()),
+    ("carData", "Salaries", "salary", ()),
+    ("carData", "Prestige", "prestige", ("census",)),
+    ("Ecdat", "Computers", "price", ()),
+    ("ISLR", "Credit", "Balance", ("ID",)),
+    ("datasets", "quakes", "mag", ()),
+    ("MASS", "cpus", "perf", ("name", "estperf")),
+)
+# The defaults of `select` were chosen on these.
+TUNING_TABLES: Tables = (
     ("modeldata", "credit_data", "Status", ()),
     ("modeldata", "mlc_churn", "churn", ()),
     ("modeldata", "attrition", "Attrition", ()),
@@ -82,10 +108,10 @@ def ours(frame: pd.DataFrame, target: str, depth: int | None, time_limit: float)
     return total / len(frame)
 
 
-def _beside_scikit_learn(depth: int | None, time_limit: float) -> None:
+def _beside_scikit_learn(tables: Tables, depth: int | None, time_limit: float) -> None:
     header("table", "loss", "leastloss", "scikit-learn", "ratio")
     ratios = []
-    for package, name, target, dropped in TABLES:
+    for package, name, target, dropped in tables:
         frame = table(package, name, dropped)
         own, theirs = ours(frame, target, depth, time_limit), scikit_learn(frame, target, depth)
         ratios.append(own / theirs)
@@ -96,12 +122,17 @@ def _beside_scikit_learn(depth: int | None, time_limit: float) -> None:
 
 def held_out() -> None:
     """Nested cross-validation at depth 3 with at most 8 leaves; 4 s for each selection."""
-    _beside_scikit_learn(3, 4)
+    _beside_scikit_learn(FRESH_TABLES, 3, 4)
+
+
+def held_out_when_tuning() -> None:
+    """The same on the tables that the defaults are chosen on, which flatter them."""
+    _beside_scikit_learn(TUNING_TABLES, 3, 4)
 
 
 def held_out_free_depth() -> None:
     """The same with at most 8 leaves at any depth."""
-    _beside_scikit_learn(None, 4)
+    _beside_scikit_learn(FRESH_TABLES, None, 4)
 
 
 def credit_and_ames() -> None:
@@ -135,4 +166,4 @@ def credit_and_ames() -> None:
         )
 
 
-SECTIONS = (held_out, held_out_free_depth, credit_and_ames)
+SECTIONS = (held_out, held_out_when_tuning, held_out_free_depth, credit_and_ames)

@@ -95,4 +95,37 @@ def many_levels() -> None:
         )
 
 
-SECTIONS = (linear, many_levels)
+def _overrun(case: str, loss: str) -> Work:
+    rng = np.random.default_rng(0)
+    rows, columns = {"2,000 x 2,000": (2_000, 2_000), "500 classes": (20_000, 9)}.get(
+        case, (200_000, 5)
+    )
+    frame = pd.DataFrame(rng.normal(size=(rows, columns))).rename(columns=str)
+    y = frame["0"] + rng.normal(size=rows)
+    for at, levels in enumerate(_CATEGORIES.get(case, ())):
+        frame[f"c{at}"] = pd.Categorical(rng.integers(levels, size=rows))
+    classes = 500 if case == "500 classes" else 2
+    frame["y"] = pd.qcut(y, classes, labels=False) if loss in ("log", "zero_one") else y
+    ll.fit(frame[["0", "y"]].head(100), "y", ll.Linear())
+    return (
+        lambda: ll.fit(frame, "y", ll.Linear(), loss=loss, time_limit=3),
+        lambda model: model.certificate,
+    )
+
+
+_CATEGORIES = {"50,000 categories": (50_000,), "two columns of 10,000 categories": (10_000, 10_000)}
+
+
+def time_limits() -> None:
+    """The whole call, given a limit of 3 s. A star marks a fit that was proved in that time."""
+    losses = ("squared", "absolute", "worst_case", "log", "zero_one")
+    header("table", *losses)
+    for case in ("500 classes", "2,000 x 2,000", *_CATEGORIES):
+        timings = [
+            measure(_overrun, case, loss) if case != "500 classes" or loss == "log" else None
+            for loss in losses
+        ]
+        row(case, *(f"{one}{'*' * one.value.optimal}" if one else "" for one in timings))
+
+
+SECTIONS = (linear, many_levels, time_limits)

@@ -17,7 +17,7 @@ from leastloss._evaluation.trials import Trials
 from leastloss._losses import Criterion
 from leastloss._selection.candidates import complexity
 
-_LUCK = 0.4
+_LUCK = 0.7  # Standard errors, beyond the lead that the best of many has on average.
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,8 @@ class Contest:
         if simplicity and constants and not set(constants) & set(close):
             # The best of many beats a constant by a standard error or two even on pure noise.
             luck = math.sqrt(2 * math.log(len(ranks))) + _LUCK
+            if self.loss.is_maximum:  # Its noise is judged from one figure a fold: Student's t.
+                luck *= 1 + (luck**2 + 1) / (4 * max(len(self.splits) - 1, 1))
             lucky = [index for index in constants if costs.is_within(luck, index, best)]
             chosen = [(split, best) for split in self.splits]
             if lucky and not is_beyond_chance(self.trials.scores(self.folds, chosen, self.loss)):

@@ -15,6 +15,7 @@ from leastloss._classes.linear.algebra import CheckTime, Matrix, gram_in_steps, 
 from leastloss._classes.linear.factors import Factors
 
 _MOST_STEPS = 200
+_LARGEST_STEP = 1e30  # Times a typical residual. A larger one is running away to an overflow.
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def minimize_kinked(
                 trust = 1.0 if min(primal_share, dual_share) > 0.1 else primal_share * dual_share
                 aim_plus = (centre + trust * step_plus * step_dual) / above
                 aim_minus = (centre - trust * step_minus * step_dual) / below
-        if not np.isfinite(step).all():
+        if not (np.abs(step) < _LARGEST_STEP * unit).all():
             break
         b += primal_share * step
         plus += primal_share * step_plus

@@ -20,7 +20,7 @@ from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
 from leastloss._classes.tree.spec import Tree
 from leastloss._classes.tree.sums import search_sum
 from leastloss._data.dataset import Dataset
-from leastloss._errors import InputError, counted, joined
+from leastloss._errors import InputError, counted, joined, quoted
 from leastloss._losses.base import Form, Smoothing
 from leastloss._optimizers import Exact, Greedy
 
@@ -30,10 +30,13 @@ _USUAL_BINS = 255
 def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
     data, loss = task.source, task.loss
     if min_weight_of(spec) > data.total_weight:
-        raise InputError(
-            f"min_leaf_rows is {spec.min_leaf_rows}, but the table has only "
-            f"{data.total_weight:g} rows."
+        total, weights = f"{data.total_weight:g}", data.schema.weights
+        has = (
+            f"the table has only {counted(data.total_weight, 'row')}"
+            if weights is None
+            else f"the weights in {quoted(weights)} add up to only {total}, and each counts rows"
         )
+        raise InputError(f"min_leaf_rows is {spec.min_leaf_rows}, but {has}.")
     smoothing = task.smoothing(spec.smoothing)
     bins = task.optimizer.bins if isinstance(task.optimizer, Greedy) else None
     if bins is None and not isinstance(data, Dataset):
