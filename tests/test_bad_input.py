@@ -128,13 +128,19 @@ def test_files_of_every_released_format_open_whole(path, penguins, tmp_path):
     assert pickle.loads(pickle.dumps(model)).describe() == model.describe()
 
 
-def test_every_model_class_has_a_saved_file():
-    assert {ll.load(path).describe()["class"] for path in SAVED} == {
-        "tree",
-        "linear",
-        "constant",
-        "lookup",
-    }
+def test_a_huge_model_file_is_refused_unread(tmp_path, monkeypatch):
+    with open(tmp_path / "huge.json", "wb") as file:
+        file.truncate(2**30 + 1)
+    monkeypatch.delattr("leastloss._record.read_bytes")
+    with pytest.raises(ll.InputError, match="limit of 1 GiB"):
+        ll.load(tmp_path / "huge.json")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_model_class_has_a_saved_file(version):
+    files = [path for path in SAVED if path.name.startswith(f"v{version}-")]
+    kinds = {ll.load(path).describe()["class"] for path in files}
+    assert kinds == {"tree", "linear", "constant", "lookup"}
 
 
 @pytest.mark.parametrize(

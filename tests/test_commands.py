@@ -269,6 +269,24 @@ def test_ctrl_c_still_prints_and_saves_the_best_tree(tmp_path, size):
     assert ll.load(tmp_path / "m.json").describe()["leaves"] > 1
 
 
+def test_ctrl_c_while_the_libraries_load_prints_no_traceback():
+    script = """
+import signal, sys
+from leastloss.__main__ import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(
+    lambda event, given: event == "import"
+    and given[0] == "numpy"
+    and signal.raise_signal(signal.SIGINT)
+)
+main()
+"""
+    command = [sys.executable, "-c", script, "fit", "table.csv", "--target", "y"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
+
+
 def test_predict_loads_no_heavy_library(penguins):
     model = Path(__file__).parent / "saved_models" / "v1-linear.json"
     imports = subprocess.run(

@@ -115,6 +115,13 @@ class Budget:
             else replace(share, last_moment=share.deadline + _GRACE_SECONDS / 2)
         )
 
+    def reserving(self, seconds: float) -> "Budget":
+        """Ends earlier, to leave time for work that cannot be cut short; by half at the most."""
+        seconds = min(seconds, self.seconds_left / 2)
+        return replace(
+            self, deadline=self.deadline - seconds, last_moment=self.last_moment - seconds
+        )
+
     def poll(self, status: Callable[[], str] | None = None) -> bool:
         """Show progress on a terminal, and say whether to stop."""
         now = time.monotonic()

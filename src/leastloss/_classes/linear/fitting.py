@@ -12,6 +12,7 @@ from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
 from leastloss._classes.common import Task
 from leastloss._classes.condensing import condensed
+from leastloss._classes.constant import Constant, fit_constant
 from leastloss._classes.linear import remarks
 from leastloss._classes.linear.conditioning import Conditioned, conditioned, first_basis
 from leastloss._classes.linear.design import Design
@@ -44,6 +45,7 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
             "The penalties l1 and l2 work with squared, log, absolute and quantile loss, not "
             f"{task.loss.name}."
         )
+    task = replace(task, budget=task.budget.reserving(_seconds_to_finish(task)))
     try:
         shape = _shape(spec, task)
         fit = _fitted(spec, task, shape)
@@ -82,6 +84,14 @@ def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
             sorted({at for one in fit.answers for at in remarks.separating(one, shape)})
         ),
     )
+
+
+def _seconds_to_finish(task: Task) -> float:
+    """A rough guess at the time to build the model and recount its loss."""
+    schema = task.source.schema
+    equations = sum(len(column.levels) or 1 for column in schema.targets)
+    levels = sum(len(column.levels) for column in schema.features)
+    return equations * (3e-9 * len(task.source) * (len(schema.features) + 10) + 5e-6 * levels)
 
 
 def _bound_without_penalty(spec: Linear, task: Task) -> float:
@@ -197,7 +207,9 @@ def _best_as_rounded(
         except InputError:  # Its predictions overflow.
             return math.inf
 
-    best, least = fit, recounted(fit)
+    is_hurried = task.budget.spent and math.isfinite(objective)
+    is_trusted = is_hurried and not _may_round_badly(task, shape, fit, objective)
+    best, least = fit, objective if is_trusted else recounted(fit)
     ratios, left_out = cancellations(shape), 0
     with contextlib.suppress(OutOfTime):
         for most in (1e14, 1e11):
@@ -210,5 +222,8 @@ def _best_as_rounded(
     if fit.model.history and math.isfinite(least):  # Descent starts from the constant.
         return best, least
     constant = _Fit(_constant(spec, task, fit.model), [])
-    reached = recounted(constant)
+    if spec.intercept:  # The same loss, without a score for each class and row.
+        reached = recount(fit_constant(Constant(), task)[0], task.source, task.loss)[0]
+    else:
+        reached = recounted(constant)
     return (constant, reached) if reached < least * (1 - 1e-12) else (best, least)

@@ -38,6 +38,7 @@ def fit_likelihood(problem: Problem, certify: bool = True) -> Solution:
     if len(start) == 0:
         loss = math.log(scores.classes)
         return Solution(scores.by_class(start, problem.width), loss, loss * (1 - 1e-15))
+    reached = math.inf
     is_large = len(design) > 4 * _SAMPLE_ROWS and len(start) < _SAMPLE_ROWS / 100
     if is_large:
         # A slight ridge keeps the start finite where only the sample is separable.
@@ -49,11 +50,12 @@ def fit_likelihood(problem: Problem, certify: bool = True) -> Solution:
             _Newton(sampled, scores, start).run(1e-5, False).coefficients[scores.first :].ravel()
         )
     elif len(start) > _MANY_COEFFICIENTS and scores.free > 1:
-        start = _quick_start(problem, scores)
-    return _Newton(problem, scores, start).run(2e-6 if is_large else _SETTLED, certify)
+        start, reached = _quick_start(problem, scores)
+    solution = _Newton(problem, scores, start).run(2e-6 if is_large else _SETTLED, certify)
+    return solution if math.isfinite(solution.objective) else replace(solution, objective=reached)
 
 
-def _quick_start(problem: Problem, scores: Scores) -> Floats:
+def _quick_start(problem: Problem, scores: Scores) -> tuple[Floats, float]:
     """L-BFGS, whose steps are cheap: a time limit may not allow even one of Newton's."""
     from scipy import optimize
 
@@ -76,7 +78,7 @@ def _quick_start(problem: Problem, scores: Scores) -> Floats:
         optimize.minimize(
             objective_and_gradient, best, jac=True, method="L-BFGS-B", options={"maxfun": 20}
         )
-    return best
+    return best, least
 
 
 @dataclass(frozen=True)
