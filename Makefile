@@ -25,9 +25,8 @@ sanitize: $(VENV)/.test
 	$(INSTALL) --no-deps --editable . --config-settings cmake.define.LEASTLOSS_SANITIZE=ON
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
-	  --seeds 6 --deselect tests/test_known_cases.py::test_known_optima \
-	  tests/test_tree_search.py tests/test_known_cases.py tests/test_losses.py tests/test_bad_input.py \
-	  tests/test_proofs.py
+	  --seeds 6 --deselect tests/classes/test_known_cases.py::test_known_optima \
+	  --ignore tests/classes/linear tests/classes tests/losses
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/run.py $(SECTIONS)

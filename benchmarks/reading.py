@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from harness import Work, header, measure, row, times
-from leastloss._data.training import Roles
-from leastloss._fitting import prepare
+from leastloss._schema.roles import Roles
+from leastloss._workflows.fit import prepare
 
 
 def write(path: Path, millions: int) -> None:

@@ -13,7 +13,7 @@ inline void find_bins(std::span<const double> values, std::span<const double> ed
                       std::uint16_t* bins) {
   std::vector<double> padded(edges.begin(), edges.end());
   padded.resize(std::bit_ceil(edges.size() + 1), std::numeric_limits<double>::infinity());
-  // Several searches step together, since each step of one must wait for the last.
+  // Several binary searches are interleaved, because each step of one must wait for its last.
   constexpr std::size_t kTogether = 8;
   for (std::size_t begin = 0; begin < values.size(); begin += kTogether) {
     const std::size_t count = std::min(kTogether, values.size() - begin);
@@ -38,13 +38,13 @@ struct Histograms {
   std::size_t slots, bins, amounts;
 };
 
-// `Amounts` is 0 where their number is known only at run time.
+// Adds rows to their histogram cells. `Amounts` is 0 where their number is known only at run time.
 template <std::size_t Amounts>
 void tally_bins(std::span<const std::uint16_t> bins, const std::int32_t* slots,
                 const double* amounts, Histograms to) {
   const std::size_t count = Amounts ? Amounts : to.amounts;
   for (std::size_t row = 0; row < bins.size(); ++row) {
-    const auto slot = std::size_t(slots[row]);  // A negative one becomes too large.
+    const auto slot = std::size_t(slots[row]);  // A negative slot wraps round, and is skipped.
     if (slot >= to.slots || bins[row] >= to.bins) continue;
     double* __restrict sums = to.sums + (slot * to.bins + bins[row]) * count;
     for (std::size_t at = 0; at < count; ++at) sums[at] += amounts[row * count + at];
@@ -62,8 +62,8 @@ inline std::optional<std::pair<double, Cut>> best_cut(Scorer& scorer,
   const double impurity = scorer.leaf(rows);
   rules.budget = impurity + rules.tie;
   const Order order{0, kind, entries.data()};
-  Pulse pulse;
-  const Stump stump = scorer.stump({&order, 1}, std::uint32_t(entries.size()), rules, pulse);
+  WorkCounter work_counter;
+  const Stump stump = scorer.stump({&order, 1}, std::uint32_t(entries.size()), rules, work_counter);
   if (!stump.found()) return std::nullopt;
   return std::pair(impurity - stump.cost, stump.cut);
 }

@@ -12,7 +12,7 @@ struct Stopped {};
 
 class Control {
  public:
-  // Given the best cost and the lower bound so far, says whether to stop.
+  // A callback that gets the best cost and the lower bound so far, and returns whether to stop.
   using Poll = std::function<bool(double, double)>;
 
   Control(double seconds, Poll poll) : seconds_(seconds), poll_(std::move(poll)) {}
@@ -46,11 +46,11 @@ class Control {
 };
 
 // One thread's count of work, which keeps the clock out of the inner loops.
-class Pulse {
+class WorkCounter {
  public:
   static constexpr std::size_t kWorkPerCheck = 1 << 15;
 
-  explicit Pulse(Control* control = nullptr) : control_(control) {}
+  explicit WorkCounter(Control* control = nullptr) : control_(control) {}
 
   void tick(std::size_t work) {
     if ((work_ += work) < kWorkPerCheck) return;

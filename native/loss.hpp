@@ -15,7 +15,7 @@ struct StumpRules {
   double tie;         // A later test must be better by this much.
   double min_weight;  // Of each leaf.
   int leaves;
-  bool in_blocks = false;     // Pays where the budget is little below the cost of one leaf.
+  bool in_blocks = false;     // Skip blocks of cuts; quicker if the budget is near a leaf's cost.
   bool every_subset = false;  // Whether a column of many levels is worth a search of any length.
 };
 
@@ -25,23 +25,24 @@ struct Stump {
   bool found() const { return cut.feature >= 0; }
 };
 
-// Exact costs, one set of rows at a time.
+// Computes the exact cost of a leaf or a stump, for one set of rows at a time.
 class Scorer {
  public:
   virtual ~Scorer() = default;
   virtual double leaf(std::span<const Row> rows) = 0;
-  virtual Stump stump(std::span<const Order> orders, std::uint32_t size, StumpRules, Pulse&) = 0;
+  virtual Stump stump(std::span<const Order> orders, std::uint32_t size, StumpRules,
+                      WorkCounter&) = 0;
 };
 
-// The best leaf and stump on both sides of many tests at once.
+// Finds the best leaf and stump on both sides of many tests at once.
 class Sweeper {
  public:
   virtual ~Sweeper() = default;
   // Returns how many tests one sweep of this node takes.
   virtual int prepare(const Node& node) = 0;
-  // By row. The caller sets bit i of `mask` where the row passes test i.
+  // A cell for each row. The caller sets bit i of its `mask` if the row passes test i.
   virtual sweep::Cell* cells() = 0;
-  virtual void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) = 0;
+  virtual void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) = 0;
 
   bool exact = true;         // Otherwise scores are lower bounds.
   bool counts_sizes = true;  // Otherwise `min_weight` must be 0.
@@ -53,7 +54,7 @@ class Loss {
   virtual ~Loss() = default;
   virtual std::unique_ptr<Scorer> scorer() const = 0;
   virtual std::unique_ptr<Sweeper> sweeper(const sweep::Kernels&) const { return nullptr; }
-  // False where each cost takes so long that bounds beat a scan of every cut.
+  // Whether to scan every cut. False for a loss so slow that it is quicker to bound the cuts.
   virtual bool scans() const { return true; }
   // Whether a leaf costs at least the sum of what any division of its rows would.
   virtual bool superadditive() const { return true; }

@@ -18,11 +18,11 @@ class ManySubsets {
 
  public:
   ManySubsets(const Target& target, const double* weights, const Order& order, std::uint32_t size,
-              StumpRules rules, Pulse& pulse)
+              StumpRules rules, WorkCounter& work_counter)
       : target_(target),
         order_(order),
         rules_(rules),
-        pulse_(pulse),
+        work_counter_(work_counter),
         levels_(levels_by_size(order, size)),
         weights_(levels_.size()),
         empty_(target),
@@ -57,7 +57,7 @@ class ManySubsets {
     return {best_cost_, {order_.feature, 0, std::move(first)}};
   }
 
-  // For `SubsetSearch`.
+  // `push`, `pop`, `least` and `offer` are the `Sides` interface of `SubsetSearch`.
   void push(int side, std::size_t level) {
     auto& stack = stacks_[side];
     const std::size_t top = ++heights_[side];
@@ -93,10 +93,10 @@ class ManySubsets {
   void add(Leaf& leaf, std::size_t level) {
     leaf.weight += weights_[level];
     if constexpr (Mergeable<Tally>) {
-      pulse_.tick(leaf.tally.width());
+      work_counter_.tick(leaf.tally.width());
       leaf.tally.merge(tallies_[level]);
     } else {
-      pulse_.tick(entries_of(level).size() + 16);
+      work_counter_.tick(entries_of(level).size() + 16);
       for (const Entry entry : entries_of(level)) leaf.tally.add(entry.row);
     }
   }
@@ -108,7 +108,8 @@ class ManySubsets {
     return true;
   }
 
-  // Whether the orders were sure to hold the best split.
+  // Scans the cuts of a few orders of the levels. Returns whether one is sure to hold the best
+  // split.
   bool scan_orders() {
     if constexpr (Sortable<Tally>) {
       scan([&](std::size_t level) {
@@ -155,13 +156,13 @@ class ManySubsets {
     for (std::size_t at = 0; at < count; ++at) best_sides_[sorted[at].second] = at >= best_cut;
   }
 
-  // Given the two predictions, each level simply takes the cheaper one.
+  // Tries each pair of predictions for the two leaves. Each level then takes the cheaper one.
   void scan_best_pair() {
     std::pair<std::size_t, std::size_t> best;
     double least = kInfeasible;
     for (std::size_t one = 0; one < empty_.classes(); ++one) {
       for (std::size_t other = 0; other < one; ++other) {
-        pulse_.tick(levels_.size());
+        work_counter_.tick(levels_.size());
         double cost = 0;
         for (const Tally& tally : tallies_)
           cost += std::min(tally.cost_of(one), tally.cost_of(other));
@@ -239,7 +240,7 @@ class ManySubsets {
   const Target& target_;
   const Order& order_;
   StumpRules rules_;
-  Pulse& pulse_;
+  WorkCounter& work_counter_;
   const std::vector<Level> levels_;
   std::vector<double> weights_;  // These two are by level.
   std::vector<Tally> tallies_;

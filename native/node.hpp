@@ -24,11 +24,12 @@ struct Node {
   double weight = 0;
   double floor = 0;  // The loss that no tree avoids, from rows that no test tells apart.
 
-  // For the bound by feature (see `bounds.hpp`), which a search for a stump uses and raises.
+  // Each feature's lower bound on its stumps (see `bounds.hpp`). A stump search uses and raises
+  // them.
   double* stump_bounds = nullptr;
   double leaf_cost = 0;
 
-  // Most nodes are settled from their rows alone, so these wait for `Splitter::sort`.
+  // Filled late, by `Splitter::sort`, because most nodes are solved without them.
   std::vector<Order> orders;  // Only features that can split the node.
   bool sorted = false;
   Node* parent = nullptr;
@@ -50,7 +51,7 @@ void for_each_level(const Entry* entries, std::uint32_t size, Visit visit) {
   }
 }
 
-// Makes nodes from nodes. Each thread has its own.
+// Splits a node into child nodes. Each thread has its own splitter.
 class Splitter {
  public:
   using Lease = Pool<Node>::Lease;
@@ -72,7 +73,7 @@ class Splitter {
     return node;
   }
 
-  // One side of a binary cut.
+  // The child node on one side of a binary cut.
   Lease side(Node& parent, const Cut& cut, bool first) {
     const Feature& feature = table_.features[cut.feature];
     Lease node = fresh(&parent);
@@ -122,10 +123,10 @@ class Splitter {
     return feature.kind == Kind::multiway ? feature.levels : 2;
   }
 
-  void sort(Node& node, Pulse& pulse) {
+  void sort(Node& node, WorkCounter& work_counter) {
     if (node.sorted) return;
     const Node& parent = *node.parent;
-    sort(*node.parent, pulse);
+    sort(*node.parent, work_counter);
     node.orders.clear();
     // The filter writes one entry past the last that it keeps.
     Entry* out = node.entries.reserve(parent.orders.size() * node.size() + 1);
@@ -135,7 +136,7 @@ class Splitter {
       for (Row row : node.rows) marks_[row] = 1;
     }
     for (const Order& order : parent.orders) {
-      pulse.tick(tiny ? node.size() : parent.size());
+      work_counter.tick(tiny ? node.size() : parent.size());
       if (tiny) {
         sort_rows(node, table_.features[order.feature], out);
       } else {
@@ -146,8 +147,8 @@ class Splitter {
     node.sorted = true;
   }
 
-  // Both sides of a binary cut in one pass, which pays when both are sure to be needed.
-  void sort_both(Node& first, Node& second, Pulse& pulse) {
+  // Sorts both sides of a binary cut in one pass, which is quicker when both will be needed.
+  void sort_both(Node& first, Node& second, WorkCounter& work_counter) {
     const Node& parent = *first.parent;
     Entry* outs[2] = {second.entries.reserve(parent.orders.size() * second.size() + 1),
                       first.entries.reserve(parent.orders.size() * first.size() + 1)};
@@ -155,7 +156,7 @@ class Splitter {
     for (Row row : first.rows) marks_[row] = 1;
     const std::uint8_t* marks = marks_.data();
     for (const Order& order : parent.orders) {
-      pulse.tick(parent.size());
+      work_counter.tick(parent.size());
       Entry *unmarked = outs[0], *marked = outs[1];
       for (const Entry entry : std::span(order.entries, parent.size())) {
         const std::size_t mark = marks[entry.row];

@@ -9,14 +9,15 @@
 
 namespace leastloss {
 
-// Finite, so that bounds can be added to it and taken from it.
+// The cost of what is not allowed. It is finite, so that bounds can be added to it and taken from
+// it.
 inline constexpr double kInfeasible = 1e300;
 inline constexpr int kAnyLeaves = std::numeric_limits<int>::max();
 
 using LevelSet = std::vector<std::uint8_t>;  // By rank: 1 for a member. Later ranks are not.
 
-// The first branch takes ranks up to `key` or, for a feature of subsets, the ranks in that bit set.
-// For a feature of many subsets, it takes those in `levels`.
+// A test. The first branch takes ranks up to `key` or, for a feature of subsets, the ranks in that
+// bit set. For a feature of many subsets, it takes those in `levels`.
 struct Cut {
   int feature = -1;
   std::uint32_t key = 0;

@@ -10,7 +10,7 @@
 namespace leastloss {
 
 // A node. A row whose next node is this one stays here, as every row does at a leaf.
-struct Junction {
+struct RouteNode {
   const double* values;
   double threshold = std::numeric_limits<double>::infinity();
   std::int32_t nexts[3];  // Up to the threshold, above it (or at another level), and missing.
@@ -25,8 +25,8 @@ struct Junction {
 };
 
 // A block of rows takes each step together, so that no row waits for its own last step. Each next
-// node must lie at or after its junction, or this would not end.
-inline void route(const std::vector<Junction>& junctions, std::span<std::int32_t> ends) {
+// node must lie at or after its parent, or this would not end.
+inline void route(const std::vector<RouteNode>& route_nodes, std::span<std::int32_t> ends) {
   constexpr std::size_t kBlock = 256;
   for (std::size_t begin = 0; begin < ends.size(); begin += kBlock) {
     const std::size_t end = std::min(begin + kBlock, ends.size());
@@ -34,7 +34,7 @@ inline void route(const std::vector<Junction>& junctions, std::span<std::int32_t
     for (std::int32_t moved = 1; moved;) {
       moved = 0;
       for (std::size_t row = begin; row < end; ++row) {
-        const std::int32_t next = junctions[ends[row]].next(row);
+        const std::int32_t next = route_nodes[ends[row]].next(row);
         moved |= next ^ ends[row];
         ends[row] = next;
       }

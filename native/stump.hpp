@@ -24,15 +24,16 @@ class TallyScorer final : public Scorer {
   }
 
   Stump stump(std::span<const Order> orders, std::uint32_t size, StumpRules rules,
-              Pulse& pulse) override {
+              WorkCounter& work_counter) override {
     rules_ = rules;
     best_ = {rules.budget, {}};
     for (const Order& order : orders) {
-      pulse.tick(2 * size);
+      work_counter.tick(2 * size);
       if (order.kind == Kind::subsets) {
-        scan_subsets(order, size, pulse);
+        scan_subsets(order, size, work_counter);
       } else if (order.kind == Kind::many_subsets) {
-        const Stump stump = ManySubsets(target_, weights_, order, size, rules_, pulse).best();
+        const Stump stump =
+            ManySubsets(target_, weights_, order, size, rules_, work_counter).best();
         if (stump.found()) offer(stump.cost, stump.cut.feature, 0, stump.cut.levels);
       } else if (order.kind == Kind::multiway) {
         scan_multiway(order, size);
@@ -161,7 +162,7 @@ class TallyScorer final : public Scorer {
     for (std::uint32_t block = count; block-- > 0;) after_[block].merge(after_[block + 1]);
   }
 
-  void scan_subsets(const Order& order, std::uint32_t size, Pulse& pulse) {
+  void scan_subsets(const Order& order, std::uint32_t size, WorkCounter& work_counter) {
     if (partial_.empty()) {
       partial_.assign(kMaxSubsetLevels + 1, tally_);
       if (Mergeable<Tally>) by_level_.assign(kMaxSubsetLevels, tally_);
@@ -184,7 +185,7 @@ class TallyScorer final : public Scorer {
     }
     double* costs = costs_.reserve(2 * highest);
     partial_[0].clear();
-    cost_supersets(order, 0, 0, 0, 0.0, pulse);
+    cost_supersets(order, 0, 0, 0, 0.0, work_counter);
     const std::uint32_t free = present ^ highest;
     for (std::uint32_t set = -free & free; set; set = (set - free) & free) {
       offer(costs[set] + costs[present ^ set] + 2 * rules_.penalty, order.feature, set);
@@ -192,19 +193,20 @@ class TallyScorer final : public Scorer {
   }
 
   void cost_supersets(const Order& order, std::size_t count, std::size_t next, std::uint32_t set,
-                      double weight, Pulse& pulse) {
+                      double weight, WorkCounter& work_counter) {
     for (std::size_t index = next; index < levels_.size(); ++index) {
       const LevelBit& level = levels_[index];
       Tally& tally = partial_[count + 1] = partial_[count];
       if constexpr (Mergeable<Tally>) {
         tally.merge(by_level_[index]);
       } else {
-        pulse.tick(level.end - level.begin);
+        work_counter.tick(level.end - level.begin);
         add_rows(tally, order, level.begin, level.end);
       }
       const bool allowed = weight + level.weight >= rules_.min_weight;
       costs_.data()[set | level.bit] = allowed ? tally.cost() : kInfeasible;
-      cost_supersets(order, count + 1, index + 1, set | level.bit, weight + level.weight, pulse);
+      cost_supersets(order, count + 1, index + 1, set | level.bit, weight + level.weight,
+                     work_counter);
     }
   }
 
@@ -244,7 +246,7 @@ class TallyScorer final : public Scorer {
   Stump best_{};
 };
 
-// A loss from its target. A target may also offer `sweeper(table, kernels)`.
+// Builds a `Loss` from a target with a tally. A target may also offer `sweeper(table, kernels)`.
 template <class Target>
 class TallyLoss final : public Loss {
  public:

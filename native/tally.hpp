@@ -6,20 +6,21 @@
 
 namespace leastloss {
 
-// Faster than adding rows. With it goes `width()`, the cost of a merge in additions of a row.
+// A tally that can merge another faster than adding its rows. It also has `width()`, the cost of a
+// merge in additions of a row.
 template <class Tally>
 concept Mergeable = requires(Tally tally) { tally.merge(tally); };
 
-// A number by which to sort levels. The target's `kSortsExactly` says whether some cut of that
-// order is always the best split of them.
+// A tally that gives a number by which to sort levels. The target's `kSortsExactly` says whether
+// some cut of that order is always the best split of them.
 template <class Tally>
 concept Sortable = requires(Tally tally) { tally.position(); };
 
-// One of `classes()` predictions is made, and `cost_of` gives the loss of each.
+// A tally that predicts one of `classes()` values, where `cost_of` gives the loss of each.
 template <class Tally>
 concept Deciding = requires(Tally tally) { tally.cost_of(0); };
 
-// The cost is the entropy of the `count` of each of `classes()`.
+// A tally whose cost is the entropy of the `count` of each of `classes()`.
 template <class Tally>
 concept Counting = requires(Tally tally) { tally.count(0); };
 

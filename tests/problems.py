@@ -136,12 +136,12 @@ class Problem:
     def recount(self, model):
         """The total loss, from public predictions."""
         if self.loss == "log":
-            shares, classes = model.predict_proba(self.table), model.classes
+            by_class, classes = model.predict_proba(self.table), model.classes
             if len(self.targets) == 1:
-                shares, classes = [shares], [classes]
+                by_class, classes = [by_class], [classes]
             predicted = [
                 [row[list(labels).index(y)] for row, y in zip(rows, target, strict=True)]
-                for rows, labels, target in zip(shares, classes, self.targets, strict=True)
+                for rows, labels, target in zip(by_class, classes, self.targets, strict=True)
             ]
         else:
             predicted = model.predict(self.table).reshape(len(self.weights), -1).T

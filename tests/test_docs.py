@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import leastloss as ll
-from leastloss._fitting import METHODS, MODEL_CLASSES
-from leastloss._losses import resolve_loss
+from leastloss._classes.table import MODEL_CLASSES
+from leastloss._losses.table import resolve_loss
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,7 +61,7 @@ def support_table():
     rows = [["loss", *MODEL_CLASSES, "a table in parts"], ["---"] * (len(MODEL_CLASSES) + 2)]
     for name, loss in zip(losses, map(resolve_loss, losses.values()), strict=True):
         methods = {
-            kind: [one for one in METHODS if one.model_class is model_class and one.serves(loss)]
+            kind: [one for one in model_class._methods if one.serves(loss)]
             for kind, model_class in MODEL_CLASSES.items()
         }
         in_parts = [

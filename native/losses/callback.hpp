@@ -20,7 +20,7 @@ class CallbackLoss final : public Loss {
   struct Caller final : Scorer {
     explicit Caller(const LeafCost& cost_) : cost(cost_) {}
     double leaf(std::span<const Row> rows) override { return cost(rows); }
-    Stump stump(std::span<const Order>, std::uint32_t, StumpRules, Pulse&) override {
+    Stump stump(std::span<const Order>, std::uint32_t, StumpRules, WorkCounter&) override {
       throw std::logic_error("a callback loss is not scanned");
     }
     const LeafCost& cost;

@@ -94,7 +94,8 @@ class Entropy {
   std::vector<std::int64_t> class_terms_, total_terms_;
 };
 
-// Slower, and accurate in proportion to each leaf's own loss, however heavy some rows are.
+// A slower log loss, whose error is in proportion to each leaf's own loss, however heavy some rows
+// are.
 struct CarefulEntropy {
   CarefulEntropy(const Table& table, Labels labels_, double smoothing_)
       : labels(std::move(labels_)), weights(table.weights.data()), smoothing(smoothing_) {}

@@ -5,7 +5,7 @@
 
 namespace leastloss {
 
-// Fast, and accurate in proportion to the sum of squares: values should be centred.
+// The fast squared loss. Its error is in proportion to the sum of squares, so centre the values.
 struct Squared {
   struct Point {
     double weight, value;  // Side by side, since rows are read in no order.
@@ -60,7 +60,8 @@ struct Squared {
   }
 };
 
-// Slower, and accurate in proportion to each leaf's own loss, however far apart the leaves are.
+// A slower squared loss, whose error is in proportion to each leaf's own loss, however far apart
+// the leaves are.
 struct CarefulSquared {
   std::vector<double> values;
   const double* weights;

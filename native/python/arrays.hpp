@@ -26,13 +26,13 @@ std::vector<T> by_row(const Array<T>& array, const Table& table) {
   return {array.data(), array.data() + array.size()};
 }
 
-// A number or, for a set of many levels, a byte for each.
+// A cut's key for Python: a number or, for a set of many levels, a byte for each level.
 inline nb::object key_of(const Cut& cut) {
   if (!cut.levels) return nb::int_(cut.key);
   return nb::bytes(cut.levels->data(), cut.levels->size());
 }
 
-// None for a leaf, else (feature, key, branches).
+// A plan for Python: None for a leaf, or else (feature, key, branches).
 inline nb::object to_python(const PlanPtr& plan) {
   if (!plan) return nb::none();
   nb::list branches;

@@ -4,7 +4,7 @@
 #include "../subset_search.hpp"
 #include "../sweep/dispatch.hpp"
 #include "arrays.hpp"
-#include "errands.hpp"
+#include "remote_trials.hpp"
 
 namespace leastloss {
 namespace {
@@ -59,7 +59,7 @@ class Search {
   Search(const Table& table, const Loss& loss, double penalty, double tie, double min_weight,
          const std::optional<Array<double>>& caps, const Array<Row>& group_rows,
          const Array<std::uint32_t>& group_ends, const std::string& instruction_set,
-         const std::vector<std::string>& without, Coverage coverage, std::size_t cache_bytes)
+         Coverage coverage, std::size_t cache_bytes, const std::vector<std::string>& without)
       : cache_(cache_bytes),
         problem_{table,
                  loss,
@@ -104,9 +104,10 @@ class Search {
                           result.bound + floor, result.proved_depth, result.finished);
   }
 
-  nb::object try_errands(const Errands& errands, double seconds, const Poll& poll) {
+  nb::object solve_remote_trials(const RemoteTrials& remote_trials, double seconds,
+                                 const Poll& poll) {
     Control control(seconds, poll.value_or(nullptr));
-    return replies_to(errands, problem_, control);
+    return replies_to(remote_trials, problem_, control);
   }
 
  private:
@@ -162,15 +163,16 @@ NB_MODULE(_native, module) {
   nb::class_<Search>(module, "Search")
       .def(nb::init<const Table&, const Loss&, double, double, double,
                     const std::optional<Array<double>>&, const Array<Row>&,
-                    const Array<std::uint32_t>&, const std::string&,
-                    const std::vector<std::string>&, Coverage, std::size_t>(),
+                    const Array<std::uint32_t>&, const std::string&, Coverage, std::size_t,
+                    const std::vector<std::string>&>(),
            "table"_a, "loss"_a, "penalty"_a, "tie"_a, "min_weight"_a, "caps"_a.none(),
-           "group_rows"_a, "group_ends"_a, "instruction_set"_a, "without"_a, "coverage"_a,
-           "cache_bytes"_a, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+           "group_rows"_a, "group_ends"_a, "instruction_set"_a, "coverage"_a, "cache_bytes"_a,
+           "without"_a = std::vector<std::string>(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("run", &Search::run, "starts"_a, "depth"_a, "leaves"_a, "reach"_a, "prove"_a,
            "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none(), "senders"_a,
            "send"_a.none())
-      .def("try_errands", &Search::try_errands, "errands"_a, "seconds"_a, "poll"_a.none());
+      .def("solve_remote_trials", &Search::solve_remote_trials, "remote_trials"_a, "seconds"_a,
+           "poll"_a.none());
   bind_rows(module);
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_weight"_a,
              "seconds"_a, "poll"_a.none());

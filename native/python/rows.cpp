@@ -20,21 +20,21 @@ void route_rows(const std::vector<Array<double>>& columns, const std::vector<Tes
   if (columns.empty() || tests.empty()) return;
   for (const auto& column : columns)
     require(column.size() == ends.size(), "one value per row is needed");
-  std::vector<Junction> junctions;
+  std::vector<RouteNode> route_nodes;
   for (const auto& [column, threshold, nexts, missing, other] : tests) {
-    const auto own = std::int32_t(junctions.size());
+    const auto own = std::int32_t(route_nodes.size());
     const auto follows = [&](std::int32_t next) { return next >= own && next < std::ssize(tests); };
     require(follows(missing) && follows(other) && std::ranges::all_of(nexts, follows), "bad node");
     if (column < 0) {
-      junctions.push_back({columns[0].data(), 0, {own, own, own}});
+      route_nodes.push_back({columns[0].data(), 0, {own, own, own}});
     } else if (threshold) {
-      junctions.push_back(
+      route_nodes.push_back(
           {columns.at(column).data(), *threshold, {nexts.at(0), nexts.at(1), missing}});
     } else {
-      junctions.push_back({columns.at(column).data(), 0, {other, other, missing}, nexts});
+      route_nodes.push_back({columns.at(column).data(), 0, {other, other, missing}, nexts});
     }
   }
-  route(junctions, {ends.data(), ends.size()});
+  route(route_nodes, {ends.data(), ends.size()});
 }
 
 void bins_of(const Array<double>& values, const Array<double>& edges,

@@ -1,4 +1,4 @@
-// The exact search from start to finish: ever deeper, with a good tree in hand all the way.
+// The whole exact search. It deepens step by step, and always has a good tree to return.
 #pragma once
 
 #include "local.hpp"
@@ -7,7 +7,7 @@ namespace leastloss {
 
 struct Result {
   Priced tree;
-  double bound;      // On the cost of every tree of the size asked for.
+  double bound;      // A lower bound for every tree of the size asked for.
   int proved_depth;  // No tree of this depth or less is better.
   bool finished;
 };
@@ -17,8 +17,8 @@ class Anytime {
   Anytime(const Problem& problem, int threads, Control& control)
       : problem_(problem),
         control_(control),
-        team_(problem, threads, control),
-        lead_(team_.lead()),
+        parallel_(problem, threads, control),
+        lead_(parallel_.lead()),
         root_(lead_.splitter.root()) {}
 
   // The best pruning of any of the starting trees.
@@ -34,22 +34,22 @@ class Anytime {
   }
 
   void improve(Result& result, Size size, int reach) {
-    result.tree = LocalSearch(problem_, team_, reach).improved(*root_, result.tree, size);
+    result.tree = LocalSearch(problem_, parallel_, reach).improved(*root_, result.tree, size);
     control_.best = result.tree.cost;
   }
 
-  // Trees that cost `ceiling` or more are of no interest.
+  // Improves and proves the result, ignoring trees that cost `ceiling` or more.
   void prove(Result& result, Size size, double ceiling, const Workers* workers) {
     const int last = problem_.normalized(size, root_->size()).depth;
     const bool ties = problem_.breaks_ties();
     const auto budget = [&] {
       return std::min(ceiling, result.tree.cost + (ties ? problem_.tie : -problem_.tie));
     };
-    for (int depth = std::min(last, 2); !result.finished && !team_.stopped(); ++depth) {
+    for (int depth = std::min(last, 2); !result.finished && !parallel_.stopped(); ++depth) {
       if (depth > 2 && ceiling == kInfeasible) improve(result, size, depth - 1);
       // Deeper trees have at least this many leaves to pay for.
       const double deeper = depth == last ? kInfeasible : (depth + 2) * problem_.penalty;
-      const Verdict verdict = team_.solve(
+      const Verdict verdict = parallel_.solve(
           *root_, size.with_depth(depth), budget(), ties, 0,
           [&](double best, double bound) {
             control_.best = std::min(best, result.tree.cost);
@@ -76,10 +76,10 @@ class Anytime {
     if (!plan) return plan;
     std::vector<PlanPtr> branches = plan->branches;
     lead_.splitter.for_each_branch(node, plan->cut, [&](std::uint32_t branch, Node& child) {
-      if (!branches[branch] || team_.stopped()) return;
+      if (!branches[branch] || parallel_.stopped()) return;
       const Priced tree = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
       const Size own = size.below(size.leaves == kAnyLeaves ? kAnyLeaves : tree.leaves);
-      const Outcome first = team_.solve(child, own, tree.cost + problem_.tie, true).best;
+      const Outcome first = parallel_.solve(child, own, tree.cost + problem_.tie, true).best;
       branches[branch] =
           settled(child, first.found ? lead_.pruned(child, first.plan, own).plan : tree.plan, own);
     });
@@ -88,7 +88,7 @@ class Anytime {
 
   const Problem& problem_;
   Control& control_;
-  Team team_;
+  ParallelSearch parallel_;
   Solver& lead_;
   Splitter::Lease root_;
 };

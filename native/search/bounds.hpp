@@ -26,7 +26,7 @@ struct Side {
   }
   void raise_sized(double bound) { sized = std::max(sized, bound); }
 
-  // From a set that holds these rows and others, whose caps sum to `extra`.
+  // Raises the bounds from those of a larger set of rows, whose other rows' caps sum to `extra`.
   void learn_from_superset(Side superset, double extra) {
     raise_any(superset.any - extra);
     raise_sized(superset.sized - extra);

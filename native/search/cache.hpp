@@ -41,7 +41,7 @@ class Cache {
   void store(Key key, const Outcome& outcome) {
     Shard& shard = shards_[key.high % kShards];
     const std::lock_guard lock(shard.mutex);
-    // Forgetting costs time and nothing else.
+    // A full shard is emptied, which costs time but changes no result.
     if (shard.outcomes.size() >= entries_per_shard_) shard.outcomes.clear();
     shard.outcomes.insert_or_assign(key, outcome);
   }

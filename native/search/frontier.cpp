@@ -32,7 +32,8 @@ std::uint32_t cut_up_to(const Entry* entries, std::uint32_t first, std::uint32_t
 
 }  // namespace
 
-void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal, Pulse& pulse) {
+void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
+                     WorkCounter& work_counter) {
   problem_ = &problem;
   size_ = node.size();
   goal_ = goal;
@@ -58,7 +59,7 @@ void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
   for (const Order& order : node.orders) {
     if (order.kind == Kind::many_subsets && problem.coverage != Coverage::every_subset) continue;
     if (summed) {
-      pulse.tick(size_);
+      work_counter.tick(size_);
       double sum = moved[0] = 0;
       for (std::uint32_t at = 0; at < size_; ++at) {
         moved[at + 1] = sum += problem.caps[order.entries[at].row];
@@ -79,7 +80,7 @@ void Frontier::add_chain(Chain chain) {
   const auto index = static_cast<std::uint32_t>(chains_.size());
   chains_.push_back(chain);
   if (chain.order->kind == Kind::multiway) return push({0, index, 0, 1});
-  // Last, since one trial covers all its subsets and needs the best limit that it can get.
+  // Such a feature is tried last: one trial covers all its subsets, and needs the tightest limit.
   if (chain.order->kind == Kind::many_subsets) return push({kInfeasible, index, 0, 1});
   if (chain.order->kind == Kind::subsets) {
     chains_.back().subsets = static_cast<int>(subsets_.size());
@@ -175,7 +176,7 @@ bool Frontier::take(int width, Batch& batch) {
       --free;
     }
   }
-  // Lanes left over cost nothing, and go to the spans in proportion to their cuts.
+  // Unused vector lanes cost nothing, so they go to the spans in proportion to their cuts.
   const std::uint64_t spare = std::min<std::uint64_t>(free, spare_cuts);
   std::uint64_t cuts_so_far = 0, given = 0;
   for (Batch::Part& part : batch.parts) {
@@ -283,7 +284,7 @@ double Frontier::lower_bound(std::span<const Batch> taken) const {
   for (const Batch& batch : taken) {
     for (const Batch::Part& part : batch.parts) bound = std::min(bound, part.bound);
     if (!batch.trials.empty() && batch.trials.back().point.position == 0) {
-      bound = std::min(bound, 2 * problem_->penalty);  // It holds a test without order.
+      bound = std::min(bound, 2 * problem_->penalty);  // The span has an unordered test.
     }
   }
   return std::max(goal_.known, bound - goal_.offset);

@@ -18,7 +18,7 @@ struct Goal {
 
 class Frontier {
  public:
-  void reset(const Problem& problem, const Node& node, const Goal& goal, Pulse& pulse);
+  void reset(const Problem& problem, const Node& node, const Goal& goal, WorkCounter& work_counter);
   // Fills the batch with at most `width` trials. False when none is left.
   bool take(int width, Batch& batch);
   void give_back(const Batch& batch);
@@ -26,7 +26,7 @@ class Frontier {
   void consider(const Trial& trial);
 
   Outcome outcome() const { return {best_.cost - goal_.offset, best_.found, best_.plan}; }
-  // On every tree, given the batches that were taken and not given back.
+  // A lower bound on every tree, given the batches that were taken and not given back.
   double lower_bound(std::span<const Batch> taken) const;
 
  private:

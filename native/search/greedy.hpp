@@ -10,13 +10,13 @@ class Grower {
   Grower(const Table& table, const Loss& impurity, double tie, double min_weight, Control& control)
       : splitter_(table, {}),
         scorer_(impurity.scorer()),
-        pulse_(&control),
+        work_counter_(&control),
         control_(control),
         tie_(tie),
         min_weight_(min_weight),
         has_multiway_(table.has_multiway) {}
 
-  // When stopped, nodes not yet reached stay leaves.
+  // Grows a tree. If the search is stopped, the nodes not yet reached stay leaves.
   PlanPtr grow(int depth, int leaves) { return grow(*splitter_.root(), depth, leaves); }
 
   // By feature: how much its best test lowers the impurity of all the rows.
@@ -27,7 +27,7 @@ class Grower {
     for (const Order& order : root->orders) {
       const StumpRules rules{impurity, 0, 0, min_weight_, kAnyLeaves};
       gains[order.feature] =
-          impurity - scorer_->stump({&order, 1}, root->size(), rules, pulse_).cost;
+          impurity - scorer_->stump({&order, 1}, root->size(), rules, work_counter_).cost;
     }
     return gains;
   }
@@ -39,10 +39,10 @@ class Grower {
     if (impurity <= 0) return nullptr;
     Stump stump;
     try {
-      splitter_.sort(node, pulse_);
+      splitter_.sort(node, work_counter_);
       // A test that gains nothing is still taken: it may open the way, as with exclusive or.
       const StumpRules rules{impurity + tie_, 0, tie_, min_weight_, leaves, true};
-      stump = scorer_->stump(node.orders, node.size(), rules, pulse_);
+      stump = scorer_->stump(node.orders, node.size(), rules, work_counter_);
     } catch (const Stopped&) {
       return nullptr;
     }
@@ -52,10 +52,10 @@ class Grower {
       const auto first = splitter_.side(node, stump.cut, true);
       const auto second = splitter_.side(node, stump.cut, false);
       try {
-        splitter_.sort_both(*first, *second, pulse_);
+        splitter_.sort_both(*first, *second, work_counter_);
         branches = {grow(*first, depth - 1, leaves - 1), grow(*second, depth - 1, leaves - 1)};
       } catch (const Stopped&) {
-        // The test stands, with leaves below it.
+        // Stopped: the test is kept, with leaves below it.
       }
     } else if (depth > 1) {
       splitter_.for_each_branch(node, stump.cut, [&](std::uint32_t branch, Node& child) {
@@ -67,7 +67,7 @@ class Grower {
 
   Splitter splitter_;
   std::unique_ptr<Scorer> scorer_;
-  Pulse pulse_;
+  WorkCounter work_counter_;
   Control& control_;
   const double tie_, min_weight_;
   const bool has_multiway_;

@@ -14,9 +14,9 @@ class LaneTrials {
   int prepare(const Node& node) { return sweeper_->prepare(node); }
 
   // Raises each trial's bounds, floors included. Returns whether they are its exact costs.
-  bool solve(const Node& node, bool sized, std::vector<Trial>& trials, Pulse& pulse) {
+  bool solve(const Node& node, bool sized, std::vector<Trial>& trials, WorkCounter& work_counter) {
     set_masks(node, trials);
-    sweeper_->sweep(0, scores_, pulse);
+    sweeper_->sweep(0, scores_, work_counter);
     for (std::size_t lane = 0; lane < trials.size(); ++lane) {
       trials[lane].point.first.raise_any(cost_of(trials[lane], 0, lane));
       trials[lane].point.second.raise_any(cost_of(trials[lane], 1, lane));
@@ -26,7 +26,7 @@ class LaneTrials {
     if (!sweeper_->counts_sizes || std::none_of(trials.begin(), trials.end(), promising)) {
       return false;
     }
-    sweeper_->sweep(problem_.min_weight, scores_, pulse);
+    sweeper_->sweep(problem_.min_weight, scores_, work_counter);
     for (std::size_t lane = 0; lane < trials.size(); ++lane) {
       for (int side : {0, 1}) {
         const bool light = scores_.weight[side][lane] < problem_.min_weight;

@@ -1,17 +1,17 @@
 // Improves a deep tree with exact searches of depth `reach`.
 #pragma once
 
-#include "team.hpp"
+#include "parallel.hpp"
 
 namespace leastloss {
 
 class LocalSearch {
  public:
-  LocalSearch(const Problem& problem, Team& team, int reach)
-      : problem_(problem), team_(team), lead_(team.lead()), reach_(reach) {}
+  LocalSearch(const Problem& problem, ParallelSearch& parallel, int reach)
+      : problem_(problem), parallel_(parallel), lead_(parallel.lead()), reach_(reach) {}
 
   Priced improved(Node& node, Priced tree, Size size) {
-    for (double before = kInfeasible; tree.cost < before - problem_.tie && !team_.stopped();) {
+    for (double before = kInfeasible; tree.cost < before - problem_.tie && !parallel_.stopped();) {
       before = tree.cost;
       tree = revised(node, tree, size, true);
     }
@@ -19,13 +19,14 @@ class LocalSearch {
   }
 
  private:
-  // The better of the tree with its subtrees revised, and of a new top from an exact search.
+  // Returns the better of two trees: this one with its subtrees solved again, and one with a new
+  // top from an exact search.
   Priced revised(Node& node, Priced tree, Size size, bool new_tops) {
-    if (team_.stopped() || size.depth == 0 || tree.cost <= 2 * problem_.penalty) return tree;
+    if (parallel_.stopped() || size.depth == 0 || tree.cost <= 2 * problem_.penalty) return tree;
     const bool whole = problem_.normalized(size, node.size()).depth <= reach_;
     if (!whole && new_tops) keep_better(tree, with_revised_branches(node, tree, size, true));
     const Outcome top =
-        team_.solve(node, size.with_depth(reach_), whole ? tree.cost : kInfeasible).best;
+        parallel_.solve(node, size.with_depth(reach_), whole ? tree.cost : kInfeasible).best;
     if (!top.found) return tree;
     Priced other = lead_.pruned(node, top.plan, size);
     if (!whole) {
@@ -39,11 +40,11 @@ class LocalSearch {
   }
 
   Priced with_revised_branches(Node& node, const Priced& tree, Size size, bool new_tops) {
-    if (!tree.plan || team_.stopped()) return tree;
+    if (!tree.plan || parallel_.stopped()) return tree;
     Priced result = tree;
     std::vector<PlanPtr> branches = tree.plan->branches;
     lead_.splitter.for_each_branch(node, tree.plan->cut, [&](std::uint32_t branch, Node& child) {
-      if (team_.stopped()) return;
+      if (parallel_.stopped()) return;
       const Priced before = lead_.pruned(child, branches[branch], size.below(kAnyLeaves));
       const int leaves =
           size.leaves == kAnyLeaves ? kAnyLeaves : size.leaves - result.leaves + before.leaves;
@@ -61,7 +62,7 @@ class LocalSearch {
   }
 
   const Problem& problem_;
-  Team& team_;
+  ParallelSearch& parallel_;
   Solver& lead_;
   const int reach_;
 };

@@ -50,7 +50,7 @@ class Options {
     return steps_.back().choices.empty() ? kInfeasible : steps_.back().choices.back().cost;
   }
 
-  // Cheapest last.
+  // The trees with this cut at the root, cheapest last.
   std::vector<Priced> trees(Cut cut, std::size_t branch_count) const {
     std::vector<Priced> trees;
     for (const Choice& whole : steps_.back().choices) {

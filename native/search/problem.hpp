@@ -45,7 +45,7 @@ struct Problem {
   // be below `tie`, and only a lower loss replaces a tree.
   bool breaks_ties() const { return coverage == Coverage::level_orders; }
 
-  // The same set of trees, in one spelling.
+  // The canonical `Size` for the same set of trees, so that equal problems share a cache entry.
   Size normalized(Size size, std::uint32_t rows) const {
     if (size.leaves >= std::int64_t{rows}) size.leaves = kAnyLeaves;
     size.depth = std::min({size.depth, size.leaves - 1, int(rows) - 1});

@@ -30,7 +30,7 @@ Size Solver::affordable(const Node& node, Size size, double budget) const {
 
 Outcome Solver::leaf_within(const Node& node, Size size, double budget) {
   if (size.sized && node.parent && node.weight < problem_.min_weight) return {kInfeasible};
-  pulse.tick(problem_.loss.scans() ? node.size() + 64 : Pulse::kWorkPerCheck);
+  work_counter.tick(problem_.loss.scans() ? node.size() + 64 : WorkCounter::kWorkPerCheck);
   const double cost = std::max(0.0, scorer_->leaf(node.rows) - node.floor) + problem_.penalty;
   return {cost, cost < budget};
 }
@@ -63,7 +63,7 @@ Outcome Solver::solve(Node& node, Size size, double budget, double known) {
 }
 
 Stump Solver::best_stump(Node& node, Size size, double budget) {
-  splitter.sort(node, pulse);
+  splitter.sort(node, work_counter);
   const StumpRules rules{budget + node.floor,
                          problem_.penalty,
                          problem_.tie,
@@ -73,7 +73,7 @@ Stump Solver::best_stump(Node& node, Size size, double budget) {
                          problem_.coverage == Coverage::every_subset};
   Stump stump = node.stump_bounds && !size.sized
                     ? best_stump_by_feature(node, rules)
-                    : scorer_->stump(node.orders, node.size(), rules, pulse);
+                    : scorer_->stump(node.orders, node.size(), rules, work_counter);
   stump.cost = std::max(stump.cost - node.floor, 2 * problem_.penalty);
   return stump;
 }
@@ -86,7 +86,7 @@ Stump Solver::best_stump_by_feature(Node& node, StumpRules rules) {
   for (const Order& order : node.orders) {
     double& bound = node.stump_bounds[order.feature];
     if (bound + node.floor >= limit) continue;
-    const Stump stump = scorer_->stump({&order, 1}, node.size(), rules, pulse);
+    const Stump stump = scorer_->stump({&order, 1}, node.size(), rules, work_counter);
     bound = std::max(bound, stump.cost - node.floor - problem_.tie);
     if (!stump.found() || stump.cost >= limit) continue;
     best = stump;
@@ -108,10 +108,10 @@ Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
     if (shallower.found) start = shallower;
     if (affordable(node, size, start.cost).depth < size.depth) return start;
   }
-  splitter.sort(node, pulse);
+  splitter.sort(node, work_counter);
   const auto frontier = frontiers_.lease();
   const auto batch = batches_.lease();
-  frontier->reset(problem_, node, goal_for(node, size, std::move(start), known), pulse);
+  frontier->reset(problem_, node, goal_for(node, size, std::move(start), known), work_counter);
   const int width = prepare(node, size);
   while (frontier->take(width, *batch)) {
     try_batch(node, size, *batch);
@@ -140,8 +140,8 @@ void Solver::try_batch(Node& node, Size size, Batch& batch) {
 }
 
 void Solver::try_lanes(Node& node, Size size, std::vector<Trial>& trials) {
-  const bool exact = lanes_->solve(node, size.sized, trials, pulse);
-  // Cheapest first, so that few trials need a plan or a recount.
+  const bool exact = lanes_->solve(node, size.sized, trials, work_counter);
+  // Trials are taken cheapest first, so that few need a plan or a recount.
   std::uint32_t unseen = 0;
   for (std::size_t lane = 0; lane < trials.size(); ++lane) {
     unseen |= std::uint32_t(trials[lane].bound() < trials[lane].limit) << lane;
@@ -174,7 +174,7 @@ void Solver::try_sides(Node& node, Size size, Trial& trial, bool with_floors) {
   Side &first = trial.point.first, &second = trial.point.second;
   const Size first_size = size.below(trial.chain->first_leaves);
   const Size second_size = size.below(trial.chain->second_leaves);
-  // A little over, so that a side that fails rules its cut out despite rounding.
+  // The limit is raised a little, so that a side that fails rules its cut out despite rounding.
   const double limit = trial.limit + problem_.tie / 4;
   const auto solve_side = [&](Node& side, Size side_size, double budget, double known) {
     const double floor = with_floors ? side.floor : 0;
@@ -230,9 +230,10 @@ void Solver::try_multiway(Node& node, Size size, Trial& trial) {
 }
 
 Priced Solver::pruned(Node& node, const PlanPtr& plan, Size size) {
-  const Pulse running = std::exchange(pulse, Pulse());  // The best tree is due even after a stop.
+  const WorkCounter running =
+      std::exchange(work_counter, WorkCounter());  // The best tree is due even after a stop.
   Priced best = prunings(node, plan, size).back();
-  pulse = running;
+  work_counter = running;
   return best;
 }
 

@@ -26,7 +26,7 @@ class Solver {
   Priced pruned(Node& node, const PlanPtr& plan, Size size);
 
   Splitter splitter;
-  Pulse pulse;
+  WorkCounter work_counter;
 
  private:
   bool sweeps(Size size) const { return size.depth == 2 && lanes_; }

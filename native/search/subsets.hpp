@@ -26,7 +26,7 @@ class Subsets {
 
   std::uint32_t count() const { return static_cast<std::uint32_t>(caps_.size() - 1); }
 
-  // An odd multiplier visits every set, with unlike ones early.
+  // The subset to try at this index. An odd multiplier visits every one, and unlike ones early.
   std::uint32_t nth(std::uint32_t index) const { return (index + 1) * 0x9e3779b1u & count(); }
 
   std::uint32_t key_of(std::uint32_t set) const {
@@ -37,7 +37,8 @@ class Subsets {
 
   void remember(const Trial& trial) { solved_.push_back({trial.subset, trial.point}); }
 
-  // Both bounds of `bounds.hpp`: drop the levels that only the solved side has, then add ours.
+  // Raises a trial's bounds from the solved subsets. It applies both rules of `bounds.hpp`: drop
+  // the levels that only the solved side has, then add the trial's.
   void inherit(Trial& trial) const {
     for (const auto& [set, point] : solved_) {
       trial.point.first.raise_any(point.first.any - caps_[set & ~trial.subset]);

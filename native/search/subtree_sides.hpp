@@ -6,7 +6,8 @@
 
 namespace leastloss {
 
-// For `SubsetSearch`. The trial holds the best tree so far, even if the search is stopped.
+// The `Sides` of a `SubsetSearch`. The trial holds the best tree so far, even if the search is
+// stopped.
 class SubtreeSides {
  public:
   SubtreeSides(Solver& solver, const Problem& problem, Node& node, Size size, Trial& trial)
@@ -38,7 +39,7 @@ class SubtreeSides {
   void push(int side, std::size_t level) { (*members_[side])[levels_[level].rank] = 1; }
   void pop(int side, std::size_t level) { (*members_[side])[levels_[level].rank] = 0; }
 
-  // Without the minimum leaf weight, which more levels may yet meet.
+  // A side's least cost, ignoring the minimum leaf weight, which more levels may yet meet.
   double least(int side, double budget, double known) {
     const Outcome outcome = solved(side, sizes_[side].relaxed(), budget, known);
     return outcome.found ? outcome.cost : kInfeasible;
@@ -56,7 +57,7 @@ class SubtreeSides {
 
  private:
   Outcome solved(int side, Size size, double budget, double known) {
-    solver_.pulse.tick(node_.size());
+    solver_.work_counter.tick(node_.size());
     const auto child = solver_.splitter.side(node_, {trial_.cut.feature, 0, members_[side]}, true);
     return solver_.solve(*child, size, budget, known);
   }

@@ -1,4 +1,4 @@
-// Root tests on their way to being solved.
+// Trials: the candidate root tests of a node, and the batches in which they are solved.
 #pragma once
 
 #include "../node.hpp"
@@ -17,7 +17,7 @@ struct Chain {
 struct Trial {
   const Chain* chain;
   Cut cut;
-  Point point;   // Comes with what is known, and goes back with what was proved.
+  Point point;   // The bounds known before the trial, and those proved after it.
   double limit;  // Only a lower cost is wanted.
   // The least cost of the first side among open cuts before this one, and of the second among
   // those after. Solving a side beyond its strict need is of use only for pruning those.

@@ -44,9 +44,9 @@ class CountingSweeper : public KernelSweeper {
   }
 
   void run_in_units(const std::vector<sweep::Column>& columns, double min_weight, double cost_unit,
-                    double weight_unit, sweep::Scores& scores, Pulse& pulse) {
+                    double weight_unit, sweep::Scores& scores, WorkCounter& work_counter) {
     job_.min_weight = std::ceil(min_weight / weight_unit);
-    run(columns, scores, pulse);
+    run(columns, scores, work_counter);
     if (cost_unit == 1 && weight_unit == 1) return;
     for (int side : {0, 1}) {
       for (int lane = 0; lane < kernel_.lanes; ++lane) {
@@ -99,8 +99,8 @@ class TwoClassSweeper final : public CountingSweeper {
     return kernel_.lanes;
   }
 
-  void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) override {
-    run_in_units(columns_, min_weight, amounts_.unit, sizes_.unit, scores, pulse);
+  void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) override {
+    run_in_units(columns_, min_weight, amounts_.unit, sizes_.unit, scores, work_counter);
   }
 
  private:
@@ -124,7 +124,7 @@ class RunSweeper final : public CountingSweeper {
     job_.classes = labels.classes;
   }
 
-  // With a kernel that gives lower bounds.
+  // For a kernel whose scores are lower bounds, and not exact costs.
   RunSweeper(const Table& table, const Labels& labels, sweep::Kernel wide, double smoothing)
       : RunSweeper(table, labels, sweep::Kernel{}, wide) {
     exact = false;
@@ -142,10 +142,10 @@ class RunSweeper final : public CountingSweeper {
     return kernel_.lanes;
   }
 
-  void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) override {
+  void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) override {
     Layout& layout = min_weight > 0 ? every_cut_ : merged_;
-    if (layout.columns.empty()) lay_out(layout, min_weight == 0, pulse);
-    run_in_units(layout.columns, min_weight, weights_.unit, weights_.unit, scores, pulse);
+    if (layout.columns.empty()) lay_out(layout, min_weight == 0, work_counter);
+    run_in_units(layout.columns, min_weight, weights_.unit, weights_.unit, scores, work_counter);
   }
 
  private:
@@ -155,12 +155,12 @@ class RunSweeper final : public CountingSweeper {
     Buffer<std::uint8_t> ends;
   };
 
-  void lay_out(Layout& layout, bool merge, Pulse& pulse) {
+  void lay_out(Layout& layout, bool merge, WorkCounter& work_counter) {
     sweep::Run* runs = layout.runs.reserve(columns_.size() * (job_.size + 1));
     std::uint8_t* ends = layout.ends.reserve(columns_.size() * job_.size);
     std::vector<sweep::Column> columns = columns_;
     for (sweep::Column& column : columns) {
-      pulse.tick(job_.size);
+      work_counter.tick(job_.size);
       *runs++ = {};
       column.runs = runs;
       column.run_count = find_runs(column.entries, runs);
@@ -176,7 +176,8 @@ class RunSweeper final : public CountingSweeper {
     layout.columns = std::move(columns);
   }
 
-  // Stretches of one rank and class. Written without branches, which would be unpredictable.
+  // Finds the stretches of one rank and class. It is written without branches, which would be
+  // unpredictable.
   std::uint32_t find_runs(const Entry* entries, sweep::Run* runs) const {
     const std::uint16_t* labels = labels_.of_row.data();
     const std::int32_t* weights = weights_.counts.data();

@@ -9,7 +9,7 @@ namespace leastloss::sweep {
 
 extern const Kernels portable, avx2, avx512;
 
-// Those that this processor can run, fastest first.
+// The kernel sets that this processor can run, fastest first.
 inline std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> kernels;
 #ifdef LEASTLOSS_X86

@@ -70,7 +70,8 @@ struct Job {
   Block* scratch;
 };
 
-// By side (0 passes the test) and lane. A stump that is no better than the leaf costs the same.
+// A kernel's results, by side (0 passes the test) and lane. A stump that is no better than the leaf
+// costs the same.
 struct Scores {
   double leaf[2][kMaxLanes];
   double stump[2][kMaxLanes];

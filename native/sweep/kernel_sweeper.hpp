@@ -49,13 +49,14 @@ class KernelSweeper : public Sweeper {
   }
 
   // Large nodes go a few columns at a time, so that a deadline is noticed.
-  void run(const std::vector<sweep::Column>& columns, sweep::Scores& scores, Pulse& pulse) {
+  void run(const std::vector<sweep::Column>& columns, sweep::Scores& scores,
+           WorkCounter& work_counter) {
     job_.skips_blocks = skips_blocks;
     const std::size_t step = std::max<std::size_t>(1, (1 << 22) / (job_.size + 4096));
     for (std::size_t first = 0; first < columns.size(); first += step) {
       job_.columns = &columns[first];
       job_.column_count = std::min(step, columns.size() - first);
-      pulse.tick(job_.size * job_.column_count);
+      work_counter.tick(job_.size * job_.column_count);
       if (first == 0) {
         kernel_.run(job_, scores);
         continue;

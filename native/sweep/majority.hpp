@@ -9,7 +9,7 @@ namespace {
 template <class T, bool Sized>
 struct Majority {
   using V = Vector<T>;
-  using Right = Rightly<T>;
+  using Right = CorrectWeight<T>;
 
   static void run(const Job& job, Scores& scores) {
     Counts<T> total;

@@ -8,18 +8,18 @@ namespace leastloss::sweep {
 namespace {
 
 template <class T>
-struct Rightly {  // The most weight that a leaf or stump gets right, by side.
+struct CorrectWeight {  // The most weight that a leaf or stump gets right, by side.
   Vector<T> on[2] = {};
 };
 
 template <class T>
 class MajorityBlocks {
   using V = Vector<T>;
-  using Right = Rightly<T>;
+  using Right = CorrectWeight<T>;
   static constexpr std::uint32_t kRuns = 24;
   static constexpr int kClasses = 16;
 
-  // Between two blocks.
+  // The class counts at the border between two blocks.
   struct Border {
     Right before, after;
     V passing[kClasses];  // The weight before it, by class.
@@ -45,7 +45,7 @@ class MajorityBlocks {
         borders_(reinterpret_cast<Border*>(runs.spare())) {}
 
   Right cuts(Right best) const {
-    best = try_borders(best);  // First, as the best of them rules most blocks out.
+    best = try_borders(best);  // The best border rules most blocks out.
     for (std::uint32_t block = 0; block < blocks_; ++block) {
       for (int side = 0; side < 2; ++side) {
         const V bound = borders_[block + 1].before.on[side];

@@ -23,9 +23,9 @@ class SquareSweeper final : public KernelSweeper {
     return kernel_.lanes;
   }
 
-  void sweep(double min_weight, sweep::Scores& scores, Pulse& pulse) override {
+  void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) override {
     job_.min_weight = min_weight;
-    run(columns_, scores, pulse);
+    run(columns_, scores, work_counter);
   }
 
  private:

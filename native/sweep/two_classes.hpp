@@ -175,7 +175,8 @@ class TwoClasses {
     return sums;
   }
 
-  // Comes at the largest level from both ends, so its rows are never read.
+  // Scans a column of few values from both ends towards its largest level, whose rows are then
+  // never read.
   static Extremes few_cuts(const Job job, const Column& column, const Sums total, Extremes best) {
     const V min_weight = all<T>(job.min_weight);
     Sums sums;

@@ -68,7 +68,7 @@ class Budget:
         return replace(self, deadline=self.started + times * DEFAULT_SEARCH_SECONDS, is_chosen=True)
 
     def from_now(self) -> "Budget":
-        """For a fit that should get the whole default limit, whatever came before it."""
+        """A budget whose default time limit counts from now, and not from the call's start."""
         return replace(self, started=time.monotonic())
 
     def for_elsewhere(self) -> Callable[[], "Budget"]:
@@ -143,7 +143,7 @@ class Budget:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Inside, the first Ctrl-C ends searches gently, and a second one raises at once."""
+        """Takes charge of Ctrl-C: the first ends searches gently, and a second raises at once."""
 
         def on_interrupt(*_: object) -> None:
             if self.interrupted:

@@ -12,20 +12,38 @@ MOST_TOLERANCE = 1e-6  # Of the objective.
 class Certificate:
     """A model's training loss, and a lower bound for every model in `scope`.
 
-    Attributes:
-        loss_name: The loss that the other fields measure.
-        loss: Its weighted mean over the training rows; the maximum for worst_case.
-        total_loss: Its weighted sum, or that maximum.
-        penalty: What the model's size, coefficients or smoothing add.
-        objective: `loss + penalty`.
-        lower_bound: No model in `scope` has a lower objective. 0 where nothing is proved.
-        gap: `objective - lower_bound`.
-        tolerance: The gap that floating-point rounding can account for. It is at most 1e-6 of
-            the objective, unless every row is fitted exactly but for its own rounding.
-        optimal: Whether the gap is within the tolerance.
-        stopped_by: "proof", "finished" (with no proof), "time_limit" or "interrupt".
-        scope: The set of models that the bound covers, in words.
-        proved_depth: For an unfinished tree search: no tree this deep or less is better.
+    Attributes
+    ----------
+    loss_name : str
+        The loss that the other fields measure.
+    loss, total_loss : float
+        Its weighted mean and sum over the training rows. For worst_case, both are the maximum.
+    penalty : float
+        What the model's size, coefficients or smoothing add.
+    objective : float
+        `loss + penalty`.
+    lower_bound : float
+        No model in `scope` has a lower objective. It is 0 where nothing is proved.
+    gap : float
+        `objective - lower_bound`.
+    tolerance : float
+        The gap that floating-point rounding can account for. It is at most 1e-6 of the objective,
+        unless every row is fitted exactly but for its own rounding.
+    optimal : bool
+        Whether the gap is within the tolerance.
+    stopped_by : str
+        "proof", "finished" (with no proof), "time_limit" or "interrupt".
+    scope : str
+        The set of models that the bound covers, in words.
+    proved_depth : int or None
+        For an unfinished tree search: no tree this deep or less is better.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> model.certificate.stopped_by
+    'proof'
     """
 
     loss_name: str

@@ -5,15 +5,42 @@ from typing import Any
 
 
 class LeastLossError(Exception):
-    """The base of every error that leastloss raises."""
+    """The base of every error that leastloss raises.
+
+    Examples
+    --------
+    >>> issubclass(ll.InputError, ll.LeastLossError)
+    True
+    """
 
 
 class InputError(LeastLossError, ValueError):
-    """A table, an option or a file cannot be used. The message says why."""
+    """A table, an option or a file cannot be used. The message says why.
+
+    Examples
+    --------
+    >>> ll.Tree(max_depth=-1)
+    Traceback (most recent call last):
+    leastloss._errors.InputError: max_depth must be a whole number, 0 or more; got -1.
+    """
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a search. `result` holds the best that it had found."""
+    """Ctrl-C stopped a search.
+
+    Attributes
+    ----------
+    result
+        The best that the call had found.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> try:
+    ...     model = ll.fit(table, "y")
+    ... except ll.Interrupted as interrupt:
+    ...     model = interrupt.result
+    """
 
     def __init__(self, result: Any) -> None:
         super().__init__("The search was interrupted; `result` holds the best found so far.")
@@ -54,3 +81,8 @@ def missing_extra(purpose: str, extra: str) -> InputError:
     return InputError(
         f"{purpose} needs the extra {extra!r}: run pip install '.[{extra}]' in a clone."
     )
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise InputError(fault)

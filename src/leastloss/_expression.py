@@ -98,7 +98,28 @@ class Nearest:
     count: int
 
 
-Expression = Constant | Value | Case | Affine | Softmax | Largest | Clipped | Nearest
+@dataclass(frozen=True)
+class Exponential:
+    value: "Expression"
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    value: "Expression"
+
+
+Expression = (
+    Constant
+    | Value
+    | Case
+    | Affine
+    | Softmax
+    | Largest
+    | Clipped
+    | Nearest
+    | Exponential
+    | Logarithm
+)
 
 
 @dataclass(frozen=True)
@@ -106,4 +127,4 @@ class Output:
     """One target's prediction: a number, or the index or rank of a label."""
 
     value: Expression
-    shares: tuple[Expression, ...] = ()
+    probabilities: tuple[Expression, ...] = ()

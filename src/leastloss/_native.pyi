@@ -49,9 +49,9 @@ class Search:
         group_rows: _Rows,
         group_ends: _Rows,
         instruction_set: str,
-        without: Sequence[str],
         coverage: Coverage,
         cache_bytes: int,
+        without: Sequence[str] = (),  # Names of shortcuts to switch off.
     ) -> None: ...
     def run(
         self,
@@ -69,10 +69,10 @@ class Search:
     ) -> tuple[_Plan, float, int, float, int, bool]:
         """The plan, its cost and leaves, a lower bound, the depth proved, and whether it ended.
 
-        With `send`, that many threads pass it batches of root tests, for `try_errands` elsewhere.
+        With `send`, that many threads pass it batches of root tests to solve elsewhere.
         """
 
-    def try_errands(self, errands: object, seconds: float, poll: _Poll) -> object:
+    def solve_remote_trials(self, remote_trials: object, seconds: float, poll: _Poll) -> object:
         """What `send` must return. None if it was stopped."""
 
 def grow(

@@ -9,18 +9,33 @@ from leastloss._errors import unknown
 
 @dataclass(frozen=True)
 class Exact:
-    """Searches until the best model is proved, or until the time limit."""
+    """The optimizer that searches until the best model is proved, or until the time limit.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.fit(table, "y", optimizer=ll.Exact()).certificate.optimal
+    True
+    """
 
     name: ClassVar[str] = "exact"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Greedy:
-    """Grows a tree from the top, one test at a time. It proves nothing.
+    """The optimizer that grows a tree from the top, one test at a time. It proves nothing.
 
-    Args:
-        bins: Cut each column of numbers into at most this many bins, which is faster. By default
-            every threshold is tried, except that a table in parts gets 255 bins.
+    Parameters
+    ----------
+    bins : int, optional
+        Cut each column of numbers into at most this many bins, which is faster. By default every
+        threshold is tried, except that a table in parts gets 255 bins.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.fit(table, "y", optimizer=ll.Greedy(bins=16)).certificate.loss
+    0.0
     """
 
     name: ClassVar[str] = "greedy"
@@ -33,10 +48,18 @@ class Greedy:
 
 @dataclass(frozen=True, kw_only=True)
 class Local:
-    """Improves a quick first answer until no small change helps. It proves nothing.
+    """The optimizer that improves a quick answer until no small change helps. It proves nothing.
 
-    Args:
-        subtree_depth: For trees, the depth of the subtrees that are solved again exactly.
+    Parameters
+    ----------
+    subtree_depth : int, default 2
+        For trees, the depth of the subtrees that are solved again exactly.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.fit(table, "y", optimizer=ll.Local()).certificate.loss
+    0.0
     """
 
     name: ClassVar[str] = "local"
@@ -50,9 +73,18 @@ class Local:
 class Gradient:
     """Gradient descent for linear models. It chooses its own steps.
 
-    Args:
-        batch_size: Rows for each step; None for all of them.
-        max_epochs: The most passes over the rows.
+    Parameters
+    ----------
+    batch_size : int, optional
+        Rows for each step. By default, all of them.
+    max_epochs : int, default 2000
+        The most passes over the rows.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": [3.0, 5.0, 7.0, 9.0]}
+    >>> ll.fit(table, "y", ll.Linear(), optimizer=ll.Gradient()).certificate.loss < 1e-9
+    True
     """
 
     name: ClassVar[str] = "gradient"
@@ -72,7 +104,7 @@ OPTIMIZERS: dict[str, Optimizer] = {
 
 
 def resolve_optimizer(given: object) -> Optimizer | None:
-    """None stands for "auto"."""
+    """The optimizer that an argument names, or None for "auto"."""
     if isinstance(given, Optimizer):
         return given
     if not isinstance(given, str) or given not in ("auto", *OPTIMIZERS):

@@ -2,24 +2,35 @@
 
 from leastloss._causal.network import Network
 from leastloss._certificate import Certificate
-from leastloss._classes.constant import Constant
+from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
-from leastloss._classes.lookup import Lookup
+from leastloss._classes.lookup.spec import Lookup
 from leastloss._classes.tree.spec import Tree
-from leastloss._data.schema import Ordinal
-from leastloss._data.table import Input
 from leastloss._errors import InputError, Interrupted, LeastLossError
-from leastloss._evaluation.evaluation import Evaluation
-from leastloss._evaluation.validation import cross_validate, evaluate
 from leastloss._export import export
-from leastloss._fitting import fit
-from leastloss._losses import Costs, Loss, Quantile
+from leastloss._io.labels import Ordinal
+from leastloss._io.table import Input
+from leastloss._losses.custom import Loss
+from leastloss._losses.decisions import Costs
+from leastloss._losses.pinball import Quantile
+from leastloss._metrics.evaluation import Evaluation
 from leastloss._model.model import Model, load
 from leastloss._optimizers import Exact, Gradient, Greedy, Local
-from leastloss._selection.select import Selection, select
+from leastloss._workflows.compare import compare
+from leastloss._workflows.comparison import Comparison
+from leastloss._workflows.cross_validate import cross_validate
+from leastloss._workflows.evaluate import evaluate
+from leastloss._workflows.fit import fit
+from leastloss._workflows.predict import write_predictions
+from leastloss._workflows.report import report
+from leastloss._workflows.select import select
+from leastloss._workflows.selection import Selection
+from leastloss._workflows.study import Study, study
+from leastloss._workflows.verify import Verification, verify
 
 __all__ = [
     "Certificate",
+    "Comparison",
     "Constant",
     "Costs",
     "Evaluation",
@@ -39,11 +50,18 @@ __all__ = [
     "Ordinal",
     "Quantile",
     "Selection",
+    "Study",
     "Tree",
+    "Verification",
+    "compare",
     "cross_validate",
     "evaluate",
     "export",
     "fit",
     "load",
+    "report",
     "select",
+    "study",
+    "verify",
+    "write_predictions",
 ]

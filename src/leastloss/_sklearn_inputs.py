@@ -9,15 +9,15 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from leastloss._data.frames import table_of_frame
-from leastloss._data.schema import Schema
-from leastloss._data.table import Declared, Table
-from leastloss._data.training import Roles
 from leastloss._errors import InputError
+from leastloss._io.frames import table_of_frame
+from leastloss._io.table import Declared, Table
+from leastloss._schema.columns import Schema
+from leastloss._schema.roles import Roles
 
 
 def features_table(estimator: Any, x: Any, schema: Schema | None = None) -> Table:
-    """With a schema, for predicting: columns are then matched by position, as is the custom."""
+    """X as a table. Given a fitted schema, columns are matched by position, as is the custom."""
     reset = schema is None
     if hasattr(x, "columns"):
         validate_data(estimator, x, reset=reset, skip_check_array=True)
@@ -48,7 +48,7 @@ def features_table(estimator: Any, x: Any, schema: Schema | None = None) -> Tabl
 def training_table(
     estimator: Any, x: Any, y: Any, sample_weight: Any, columns: Any
 ) -> tuple[Table, Roles, bool]:
-    """Also whether y is one-dimensional. Sets `classes_` on a classifier."""
+    """X and y as a table, its roles, and whether y is flat. It sets a classifier's `classes_`."""
     if y is None:
         raise InputError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."

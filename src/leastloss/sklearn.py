@@ -9,14 +9,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from leastloss import _errors, _fitting
-from leastloss._classes.constant import Constant
+from leastloss import _errors
+from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
+from leastloss._classes.model_class import CONSTANT
 from leastloss._classes.tree.spec import Tree
-from leastloss._data.table import Table
-from leastloss._losses import Costs, resolve_loss
-from leastloss._model.inspection import importances_of, nodes_of
-from leastloss._model.predictions import codes_of
+from leastloss._io.table import Table
+from leastloss._losses.decisions import Costs
+from leastloss._losses.predictions import predicted_codes
+from leastloss._losses.table import resolve_loss
+from leastloss._workflows.fit import fit
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
@@ -42,6 +44,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     loss: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits the model to the rows of X and the target y. A weight counts copies of its row."""
         settings = self.get_params(deep=False)
         model_class = self._model_class(
             **{
@@ -58,7 +61,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         )
         if loss is None and not is_classifier(self):
             settings["loss"] = "squared"
-        self.model_ = _fitting.fit(
+        self.model_ = fit(
             table,
             roles.target,
             model_class,
@@ -71,6 +74,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
+        """Predicts a value for each row of X."""
         table = self._table(X)
         predicted = self.model_.predict(table)
         return predicted if self._flat else predicted.reshape(table.frame.height, -1)
@@ -89,7 +93,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = self._model_class is Constant
+        tags.regressor_tags.poor_score = self._model_class()._complexity() == CONSTANT
         return tags
 
 
@@ -101,7 +105,7 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
-        tags.classifier_tags.poor_score = self._model_class is Constant
+        tags.classifier_tags.poor_score = self._model_class()._complexity() == CONSTANT
         return tags
 
     @property
@@ -113,15 +117,20 @@ class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @available_if(lambda self: self._gives_probabilities())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
+        """Predicts each class's probability, in the order of `classes_`."""
         table = self._table(X)
-        predictions = self.model_._predictions(table, with_shares=True)
+        predictions = self.model_._predictions(table, with_probabilities=True)
         columns = self.model_._record.schema.targets
         arranged = []
         for classes, column, predicted, known in zip(
-            self._classes, columns, predictions, self.model_._shares(predictions), strict=True
+            self._classes,
+            columns,
+            predictions,
+            self.model_._probabilities(predictions),
+            strict=True,
         ):
             # scikit-learn gives a tie to the first class, so the chosen one gets the last bit.
-            chosen = np.arange(len(known)), codes_of(column, predicted)
+            chosen = np.arange(len(known)), predicted_codes(column, predicted)
             tied = (known[chosen] == known.max(axis=1)) & (known.argmax(axis=1) != chosen[1])
             known[chosen] = np.where(tied, np.nextafter(known[chosen], 1), known[chosen])
             # A class whose rows all weigh nothing is unknown to the model.
@@ -158,12 +167,14 @@ class _Tree(_Estimator):
     def feature_importances_(self) -> Any:
         """Each column's share of the fall in Gini impurity, or in variance between the nodes."""
         check_is_fitted(self, "model_")
-        return importances_of(self.model_._record)
+        record: Any = self.model_._record
+        return record.model.importances(len(record.schema.features))
 
     def apply(self, X: Any) -> Any:
         """The node at which each row ends, as an index into `model_.describe()["nodes"]`."""
         table = self._table(X)
-        return nodes_of(self.model_._record, table)
+        tree: Any = self.model_._record.model
+        return tree.apply(self.model_._features(table), table.frame.height)
 
 
 class _Linear(_Estimator):
@@ -187,11 +198,12 @@ class _Linear(_Estimator):
 
     @property
     def coef_(self) -> Any:
-        """For the columns of `model_.encode`, shaped as scikit-learn's are."""
+        """The coefficients of the columns of `model_.encode`, shaped as scikit-learn's are."""
         return self._shaped(lambda equation: equation.coefficients)
 
     @property
     def intercept_(self) -> Any:
+        """The intercepts, shaped as scikit-learn's are."""
         return self._shaped(lambda equation: equation.intercept)
 
     def _shaped(self, read: Any) -> Any:
@@ -214,27 +226,105 @@ class _Constant(_Estimator):
 
 
 class TreeClassifier(_Classifier, _Tree):
-    """The best tree for classes; by default, the one with the fewest errors."""
+    """The best tree for classes; by default, the one with the fewest errors.
+
+    Parameters
+    ----------
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing
+        As for `leastloss.Tree`.
+    loss, optimizer, columns, time_limit, threads
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> TreeClassifier().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
 
 
 class TreeRegressor(_Regressor, _Tree):
-    """The best tree for numbers; by default, under squared loss."""
+    """The best tree for numbers; by default, under squared loss.
+
+    Parameters
+    ----------
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing
+        As for `leastloss.Tree`.
+    loss, optimizer, columns, time_limit, threads
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> TreeRegressor().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
 
 
 class LinearClassifier(_Classifier, _Linear):
-    """The best linear classifier; by default, logistic regression with no penalty."""
+    """The best linear classifier; by default, logistic regression with no penalty.
+
+    Parameters
+    ----------
+    intercept, l1, l2
+        As for `leastloss.Linear`.
+    loss, optimizer, columns, time_limit, seed
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> LinearClassifier().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
 
     def _gives_probabilities(self) -> bool:
         return not (self.loss == "zero_one" or isinstance(self.loss, Costs))
 
 
 class LinearRegressor(_Regressor, _Linear):
-    """The best linear model for numbers; by default, least squares."""
+    """The best linear model for numbers; by default, least squares.
+
+    Parameters
+    ----------
+    intercept, l1, l2
+        As for `leastloss.Linear`.
+    loss, optimizer, columns, time_limit, seed
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> LinearRegressor().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
 
 
 class ConstantClassifier(_Classifier, _Constant):
-    """The best single class."""
+    """The best single class.
+
+    Parameters
+    ----------
+    smoothing
+        As for `leastloss.Constant`.
+    loss
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> ConstantClassifier().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
 
 
 class ConstantRegressor(_Regressor, _Constant):
-    """The best single number."""
+    """The best single number.
+
+    Parameters
+    ----------
+    smoothing
+        As for `leastloss.Constant`.
+    loss
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> ConstantRegressor().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """

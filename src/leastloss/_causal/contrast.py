@@ -3,17 +3,26 @@
 from dataclasses import dataclass
 from typing import Any
 
-from leastloss._causal.graph import ancestry, back_door_paths
-from leastloss._causal.inference import ImpossibleEvidence
-from leastloss._causal.network import CAVEAT, CausalAnswer, Network
+from leastloss._causal.graph import Variables, ancestry, edges_of
 from leastloss._display import words
+from leastloss._errors import unknown
 
 _MOST_DRAWN_WHOLE = 40
 
 
+CAVEAT = "This assumes that the arcs are causal, and that no common cause is left out."
+
+
+class CausalAnswer(dict[str, float]):
+    """A plain distribution, which says what it assumes when it is shown."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}  # {CAVEAT}"
+
+
 @dataclass(frozen=True)
 class Contrast:
-    network: Network
+    _variables: Variables
     target: str
     given: dict[str, str]
     do: dict[str, str]
@@ -24,14 +33,20 @@ class Contrast:
 
     @property
     def cut_arcs(self) -> list[tuple[str, str]]:
-        return [edge for edge in self.network.edges if edge[1] in self.do]
+        return [edge for edge in edges_of(self._variables) if edge[1] in self.do]
 
-    def graph(self) -> tuple[list[tuple[str, str]], list[str]]:
-        """Of a large network, only the variables that can bear on the answer."""
-        names = list(self.network.states)
-        if len(names) > _MOST_DRAWN_WHOLE:
-            names = ancestry(self.network._variables, [self.target, *self.given, *self.do])
-        return [edge for edge in self.network.edges if edge[1] in names], names
+    def show(self, form: str = "text") -> str:
+        """The contrast as "text", or its graph with the cut arcs marked, as "svg" or "dot"."""
+        from leastloss._causal.drawing import network_dot, network_svg
+
+        if form not in ("text", "svg", "dot"):
+            raise unknown("form", form, ("text", "svg", "dot"))
+        names = list(self._variables)
+        if len(names) > _MOST_DRAWN_WHOLE:  # Only the variables that can bear on the answer.
+            names = ancestry(self._variables, [self.target, *self.given, *self.do])
+        edges = [edge for edge in edges_of(self._variables) if edge[1] in names]
+        draw = network_svg if form == "svg" else network_dot
+        return str(self) if form == "text" else draw(edges, names, self.target, self.given, self.do)
 
     def describe(self) -> dict[str, Any]:
         described: dict[str, Any] = {
@@ -93,28 +108,3 @@ class Contrast:
         ):
             return [*cut, "No back-door path was found open, and seeing and setting agree."]
         return [*cut, "They differ because seeing also tells about the causes of what was seen."]
-
-
-def contrasted(
-    network: Network, target: str, given: dict[str, str], do: dict[str, str]
-) -> Contrast:
-    answer = network.query(target, given=given, do=do)
-    try:
-        observational = network.query(target, given=given | do) if do else None
-    except ImpossibleEvidence:
-        observational = None
-    found = [
-        back_door_paths(network._variables, cause, target, {*given, *do} - {cause})
-        for cause in do
-        if cause != target
-    ]
-    return Contrast(
-        network,
-        target,
-        given,
-        do,
-        answer,
-        observational,
-        [path for paths, _ in found for path in paths],
-        all(whole for _, whole in found),
-    )

@@ -84,3 +84,7 @@ def back_door_paths(
         ]
         queue.extend((*path, *step) for step in steps if step[1] not in path[::2])
     return paths[:most], not queue and len(paths) <= most
+
+
+def edges_of(variables: Variables) -> list[tuple[str, str]]:
+    return [(parent, name) for name, variable in variables.items() for parent in variable.parents]

@@ -25,7 +25,7 @@ class ImpossibleEvidence(InputError):
 def posterior(
     variables: Variables, target: str, observed: Mapping[str, int], fixed: Mapping[str, int]
 ) -> Floats:
-    """`fixed` variables are set: the arcs into them are cut."""
+    """The target's unnormalized distribution, with the arcs into `fixed` variables cut."""
     known = {**observed, **fixed}
     factors: list[Factor] = []
     doubtful = set[str]()
@@ -66,7 +66,7 @@ def _linked(factors: list[Factor], names: set[str]) -> list[Factor]:
 
 
 def _contracted(factors: list[Factor], kept: tuple[str, ...]) -> Floats:
-    """In proportion only."""
+    """The factors' product, summed over all but the `kept` variables, up to a constant."""
     sizes = {
         name: size
         for scope, table in factors

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastloss._causal.graph import Variable, check_table_size, in_order
-from leastloss._data.inference import infer
-from leastloss._data.table import Table
-from leastloss._data.training import Roles, usable_rows, weights_of
+from leastloss._data.encoding import usable_rows
 from leastloss._errors import InputError, counted, joined, quoted
+from leastloss._io.table import Table
+from leastloss._schema.inference import infer
+from leastloss._schema.roles import Roles, weights_of
 
 _MOST_STATES = 100
 
@@ -60,9 +61,9 @@ def learned(
         counts = np.bincount(cells, row_weights, math.prod(shape)).reshape(shape)
         empty = counts.sum(axis=-1, keepdims=True) == 0
         smoothed = np.where(empty, 1.0, counts + smoothing)
-        shares = smoothed / smoothed.sum(axis=-1, keepdims=True)
-        variables[name] = Variable(states[name], tuple(own), shares)
-        log_likelihood += float(counts[counts > 0] @ np.log(shares[counts > 0]))
+        probabilities = smoothed / smoothed.sum(axis=-1, keepdims=True)
+        variables[name] = Variable(states[name], tuple(own), probabilities)
+        log_likelihood += float(counts[counts > 0] @ np.log(probabilities[counts > 0]))
         if empty.any():
             cited = [
                 "("

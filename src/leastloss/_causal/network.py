@@ -6,31 +6,41 @@ from typing import Any
 import numpy as np
 
 from leastloss import _limits
-from leastloss._causal.graph import Variable, Variables, check_table_size, in_order
+from leastloss._causal.contrast import CausalAnswer, Contrast
+from leastloss._causal.graph import (
+    Variable,
+    Variables,
+    back_door_paths,
+    check_table_size,
+    edges_of,
+    in_order,
+)
 from leastloss._causal.inference import ImpossibleEvidence, posterior
-from leastloss._data.levels import folded
-from leastloss._data.schema import spell_label
-from leastloss._data.sources import open_table
 from leastloss._errors import InputError, quoted, unknown
 from leastloss._files import PathLike, read_bytes, write_atomically
+from leastloss._io.labels import spell_label
+from leastloss._io.sources import open_table
+from leastloss._schema.levels import folded
 
-CAVEAT = "This assumes that the arcs are causal, and that no common cause is left out."
 IDLE = "idle"
-
-
-class CausalAnswer(dict[str, float]):
-    """A plain distribution, which says what it assumes when it is shown."""
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}  # {CAVEAT}"
 
 
 class Network:
     """A discrete Bayesian network. Get one from `read` or `fit`.
 
-    Attributes:
-        log_likelihood: Of the rows that it was fitted to; otherwise None.
-        notes: What `fit` left out or had no rows for.
+    Attributes
+    ----------
+    log_likelihood : float or None
+        That of the rows that it was fitted to, if it was.
+    notes : list of str
+        What `fit` left out or had no rows for.
+
+    Examples
+    --------
+    >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+    >>> network = ll.Network.fit(table, [("rain", "wet")])
+    >>> network
+    <Network: 2 variables, 1 arcs>
     """
 
     def __init__(self, variables: Variables) -> None:
@@ -42,9 +52,28 @@ class Network:
 
     @classmethod
     def read(cls, path: PathLike) -> "Network":
-        """Reads a BIF file."""
+        """Reads a network from a file.
+
+        Parameters
+        ----------
+        path : str or path
+            A BIF file.
+
+        Returns
+        -------
+        Network
+            The network in it.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
+        >>> network.write("net.bif")
+        >>> ll.Network.read("net.bif").edges
+        [('rain', 'wet')]
+        """
         from leastloss._causal.bif import read_bif
-        from leastloss._data.text import decoded
+        from leastloss._io.text import decoded
 
         return cls(read_bif(decoded(read_bytes(path), str(path)), str(path)))
 
@@ -57,12 +86,28 @@ class Network:
         smoothing: float = 0.0,
         weights: str | None = None,
     ) -> "Network":
-        """Counts each variable's table by maximum likelihood.
+        """Counts each variable's table by maximum likelihood, for a graph that you state.
 
-        Args:
-            edges: Pairs of columns, cause first.
-            smoothing: Pseudo-rows added to every cell.
-            weights: A column that counts copies of each row.
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows.
+        edges : list of pairs
+            Pairs of columns, cause first.
+        smoothing : float, default 0
+            Pseudo-rows added to every cell.
+        weights : str, optional
+            A column that counts copies of each row.
+
+        Returns
+        -------
+        Network
+            The network of those columns.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
         """
         from leastloss._causal.learning import learned
 
@@ -74,7 +119,13 @@ class Network:
         return network
 
     def write(self, path: PathLike) -> None:
-        """Writes a BIF file, with every digit."""
+        """Writes the network, with every digit.
+
+        Parameters
+        ----------
+        path : str or path
+            The BIF file to write.
+        """
         from leastloss._causal.bif import bif_of
 
         write_atomically(path, bif_of(self._variables))
@@ -86,11 +137,8 @@ class Network:
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        return [
-            (parent, name)
-            for name, variable in self._variables.items()
-            for parent in variable.parents
-        ]
+        """The arcs, as (cause, effect)."""
+        return edges_of(self._variables)
 
     def query(
         self,
@@ -99,11 +147,28 @@ class Network:
         given: Mapping[str, Any] | None = None,
         do: Mapping[str, Any] | None = None,
     ) -> dict[str, float]:
-        """The exact distribution of `target`, by state.
+        """Computes a variable's exact distribution, when others are seen or set.
 
-        Args:
-            given: States that were seen.
-            do: States that were set from outside. The answer then assumes that the arcs are causal.
+        Parameters
+        ----------
+        target : str
+            The variable that is asked about.
+        given : dict, optional
+            States that were seen, by variable.
+        do : dict, optional
+            States that were set from outside. The answer then assumes that the arcs are causal.
+
+        Returns
+        -------
+        dict
+            The probability of each state.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
+        >>> network.query("rain", do={"wet": "yes"})["yes"]
+        0.5
         """
         states = self._variable(target).states
         observed, fixed = self._codes(given), self._codes(do)
@@ -124,8 +189,69 @@ class Network:
         answer = {state: weight / total for state, weight in zip(states, weights, strict=True)}
         return CausalAnswer(answer) if is_causal else answer
 
+    def contrast(
+        self,
+        target: str,
+        *,
+        given: Mapping[str, Any] | None = None,
+        do: Mapping[str, Any] | None = None,
+    ) -> Contrast:
+        """Puts the effect of setting states beside that of seeing them, and says why they differ.
+
+        Parameters
+        ----------
+        target, given, do
+            As for `query`.
+
+        Returns
+        -------
+        Contrast
+            It has `answer`, `observational` and the back-door `paths`. `show("text")`,
+            `show("svg")` and `show("dot")` display it, and `describe()` gives plain data.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
+        >>> round(network.contrast("rain", do={"wet": "yes"}).observational["yes"], 3)
+        0.667
+        """
+        answer = self.query(target, given=given, do=do)
+        seen, fixed = dict(given or {}), dict(do or {})
+        try:
+            observational = self.query(target, given=seen | fixed) if fixed else None
+        except ImpossibleEvidence:
+            observational = None
+        found = [
+            back_door_paths(self._variables, cause, target, {*seen, *fixed} - {cause})
+            for cause in fixed
+            if cause != target
+        ]
+        paths, are_all = [path for some, _ in found for path in some], all(one for _, one in found)
+        return Contrast(self._variables, target, seen, fixed, answer, observational, paths, are_all)
+
     def intervene(self, do: Mapping[str, Any] | None = None, **more: Any) -> "Network":
-        """The network after variables are set: their arcs are cut, and their states certain."""
+        """Sets variables from outside: their arcs are cut, and their states are certain.
+
+        Parameters
+        ----------
+        do : dict, optional
+            States by variable.
+        **more
+            The same, as keywords.
+
+        Returns
+        -------
+        Network
+            A new network.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
+        >>> network.intervene(wet="yes").edges
+        []
+        """
         variables = dict(self._variables)
         for name, code in self._codes({**(do or {}), **more}).items():
             states = variables[name].states
@@ -133,9 +259,24 @@ class Network:
         return Network(variables)
 
     def augment(self, name: str) -> "Network":
-        """Adds the decision variable `F_name`, with the state "idle" and those of the variable.
+        """Adds the decision variable `F_name`, which sets a variable unless it is "idle".
 
-        Giving it a state sets the variable to that state. It is idle unless a query gives it.
+        Parameters
+        ----------
+        name : str
+            The variable that can then be set. Its decision is idle unless a query gives it.
+
+        Returns
+        -------
+        Network
+            A new network.
+
+        Examples
+        --------
+        >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
+        >>> network = ll.Network.fit(table, [("rain", "wet")])
+        >>> network.augment("wet").states["F_wet"]
+        ('idle', 'no', 'yes')
         """
         old, decision = self._variable(name), f"F_{name}"
         if decision in self._variables or IDLE in old.states:
@@ -162,7 +303,7 @@ class Network:
         return f"<Network: {len(self._variables)} variables, {len(self.edges)} arcs>"
 
     def _repr_svg_(self) -> str:
-        from leastloss._display.network import network_svg
+        from leastloss._causal.drawing import network_svg
 
         return network_svg(self.edges, list(self._variables), None, {}, {})
 

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastloss._data.dataset import Dataset, Source, Target
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset, Source
 from leastloss._losses.base import Condensed, Criterion
+from leastloss._schema.targets import Target
 
 _SAMPLE_ROWS = 200_000
+_SAMPLES = Cache[None, Dataset]()
+_CONDENSED = Cache[tuple[Criterion, int], Condensed]()  # By loss and target.
 
 
 def condensed(data: Source, losses: Sequence[Criterion]) -> list[list[Condensed]]:
@@ -17,19 +21,19 @@ def condensed(data: Source, losses: Sequence[Criterion]) -> list[list[Condensed]
         return [[(target, data.weights) for target in data.targets] for _ in losses]
     pairs = [(loss, index) for loss in losses for index in range(len(data.schema.targets))]
     for doubt in (1.0, 8.0, math.inf):
-        if waiting := [pair for pair in pairs if ("condensed", *pair) not in data.memo]:
+        if waiting := [pair for pair in pairs if pair not in _CONDENSED.on(data)]:
             _try_condensing(data, waiting, doubt)
     return [
-        [data.memo["condensed", loss, index] for index in range(len(data.schema.targets))]
+        [_CONDENSED.on(data)[loss, index] for index in range(len(data.schema.targets))]
         for loss in losses
     ]
 
 
 def _try_condensing(data: Source, pairs: list[tuple[Criterion, int]], doubt: float) -> None:
-    """One pass. It keeps the results whose best constant lies where the sample said."""
+    """Condenses the rows in one pass, keeping the results whose constant is in its bracket."""
     brackets = [(-math.inf, math.inf)] * len(pairs)
     if doubt < math.inf and any(loss.needs_bracket for loss, _ in pairs):
-        sample = data.remembered("targets", lambda: data.sample(_SAMPLE_ROWS, 0, features=()))
+        sample = _SAMPLES.get(data, None, lambda: data.sample(_SAMPLE_ROWS, 0, features=()))
         brackets = [loss.bracket(sample.targets[at], sample.weights, doubt) for loss, at in pairs]
     jobs = list(zip(pairs, brackets, strict=True))
 
@@ -48,4 +52,4 @@ def _try_condensing(data: Source, pairs: list[tuple[Criterion, int]], doubt: flo
 
     for ((loss, at), (low, high)), rows in zip(jobs, data.fold(read, merge, ()), strict=True):
         if low <= loss.best(*rows).value <= high:
-            data.memo["condensed", loss, at] = rows
+            _CONDENSED.on(data)[loss, at] = rows

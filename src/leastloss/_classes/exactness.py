@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastloss._arrays import EPSILON, Floats
-from leastloss._classes.common import Hypothesis
+from leastloss._classes.hypothesis import Hypothesis
 from leastloss._data.dataset import Dataset, Source
 from leastloss._losses.base import Criterion
 
@@ -24,9 +24,9 @@ def fits_exactly(fitted: Hypothesis, data: Source, loss: Criterion) -> bool:
     caps = [1e-4 * ordinary_size(np.diff(np.unique(one.values))) for one in sample.targets]
 
     def is_exact(part: Dataset) -> bool:
-        predictions = fitted.predict(part.features, len(part), loss.needs_shares)
+        predictions = fitted.predict(part.features, len(part), loss.needs_probabilities)
         if loss.reading == "classes":
-            most = 4 * EPSILON if loss.needs_shares else 0.0
+            most = 4 * EPSILON if loss.needs_probabilities else 0.0
             return bool(loss.row_costs(part.targets, predictions).max() <= most)
         sizes = fitted.term_sizes(part.features, len(part))
         for at, (target, predicted) in enumerate(zip(part.targets, predictions, strict=True)):

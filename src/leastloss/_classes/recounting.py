@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from leastloss._classes.common import Hypothesis
+from leastloss._classes.hypothesis import Hypothesis
 from leastloss._data.dataset import Dataset, Source
 from leastloss._losses.base import Criterion
 
@@ -20,7 +20,7 @@ def recounts(
     def totals_of(part: Dataset) -> list[float]:
         totals = []
         for fitted, loss in pairs:
-            predictions = fitted.predict(part.features, len(part), loss.needs_shares)
+            predictions = fitted.predict(part.features, len(part), loss.needs_probabilities)
             costs = loss.row_costs(part.targets, predictions)
             totals.append(loss.mean_and_total(costs, part.weights)[1])
         return totals

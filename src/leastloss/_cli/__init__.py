@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from leastloss._errors import LeastLossError
-from leastloss._version import __version__
+import leastloss as ll
 
 _COMMANDS = (
     "fit",
@@ -39,7 +38,7 @@ class _Commands(click.Group):
 
         try:
             return super().invoke(ctx)
-        except LeastLossError as error:
+        except ll.LeastLossError as error:
             note(str(error), "Error")
             ctx.exit(2)
         except MemoryError:
@@ -54,7 +53,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, prog_name="leastloss")
+@click.version_option(ll.__version__, prog_name="leastloss")
 def cli() -> None:
     """Fits small models that people can read, and proves how close to the best possible they are.
 

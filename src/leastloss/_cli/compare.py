@@ -1,10 +1,8 @@
 import click
 
+import leastloss as ll
 from leastloss._cli import options, output
-from leastloss._errors import InputError
-from leastloss._evaluation.validation import prepare_folds
-from leastloss._files import write_atomically
-from leastloss._selection.compare import compared
+from leastloss._cli.flags import with_flags
 
 
 @click.command("compare")
@@ -34,38 +32,21 @@ def command(
     The linear model's penalty is chosen by cross-validation, and so is the trees' size unless an
     option sets it.
     """
-    budget = effort.start()
     output.check_outputs([report], [table])
-    if folds.count == 0:
-        raise InputError("compare needs cross-validation: --cv must be 2 or more.")
-    data, criterion, plan = prepare_folds(
+    if folds.cv == 0:
+        raise ll.InputError("compare needs cross-validation: --cv must be 2 or more.")
+    comparison = ll.compare(
         reading.of(table),
-        columns.roles,
-        loss.chosen,
-        [tree.tree],
-        folds.count,
-        effort.seed,
-        folds.group,
-        folds.time_order,
+        tree=tree.tree,
+        choose=not tree.sets_size,
+        loss=loss.chosen,
+        **columns.arguments,
+        **folds.arguments,
+        **vars(effort),
     )
-    with budget.running():
-        comparison = compared(data, criterion, tree.tree, not tree.sets_size, plan, budget)
+    for messages in (comparison.notes, comparison.warnings):
+        messages[:] = map(with_flags, messages)
     output.notes(comparison.notes)
     output.result(comparison, comparison.describe(), as_json)
     if report is not None:
-        from leastloss._report.page import report_page
-
-        best = comparison.best.selection
-        notes = list(dict.fromkeys([*best.best.notes, *comparison.notes]))
-        write_atomically(
-            report,
-            report_page(
-                best.best._record,
-                data,
-                [best.held_out],
-                best.size_curve,
-                notes,
-                output.command_line(),
-                comparison,
-            ),
-        )
+        ll.report(comparison, report, command=output.command_line())

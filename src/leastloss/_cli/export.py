@@ -2,11 +2,9 @@ import sys
 
 import click
 
+import leastloss as ll
 from leastloss._cli import output
 from leastloss._cli.options import option
-from leastloss._errors import InputError
-from leastloss._export import export
-from leastloss._model.model import load
 
 
 @click.command("export")
@@ -34,7 +32,8 @@ def command(
     """Write a model as SQL, Python or ONNX that agrees with it on every row."""
     output.check_outputs([path], [model])
     if to == "onnx" and path is None and sys.stdout.isatty():
-        raise InputError("ONNX is not text. Name a file with -o.")
+        raise ll.InputError("ONNX is not text. Name a file with -o.")
     output.deliver(
-        export(load(model), to, dialect=dialect, table=table, probabilities=probabilities), path
+        ll.export(ll.load(model), to, dialect=dialect, table=table, probabilities=probabilities),
+        path,
     )

@@ -1,24 +1,25 @@
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import click
 
+import leastloss as ll
 from leastloss._cli import options, output
+from leastloss._cli.flags import with_flags
 from leastloss._cli.options import option
-from leastloss._data.dataset import Dataset
-from leastloss._data.parts import is_in_parts
-from leastloss._data.sources import open_table
-from leastloss._errors import InputError
-from leastloss._files import write_atomically
-from leastloss._fitting import MODEL_CLASSES, ModelClass
-from leastloss._optimizers import Gradient, Greedy, Local, Optimizer, resolve_optimizer
-from leastloss._selection.study import Plan, studied
+
+_MODEL_CLASSES: dict[str, Any] = {
+    "tree": ll.Tree,
+    "linear": ll.Linear,
+    "constant": ll.Constant,
+    "lookup": ll.Lookup,
+}
 
 
 @click.command("fit")
 @click.argument("table")
 @options.columns
-@option("--model", type=click.Choice(list(MODEL_CLASSES)), default="tree", show_default=True)
+@option("--model", type=click.Choice(list(_MODEL_CLASSES)), default="tree", show_default=True)
 @options.loss
 @option(
     "--optimizer",
@@ -85,66 +86,53 @@ def command(
       leastloss fit loans.csv --target status --cost bad good 5 --max-leaves 8 -o model.json
       leastloss fit houses.xlsx --target price --model linear --loss absolute
     """
-    budget = effort.start()
     output.check_outputs([saved, report], [table, test])
     if "-" in (saved, report):
-        raise InputError("-o and --report need the name of a file.")
+        raise ll.InputError("-o and --report need the name of a file.")
     given = tree.given | {name: value for name, value in settings.items() if value is not None}
-    plan = Plan(
-        _model_class(model, given | ({"intercept": False} if no_intercept else {})),
-        _optimizer(
-            optimizer, {"bins": bins, "batch_size": batch_size, "subtree_depth": subtree_depth}
-        ),
-        folds.count,
-        insists=folds.cv is not None or select or bool(folds.group or folds.time_order),
-        chooses=select or (model == "tree" and not tree.sets_size and folds.count > 0),
-        must_choose=select,
-        wants_curve=report is not None,
-        group=folds.group,
-        time_order=folds.time_order,
-    )
-    held: Any = None if test is None else reading.of(test)
-    if held is not None and not is_in_parts(held):
-        held = open_table(held, as_text=None)  # A fault in it is better heard of before the fit.
-    study = studied(reading.of(table), columns.roles, loss.chosen, plan, budget)
-    if saved is not None:
-        study.model.save(saved)
-    if held is not None:
-        study.test_on(held, reading.of(test or "").name)
-
-    output.notes(study.notes)
-    output.result(study, study.describe(), as_json)
-    if report is not None:
-        from leastloss._report.page import report_page
-
-        page = report_page(
-            study.model._record,
-            study.data if isinstance(study.data, Dataset) else study.data.sample(5_000, 0),
-            study.evaluations,
-            study.size_curve,
-            study.notes,
-            output.command_line(),
+    tuning = {"bins": bins, "batch_size": batch_size, "subtree_depth": subtree_depth}
+    is_open = model == "tree" and not tree.sets_size
+    with output.even_if_interrupted(
+        lambda: ll.study(
+            reading.of(table),
+            model_class=_model_class(model, given | ({"intercept": False} if no_intercept else {})),
+            optimizer=_optimizer(optimizer, tuning),
+            loss=loss.chosen,
+            choose=select or (None if is_open else False),
+            test=test and reading.of(test),
+            size_curve=report is not None,
+            **columns.arguments,
+            **folds.arguments,
+            **vars(effort),
         )
-        write_atomically(report, page)
-    if budget.interrupted:
-        raise KeyboardInterrupt
+    ) as study:
+        if saved is not None:
+            study.model.save(saved)
+        output.notes(study.notes)
+        output.result(study, study.describe(), as_json)
+        if report is not None:
+            study.notes[:] = map(with_flags, study.notes)
+            ll.report(study, report, command=output.command_line())
 
 
-def _model_class(name: str, settings: dict[str, Any]) -> ModelClass:
-    known = {one.name for one in fields(MODEL_CLASSES[name])}
+def _model_class(name: str, settings: dict[str, Any]) -> Any:
+    known = {one.name for one in fields(_MODEL_CLASSES[name])}
     for setting in sorted(settings.keys() - known):
         flag = "no-intercept" if setting == "intercept" else setting.replace("_", "-")
-        raise InputError(f"--{flag} does not apply to --model {name}.")
-    return MODEL_CLASSES[name](**settings)
+        raise ll.InputError(f"--{flag} does not apply to --model {name}.")
+    return _MODEL_CLASSES[name](**settings)
 
 
-def _optimizer(name: str, settings: dict[str, Any]) -> Optimizer | None:
-    owners: dict[str, Any] = {"bins": Greedy, "batch_size": Gradient, "subtree_depth": Local}
+def _optimizer(name: str, settings: dict[str, Any]) -> Any:
+    owners: dict[str, Any] = {
+        "bins": ll.Greedy,
+        "batch_size": ll.Gradient,
+        "subtree_depth": ll.Local,
+    }
     given = {setting: value for setting, value in settings.items() if value is not None}
     for setting in given:
         if owners[setting].name != name:
-            raise InputError(
+            raise ll.InputError(
                 f"--{setting.replace('_', '-')} needs --optimizer {owners[setting].name}."
             )
-    optimizer = resolve_optimizer(name)
-    return optimizer and replace(optimizer, **given)
+    return owners[next(iter(given))](**given) if given else name

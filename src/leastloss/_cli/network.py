@@ -1,9 +1,8 @@
 import click
 
-from leastloss._causal.network import Network
+import leastloss as ll
 from leastloss._cli import options, output
 from leastloss._cli.options import option
-from leastloss._errors import counted
 
 
 @click.command("network")
@@ -35,13 +34,14 @@ def command(
 ) -> None:
     """Fit a Bayesian network's tables to data, for a graph that you state."""
     output.check_outputs([path], [table])
-    network = Network.fit(reading.of(table), edges, smoothing=smoothing, weights=weights)
+    network = ll.Network.fit(reading.of(table), edges, smoothing=smoothing, weights=weights)
     if path is not None:
         network.write(path)
     output.notes(network.notes)
+    variables, arcs = len(network.states), len(network.edges)
     output.result(
-        f"A network of {counted(len(network.states), 'variable')} and "
-        f"{counted(len(network.edges), 'arc')}. Log-likelihood: {network.log_likelihood:.6g}.",
+        f"A network of {variables:,} variables and {arcs:,} arc{'s' * (arcs != 1)}. "
+        f"Log-likelihood: {network.log_likelihood:.6g}.",
         {
             "states": network.states,
             "edges": network.edges,

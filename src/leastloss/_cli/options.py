@@ -8,14 +8,8 @@ from typing import Any
 
 import click
 
-from leastloss._budget import Budget
-from leastloss._classes.tree.spec import Tree
-from leastloss._cluster import connected
-from leastloss._data.schema import Ordinal
-from leastloss._data.table import Declared, Input
-from leastloss._data.training import Roles
-from leastloss._errors import InputError, quoted
-from leastloss._losses import Costs, LossLike, Quantile
+import leastloss as ll
+from leastloss._cli.cluster import connected
 
 Command = Callable[..., Any]
 option = click.option
@@ -40,8 +34,6 @@ def _bundle(
 
 
 def cluster(command: Command) -> Command:
-    """The command runs connected, and the library then finds the cluster by itself."""
-
     @option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
     @option(
         "--workers", type=int, metavar="N", help="Start this many Dask workers on this machine."
@@ -65,11 +57,11 @@ class ReadOptions:
     date_order: Any
     keep_spelling: bool
 
-    def of(self, path: str) -> Input:
+    def of(self, path: str) -> ll.Input:
         separator = {"tab": "\t", "\\t": "\t"}.get(self.separator or "", self.separator)
         settings = vars(self).copy()
         settings.update(separator=separator, missing=self.missing or None)
-        return Input(path, **settings)
+        return ll.Input(path, **settings)
 
 
 reading = _bundle(
@@ -109,15 +101,15 @@ class ColumnOptions:
     ordinal: tuple[str, ...]
 
     @property
-    def roles(self) -> Roles:
-        declared: dict[str, Declared] = dict.fromkeys(self.categorical, "categorical")
+    def arguments(self) -> dict[str, Any]:
+        declared: dict[str, Any] = dict.fromkeys(self.categorical, "categorical")
         declared |= dict.fromkeys(self.number, "number")
         declared |= dict.fromkeys(self.date, "date")
         for text in self.ordinal:
             name, _, values = text.partition("=")
             if not values.strip():
-                raise InputError(f"--ordinal takes 'COLUMN=low,mid,high'; got {quoted(text)}.")
-            declared[name] = Ordinal(
+                raise ll.InputError(f"--ordinal takes 'COLUMN=low,mid,high'; got {text!r}.")
+            declared[name] = ll.Ordinal(
                 [
                     value.strip()
                     for value in next(
@@ -128,11 +120,14 @@ class ColumnOptions:
         if len(declared) < sum(
             len(set(one)) for one in (self.categorical, self.number, self.date, self.ordinal)
         ):
-            raise InputError("A column can be given only one type.")
-        features = (
-            [name for name in self.feature if name not in self.ignore] if self.feature else None
-        )
-        return Roles(self.target, features, declared, self.weights, self.ignore)
+            raise ll.InputError("A column can be given only one type.")
+        return {
+            "target": self.target,
+            "features": self.feature or None,
+            "ignore": self.ignore,
+            "columns": declared,
+            "weights": self.weights,
+        }
 
 
 columns = _bundle(
@@ -174,20 +169,22 @@ class LossOptions:
     cost: tuple[tuple[str, str, float], ...]
 
     @property
-    def chosen(self) -> LossLike:
+    def chosen(self) -> str | ll.Costs | ll.Quantile:
         wanted = {self.loss} - {"auto"}
         wanted |= {"costs"} if self.cost else set()
         wanted |= {"quantile"} if self.quantile is not None else set()
         if len(wanted) > 1:
-            raise InputError(
+            raise ll.InputError(
                 f"The options ask for different losses: {' and '.join(sorted(wanted))}."
             )
         if wanted == {"costs"} and self.cost:
-            return Costs({(actual, predicted): amount for actual, predicted, amount in self.cost})
+            return ll.Costs(
+                {(actual, predicted): amount for actual, predicted, amount in self.cost}
+            )
         if self.quantile is not None:
-            return Quantile(self.quantile)
+            return ll.Quantile(self.quantile)
         if self.loss in ("costs", "quantile"):
-            raise InputError(
+            raise ll.InputError(
                 "Give the costs with --cost ACTUAL PREDICTED AMOUNT."
                 if self.loss == "costs"
                 else "Give the quantile with --quantile, such as 0.9."
@@ -234,8 +231,8 @@ class TreeOptions:
                     None if self.max_depth.lower() == "none" else int(self.max_depth)
                 )
             except ValueError:
-                raise InputError(
-                    f"--max-depth takes a whole number or 'none'; got {quoted(self.max_depth)}."
+                raise ll.InputError(
+                    f"--max-depth takes a whole number or 'none'; got {self.max_depth!r}."
                 ) from None
         return given
 
@@ -244,8 +241,8 @@ class TreeOptions:
         return bool(self.given.keys() - {"splits"})
 
     @property
-    def tree(self) -> Tree:
-        return Tree(**self.given)
+    def tree(self) -> ll.Tree:
+        return ll.Tree(**self.given)
 
 
 tree = _bundle(
@@ -270,10 +267,11 @@ class FoldOptions:
     time_order: str | None
 
     @property
-    def count(self) -> int:
+    def arguments(self) -> dict[str, Any]:
         if self.cv is not None and (self.cv < 0 or self.cv == 1):
-            raise InputError(f"--cv takes 2 or more folds, or 0 for none; got {self.cv}.")
-        return 5 if self.cv is None else self.cv
+            raise ll.InputError(f"--cv takes 2 or more folds, or 0 for none; got {self.cv}.")
+        count = {} if self.cv is None else {"folds": self.cv}
+        return {"group": self.group, "time_order": self.time_order, **count}
 
 
 folds = _bundle(
@@ -292,9 +290,6 @@ class EffortOptions:
     time_limit: float | None
     threads: int | None
     seed: int
-
-    def start(self) -> Budget:
-        return Budget.start(self.time_limit, self.threads, self.seed)
 
 
 effort = _bundle(

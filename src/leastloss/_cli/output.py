@@ -3,19 +3,21 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 import msgspec
 
+import leastloss as ll
+from leastloss._cli.flags import with_flags
 from leastloss._display.words import safe
-from leastloss._errors import InputError
 from leastloss._files import check_writable, write_atomically
 
 
 def note(text: str, kind: str = "Note") -> None:
-    click.echo(f"{kind}: {safe(text)}", err=True)
+    click.echo(f"{kind}: {safe(with_flags(text))}", err=True)
 
 
 def notes(texts: Iterable[str]) -> None:
@@ -23,8 +25,18 @@ def notes(texts: Iterable[str]) -> None:
         note(text)
 
 
+def _reworded(value: Any) -> Any:
+    """A result for JSON, with flags in its notes."""
+    if isinstance(value, dict):
+        return {
+            key: _reworded(one) if key in ("notes", "warnings", "held_out", "test") else one
+            for key, one in value.items()
+        }
+    return list(map(with_flags, value)) if isinstance(value, list) else value
+
+
 def json_of(value: Any) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    return msgspec.json.format(msgspec.json.encode(_reworded(value)), indent=2).decode()
 
 
 def result(text: object, described: Any, as_json: bool) -> None:
@@ -47,7 +59,7 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
         if path is not None and path != "-":
             check_writable(path)
             if os.path.realpath(path) in taken:
-                raise InputError(
+                raise ll.InputError(
                     f"Writing {path} would overwrite another file of this command. Choose a new "
                     "name."
                 )
@@ -56,3 +68,14 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
 
 def command_line() -> str:
     return shlex.join(["leastloss", *sys.argv[1:]])
+
+
+@contextmanager
+def even_if_interrupted(work: Callable[[], Any]) -> Iterator[Any]:
+    """Gives the work's result. After Ctrl-C it gives the best so far, and then ends the command."""
+    try:
+        found = work()
+    except ll.Interrupted as interrupt:
+        yield interrupt.result
+        raise
+    yield found

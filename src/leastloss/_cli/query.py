@@ -1,11 +1,8 @@
 import click
 
-from leastloss._causal.contrast import contrasted
-from leastloss._causal.network import Network
+import leastloss as ll
 from leastloss._cli import options, output
 from leastloss._cli.options import option
-from leastloss._display.network import network_dot, network_svg
-from leastloss._errors import InputError, quoted
 
 
 @click.command("query")
@@ -29,16 +26,16 @@ def command(
       leastloss query asia.bif dysp --do bronc=yes --given smoke=no
     """
     output.check_outputs([graph], [network])
-    net = Network.read(network)
+    net = ll.Network.read(network)
     seen, fixed = _settings(given, net), _settings(do, net)
-    contrast = contrasted(net, target, seen, fixed)
+    contrast = net.contrast(target, given=seen, do=fixed)
     if graph is not None:
-        draw = network_dot if graph.lower().endswith((".dot", ".gv")) else network_svg
-        output.deliver(draw(*contrast.graph(), target, seen, fixed), graph)
+        form = "dot" if graph.lower().endswith((".dot", ".gv")) else "svg"
+        output.deliver(contrast.show(form), graph)
     output.result(contrast, contrast.describe(), as_json)
 
 
-def _settings(texts: tuple[str, ...], network: Network) -> dict[str, str]:
+def _settings(texts: tuple[str, ...], network: ll.Network) -> dict[str, str]:
     settings: dict[str, str] = {}
     for text in texts:
         # Names and states may themselves hold "=", as in CO2Report=>=7.5.
@@ -48,8 +45,8 @@ def _settings(texts: tuple[str, ...], network: Network) -> dict[str, str]:
             if letter == "="
         ]
         if not cuts:
-            raise InputError(f"Write a state as VARIABLE=state; got {quoted(text)}.")
+            raise ll.InputError(f"Write a state as VARIABLE=state; got {text!r}.")
         name, state = next((cut for cut in cuts if cut[0] in network.states), cuts[0])
         if settings.setdefault(name, state) != state:
-            raise InputError(f"{quoted(name)} is given two different states.")
+            raise ll.InputError(f"{name!r} is given two different states.")
     return settings

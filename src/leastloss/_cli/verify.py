@@ -1,11 +1,8 @@
 import click
 
+import leastloss as ll
 from leastloss._cli import options, output
-from leastloss._display import words
-from leastloss._evaluation.verification import verified
-from leastloss._model.model import load
-
-_MARKS = {True: "ok", False: "FAILED", None: "unsettled"}
+from leastloss._cli.flags import with_flags
 
 
 @click.command("verify")
@@ -32,15 +29,9 @@ def command(
 
     Exits with 1 unless every check passes.
     """
-    budget, fitted = effort.start(), load(model)
-    opened = fitted._open(reading.of(table))
-    checks = verified(fitted, opened, budget if search else None)
-    passed = all(check.passed for check in checks)
-    output.notes(opened.notes)
-    lines = [f"{_MARKS[check.passed]:9}  {words.safe(check.finding)}" for check in checks]
-    if not search and all(check.name != "conditions" for check in checks):
-        lines.append("The lower bound was not checked; add --search to prove it again.")
-    output.result("\n".join(lines), {"verified": passed, "checks": checks}, as_json)
-    if budget.interrupted:
-        raise KeyboardInterrupt
-    click.get_current_context().exit(0 if passed else 1)
+    with output.even_if_interrupted(
+        lambda: ll.verify(ll.load(model), reading.of(table), search=search, **vars(effort))
+    ) as verification:
+        output.notes(verification.notes)
+        output.result(with_flags(str(verification)), verification.describe(), as_json)
+    click.get_current_context().exit(0 if verification.passed else 1)

@@ -1,1 +1,1 @@
-"""From a file or a frame to a schema and arrays."""
+"""Encoded rows as arrays, in memory or in parts."""

@@ -4,15 +4,16 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from leastloss._arrays import Floats, Ints
-from leastloss._data.schema import Column, Schema
+from leastloss._schema.columns import Column, Schema
+from leastloss._schema.targets import Target
 
 T = TypeVar("T")
 Extent = tuple[
@@ -20,33 +21,11 @@ Extent = tuple[
 ]  # The least and greatest value (or NaN), and how many are missing.
 
 
-@dataclass(frozen=True)
-class Target:
-    column: Column
-    values: Floats
-
-    @property
-    def classes(self) -> int:
-        return len(self.column.levels)
-
-    @cached_property
-    def codes(self) -> Ints:
-        return self.values.astype(np.intp)
-
-    def counts(self, weights: Floats) -> Floats:
-        """The weight of each class."""
-        return np.bincount(self.codes, weights, self.classes).astype(np.float64, copy=False)
-
-    def take(self, rows: Ints) -> "Target":
-        return Target(self.column, self.values[rows])
-
-
 class Source(ABC):
     """Rows that may be too many to hold, and are reached one part at a time."""
 
     schema: Schema
     notes: tuple[str, ...]
-    memo: dict[Any, Any]  # Work that several fits on these rows can share.
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -58,7 +37,10 @@ class Source(ABC):
         merge: Callable[[T, T], T],
         features: Sequence[int] | None = None,
     ) -> T:
-        """One pass: `read` of each part, merged in order. Other `features` may come as missing."""
+        """Applies `read` to each part, and merges the results in order.
+
+        Columns that are not among `features` may come as missing.
+        """
 
     @abstractmethod
     def take(self, rows: Ints, weights: Floats | None = None) -> "Source":
@@ -69,11 +51,6 @@ class Source(ABC):
 
     def map(self, read: "Callable[[Dataset], T]", features: Sequence[int] | None = None) -> list[T]:
         return self.fold(lambda part: [read(part)], operator.add, features)
-
-    def remembered(self, key: object, compute: Callable[[], T]) -> T:
-        if key not in self.memo:
-            self.memo[key] = compute()
-        return cast(T, self.memo[key])
 
     @cached_property
     def total_weight(self) -> float:
@@ -105,7 +82,7 @@ class Source(ABC):
 
     @cached_property
     def checksum(self) -> int:
-        """Of the rows in any order. It shows a slip, and is no defence against a forger."""
+        """A checksum that ignores the rows' order. It shows a slip, and cannot stop a forger."""
         return sum(self.map(checksum_of)) % 2**64
 
     def sample(self, rows: int, seed: int, features: Sequence[int] | None = None) -> "Dataset":
@@ -127,7 +104,6 @@ class Dataset(Source):
     lines: Ints  # Where each row stands in the source, for messages.
     line_word: str = "row"
     notes: tuple[str, ...] = ()
-    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -144,7 +120,7 @@ class Dataset(Source):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the memo, and without writing out the columns that were never read."""
+        """Pickles it without its caches, or the columns that were never read."""
         features = tuple(None if _is_unread(values) else values for values in self.features)
         return _rebuilt, (
             self.schema,

@@ -4,9 +4,9 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,12 +20,16 @@ from leastloss._data.dataset import (
     extents_of,
     measured,
 )
-from leastloss._data.parts import Part, fold_parts, gathered, parts_of
-from leastloss._data.schema import Schema
-from leastloss._data.survey import schema_of
-from leastloss._data.table import Table
-from leastloss._data.training import Reading, Roles, scorable_rows, scoring_set
+from leastloss._data.encoding import scorable_rows, scoring_set
 from leastloss._errors import InputError, counted
+from leastloss._io.gathering import gathered
+from leastloss._io.parts import Part, parts_of
+from leastloss._io.passes import fold_parts
+from leastloss._io.table import Table
+from leastloss._schema.columns import Schema
+from leastloss._schema.infer_in_parts import infer_in_parts
+from leastloss._schema.roles import Roles
+from leastloss._schema.targets import Reading
 
 T = TypeVar("T")
 Choice = Callable[
@@ -56,12 +60,11 @@ class Partitioned(Source):
     pieces: list[Piece]
     used: Sequence[int]  # The features that are read. Others come as missing.
     notes: tuple[str, ...] = ()
-    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def for_training(cls, source: object, roles: Roles, reading: Reading) -> "Partitioned":
         parts = parts_of(source)
-        schema, notes = schema_of(parts, roles, reading)
+        schema, notes = infer_in_parts(parts, roles, reading)
         return cls.read_by(parts, schema, range(len(schema.features)), notes)
 
     @classmethod
@@ -87,7 +90,7 @@ class Partitioned(Source):
                 f"In all, left out {counted(unused, 'row')} with no target or no weight."
             )
         data = cls(schema, [Piece(part, one.rows) for part, one in found], used, (*notes, *remarks))
-        data.memo["summaries"] = [one for _, one in found]
+        data._summaries = [one for _, one in found]
         return data
 
     def __len__(self) -> int:
@@ -115,7 +118,7 @@ class Partitioned(Source):
         return result[0]
 
     def take(self, rows: Ints, weights: Floats | None = None) -> "Partitioned":
-        """`rows` must rise."""
+        """These rows, which must be in ascending order, with new weights if any are given."""
         starts = np.cumsum([0, *(piece.size for piece in self.pieces)])
         stretches = list(itertools.pairwise(np.searchsorted(rows, starts).tolist()))
         choices: list[Choice] = [
@@ -129,7 +132,7 @@ class Partitioned(Source):
         return self.choosing(choices, [last - first for first, last in stretches])
 
     def choosing(self, choices: Sequence[Choice], sizes: Sequence[int]) -> "Partitioned":
-        """With a choice for each piece, and the number of rows that it leaves."""
+        """The rows left by one more choice in each piece. `sizes` says how many each leaves."""
         pieces = [
             Piece(piece.part, size, (*piece.choices, choice))
             for piece, choice, size in zip(self.pieces, choices, sizes, strict=True)
@@ -152,9 +155,9 @@ class Partitioned(Source):
 
         return gathered([piece.part for piece in self.pieces], None, trim)
 
-    @property
+    @cached_property
     def _summaries(self) -> list[_Summary]:
-        return self.remembered("summaries", lambda: self.map(_summary_of))
+        return self.map(_summary_of)
 
     @cached_property
     def total_weight(self) -> float:

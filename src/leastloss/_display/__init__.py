@@ -1,1 +1,1 @@
-"""A model in words and pictures, from its record alone."""
+"""The words, tables and shapes from which a model class builds its text and pictures."""

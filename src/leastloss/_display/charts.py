@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -14,10 +13,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from leastloss._classes.linear.fitted import Equation, FittedLinear
-from leastloss._data.schema import Schema
+from leastloss._arrays import Floats, Ints
 from leastloss._display import svg, words
-from leastloss._display.linear_text import subject, term_label
+from leastloss._display.sections import Chart
 
 _STYLE = {
     "svg.fonttype": "none",  # The browser sets the text, in any script.
@@ -29,14 +27,16 @@ _STYLE = {
     "axes.edgecolor": svg.MUTED,
     "legend.frameon": False,
 }
-_MOST_COEFFICIENTS = 20
 
 
-@dataclass
-class Chart:
-    caption: str  # Also its text alternative.
-    svg: str = ""
-    height: int = 0
+_MOST_POINTS = 1500
+_DOTS = {
+    "marker": "o",
+    "linestyle": "",
+    "markersize": 3,
+    "markeredgewidth": 0,
+    "color": svg.COLOURS[0],
+}
 
 
 def fitted_text(text: str, width: float) -> str:
@@ -88,61 +88,18 @@ def drawing(chart: Chart, width: int = 480, height: int = 320, left: int = 96) -
     )
 
 
-def coefficient_charts(model: FittedLinear, schema: Schema) -> list[Chart]:
-    return [
-        _coefficients(model, equation, schema, subject(model, column, label))
-        for target, column in enumerate(schema.targets)
-        for label, equation in list(model.shown(target, column).items())[:6]
-    ]
+def _rows_to_draw(count: int) -> Ints:
+    return np.random.default_rng(0).permutation(count)[:_MOST_POINTS]
 
 
-def _coefficients(model: FittedLinear, equation: Equation, schema: Schema, what: str) -> Chart:
-    steps = np.array(
-        [
-            1.0
-            if term.is_indicator or schema.features[term.column].kind == "boolean"
-            else term.spread
-            for term in model.terms
-        ]
+def sampling_sentence(count: int) -> str:
+    return (
+        f" A sample of {_MOST_POINTS:,} of the {count:,} rows is shown."
+        if count > _MOST_POINTS
+        else ""
     )
-    effects = steps * equation.coefficients
-    reach = np.abs(np.array(equation.coefficients) * [term.spread for term in model.terms])
-    order = [at for at in np.argsort(-reach, kind="stable") if effects[at]]
-    omits_rare = len(order) > _MOST_COEFFICIENTS
-    if omits_rare:  # One odd row can have a coefficient that would squeeze all the others.
-        terms = model.terms
-        order.sort(key=lambda at: terms[at].is_indicator and terms[at].mean < 0.01)
-        del order[_MOST_COEFFICIENTS:]
-    errors = (
-        [1.96 * steps[at] * (equation.standard_errors[at + 1] or 0) for at in order]
-        if equation.standard_errors
-        else None
-    )
-    chart = Chart(
-        f"Change in the {what} for one standard deviation of a number, or when a [condition] holds"
-        + (
-            f"; the {len(order)} most influential of {np.count_nonzero(effects):,} terms, with "
-            "conditions that under 1% of the rows meet ranked last."
-            if omits_rare
-            else "."
-        )
-        + (" Lines are 95% intervals." if errors else " This fit has no intervals.")
-    )
-    with drawing(chart, 720, 100 + 22 * len(order), left=290) as axes:
-        axes.axvline(0, color=svg.FAINT, linewidth=1)
-        if order:
-            axes.errorbar(
-                effects[order],
-                range(len(order)),
-                xerr=errors,
-                fmt="o",
-                color=svg.COLOURS[0],
-                markersize=4,
-            )
-        axes.set_yticks(
-            range(len(order)),
-            [fitted_text(term_label(model.terms[at], schema), 272) for at in order],
-        )
-        axes.set_ylim(len(order) - 0.4, -0.6)
-        axes.set_xlabel(fitted_text(f"change in {what}", 400))
-    return chart
+
+
+def scatter(axes: Any, x: Floats, y: Floats) -> None:
+    rows = _rows_to_draw(len(x))
+    axes.plot(x[rows], y[rows], alpha=0.9 if len(x) < 100 else 0.4, **_DOTS)

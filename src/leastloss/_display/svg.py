@@ -36,7 +36,7 @@ def width_of(text: str) -> float:
 
 
 def wrap(text: str, width: float, most_lines: int) -> list[str]:
-    """At spaces where it can. What does not fit is cut off with an ellipsis."""
+    """Breaks text into lines, at spaces where it can. What does not fit ends in an ellipsis."""
     lines, rest = list[str](), safe(text)[:1000]
     while rest and len(lines) < most_lines:
         is_last = len(lines) == most_lines - 1
@@ -62,7 +62,7 @@ def text(
     bold: bool = False,
     anchor: str = "start",
 ) -> str:
-    """`y` is the top of the first line. `full` shows on hover, where the lines were cut."""
+    """An SVG text element whose top is at `y`. If it was cut, `full` shows on hover."""
     style = ' font-weight="600"' * bold + f' text-anchor="{anchor}"' * (anchor != "start")
     body = "".join(
         f'<text x="{x:.1f}" y="{y + LINE * at + 12.5:.1f}" '
@@ -104,7 +104,7 @@ def picture(width: float, height: float, title: str, description: str, parts: li
 
 
 def dot_text(label: str) -> str:
-    """As a string of the DOT language, which also reads HTML entities."""
+    """The label as a quoted string of the DOT language, which also reads HTML entities."""
     lines = [
         safe(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         for line in label.split("\0")

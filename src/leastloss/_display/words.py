@@ -4,10 +4,9 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from leastloss._classes.common import nearest_level
-from leastloss._data.schema import Column, Schema
 from leastloss._errors import counted, joined
 from leastloss._losses.base import Estimate
+from leastloss._schema.columns import Column, Schema, nearest_level
 
 _CONTROLS = frozenset(map(chr, (*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)))
 
@@ -29,7 +28,7 @@ def wrapped(text: str) -> str:
 
 
 def number(value: float, digits: int = 4) -> str:
-    """Rounded for reading. Thresholds never are."""
+    """A number rounded for reading. It is not for thresholds, which are shown exactly."""
     if 10**digits <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"

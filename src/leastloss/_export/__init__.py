@@ -1,7 +1,7 @@
 """A model in other languages, agreeing with it on every row."""
 
-from leastloss._errors import InputError, unknown
-from leastloss._model.model import Model, check_gives_probabilities
+from leastloss._errors import unknown
+from leastloss._model.model import Model, check_gives_probabilities, check_model
 
 
 def export(
@@ -12,16 +12,34 @@ def export(
     table: str = "data",
     probabilities: bool = False,
 ) -> str | bytes:
-    """The model as SQL or Python text, or as the bytes of an ONNX file.
+    """Writes a model in another language, so that it gives the same answer for every row.
 
-    Args:
-        to: "sql", "python" or "onnx".
-        dialect: For SQL: "duckdb", "sqlite" or "postgres"; or, untested, another of sqlglot's.
-        table: For SQL, the table to select from. A dot separates it from its schema.
-        probabilities: For SQL, add a column for each class. The others always have them.
+    Parameters
+    ----------
+    model : Model
+        As `fit` or `load` returns it.
+    to : {"sql", "python", "onnx"}
+        The language.
+    dialect : str, default "duckdb"
+        For SQL: "duckdb", "sqlite" or "postgres"; or, untested, another of sqlglot's.
+    table : str, default "data"
+        For SQL, the table to select from. A dot separates it from its schema.
+    probabilities : bool, default False
+        For SQL, whether to add a column for each class. The others always have them.
+
+    Returns
+    -------
+    str or bytes
+        Text, or the bytes of an ONNX file.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> "CASE" in ll.export(model, "sql")
+    True
     """
-    if not isinstance(model, Model):
-        raise InputError("export takes a model first, as fit or load returns it.")
+    check_model(model, "export")
     record = model._record
     if probabilities:
         check_gives_probabilities(record)

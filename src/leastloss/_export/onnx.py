@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from leastloss import _expression as ex
-from leastloss._data.levels import SPACES, is_numeric
-from leastloss._data.schema import Column, Schema, spell_label
 from leastloss._errors import missing_extra
 from leastloss._export.results import capitals_of, keys_among, results_of
-from leastloss._model.predictions import labels_of
-from leastloss._record import ModelRecord
+from leastloss._io.labels import spell_label
+from leastloss._losses.predictions import labels_of
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column, Schema
+from leastloss._schema.levels import SPACES, is_numeric
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -46,18 +47,18 @@ def to_onnx(record: ModelRecord) -> bytes:
             )
             kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
         graph.output(result.name, value, kind, ["rows"])
-        if result.shares:
+        if result.probabilities:
             axis = graph.constant(np.array([1], np.int64))
-            shares = [
+            probabilities = [
                 graph.node("Unsqueeze", graph.for_every_row(graph.number(one)), axis)
-                for one in result.shares.values()
+                for one in result.probabilities.values()
             ]
             name = result.name.replace("prediction", "probabilities", 1)
             graph.output(
                 name,
-                graph.node("Concat", *shares, axis=1),
+                graph.node("Concat", *probabilities, axis=1),
                 TensorProto.DOUBLE,
-                ["rows", len(shares)],
+                ["rows", len(probabilities)],
             )
     inputs = [
         helper.make_tensor_value_info(
@@ -151,6 +152,10 @@ class _Graph:
                         *(node("Mul", constant(factor), self.number(one)) for factor, one in terms),
                     ],
                 )
+            case ex.Exponential(inner):
+                return node("Exp", self.number(inner))
+            case ex.Logarithm(inner):
+                return node("Log", self.number(inner))
             case ex.Clipped(inner):
                 return self._between(self.number(inner), 1)
             case ex.Nearest(inner, count):

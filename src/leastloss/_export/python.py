@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from leastloss import _expression as ex
-from leastloss._data.levels import SPACES, is_numeric
-from leastloss._data.schema import Column, Schema, moment_of
 from leastloss._export.results import Result, keys_among, results_of
-from leastloss._record import ModelRecord
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column, Schema, moment_of
+from leastloss._schema.levels import SPACES, is_numeric
 
 _HEAD = '''"""A model exported by leastloss. Call predict with a dict of values by column name."""
 
@@ -75,7 +75,7 @@ def to_python(record: ModelRecord) -> str:
             for one in writer.functions(result, f"_predict_{at}", f"_proba_{at}")
         ]
         for name, part in (("predict", "_predict"), ("predict_proba", "_proba"))[
-            : 1 + bool(results[0].shares)
+            : 1 + bool(results[0].probabilities)
         ]:
             calls = ", ".join(
                 f"{result.column.name!r}: {part}_{at}(row)" for at, result in enumerate(results)
@@ -101,30 +101,34 @@ class _Writer:
                 [f"def {predict}(row: dict):", *self._returning([result.value], target, False, 1)]
             )
         ]
-        if shares := list(result.shares.values()):
+        if probabilities := list(result.probabilities.values()):
             sources.append(
-                "\n".join([f"def {proba}(row: dict):", *self._returning(shares, target, True, 1)])
+                "\n".join(
+                    [f"def {proba}(row: dict):", *self._returning(probabilities, target, True, 1)]
+                )
             )
         return sources
 
     def _returning(
-        self, parts: list[ex.Expression], target: Column, as_shares: bool, depth: int
+        self, parts: list[ex.Expression], target: Column, as_probabilities: bool, depth: int
     ) -> Iterator[str]:
-        """`parts` have one shape, and differ in their constants."""
+        """The lines that return these expressions, which differ only in their constants."""
         indent, first = "    " * depth, parts[0]
         cases = [part for part in parts if isinstance(part, ex.Case)]
         if cases:
             for at, (when, _) in enumerate(cases[0].branches):
                 yield f"{indent}if {' and '.join(map(self._condition, when))}:"
                 yield from self._returning(
-                    [case.branches[at][1] for case in cases], target, as_shares, depth + 1
+                    [case.branches[at][1] for case in cases], target, as_probabilities, depth + 1
                 )
-            yield from self._returning([case.otherwise for case in cases], target, as_shares, depth)
+            yield from self._returning(
+                [case.otherwise for case in cases], target, as_probabilities, depth
+            )
         elif isinstance(first, ex.Softmax):
             yield (
                 f"{indent}return dict(zip({target.levels!r}, _softmax({self._list(first.scores)})))"
             )
-        elif as_shares:
+        elif as_probabilities:
             pairs = (
                 f"{label!r}: {self._number(part)}"
                 for label, part in zip(target.levels, parts, strict=True)
@@ -155,6 +159,10 @@ class _Writer:
                 return f"{self._sum(part)}(row)" if terms else repr(intercept)
             case ex.Largest(scores):
                 return f"_largest({self._list(scores)})"
+            case ex.Exponential(inner):
+                return f"math.exp({self._number(inner)})"
+            case ex.Logarithm(inner):
+                return f"math.log({self._number(inner)})"
             case ex.Clipped(inner):
                 return f"min(max({self._number(inner)}, 0.0), 1.0)"
             case ex.Nearest(inner, count):

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from leastloss import _expression as ex
-from leastloss._classes.common import nearest_level
-from leastloss._data.levels import keys_of
-from leastloss._data.schema import Column
-from leastloss._model.predictions import prediction_name, probability_name
-from leastloss._record import ModelRecord
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column, nearest_level, prediction_name, probability_name
+from leastloss._schema.levels import keys_of
 
 
 @dataclass(frozen=True)
@@ -16,23 +14,23 @@ class Result:
     column: Column  # The target. If it has levels, `value` is the index of one.
     name: str
     value: ex.Expression
-    shares: dict[str, ex.Expression]  # By name, in the order of the classes.
+    probabilities: dict[str, ex.Expression]  # By name, in the order of the classes.
 
 
 def results_of(record: ModelRecord) -> list[Result]:
     schema = record.schema
     results = []
     for column, output in zip(schema.targets, record.model.to_expression(schema), strict=True):
-        value, shares = output.value, output.shares
+        value, probabilities = output.value, output.probabilities
         if column.has_levels and record.criterion.reading == "distances":
-            value, shares = _from_ranks(value, column)
-        names = [probability_name(schema, column, code) for code in range(len(shares))]
+            value, probabilities = _from_ranks(value, column)
+        names = [probability_name(schema, column, code) for code in range(len(probabilities))]
         results.append(
             Result(
                 column,
                 prediction_name(schema, column),
                 value,
-                dict(zip(names, shares, strict=True)),
+                dict(zip(names, probabilities, strict=True)),
             )
         )
     return results
@@ -42,17 +40,17 @@ def _from_ranks(
     rank: ex.Expression, column: Column
 ) -> tuple[ex.Expression, tuple[ex.Expression, ...]]:
     count = len(column.levels)
-    shares: tuple[ex.Expression, ...]
-    if isinstance(rank, ex.Affine):
+    probabilities: tuple[ex.Expression, ...]
+    if not isinstance(rank, ex.Case | ex.Constant):
         value: ex.Expression = ex.Nearest(rank, count)
-        shares = (ex.Affine(1.0, ((-1.0, ex.Clipped(rank)),)), ex.Clipped(rank))
+        probabilities = (ex.Affine(1.0, ((-1.0, ex.Clipped(rank)),)), ex.Clipped(rank))
     else:
         value = _mapped(rank, lambda one: nearest_level(column, one))
-        shares = (
+        probabilities = (
             _mapped(rank, lambda one: 1 - min(max(one, 0), 1)),
             _mapped(rank, lambda one: min(max(one, 0), 1)),
         )
-    return value, shares if count == 2 else ()
+    return value, probabilities if count == 2 else ()
 
 
 def _mapped(part: ex.Expression, change: Callable[[float], float]) -> ex.Expression:

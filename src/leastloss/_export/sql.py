@@ -10,8 +10,6 @@ from sqlglot import exp
 from sqlglot.dialects import DIALECTS
 
 from leastloss import _expression as ex
-from leastloss._data.levels import SPACES, folded, is_numeric, keys_of
-from leastloss._data.schema import Column, Label, Schema, moment_of, spell_label
 from leastloss._errors import InputError, unknown
 from leastloss._export.results import capitals_of, keys_among, results_of
 from leastloss._export.sql_parts import (
@@ -26,7 +24,10 @@ from leastloss._export.sql_parts import (
     one_of,
     string,
 )
-from leastloss._record import ModelRecord
+from leastloss._io.labels import Label, spell_label
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column, Schema, moment_of
+from leastloss._schema.levels import SPACES, folded, is_numeric, keys_of
 
 TESTED_DIALECTS = ("duckdb", "sqlite", "postgres")
 
@@ -52,7 +53,7 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
             if probabilities:
                 selected += [
                     exp.alias_(writer.double(one), identifier(name), copy=False)
-                    for name, one in result.shares.items()
+                    for name, one in result.probabilities.items()
                 ]
         source = exp.Table(
             **dict(zip(("this", "db", "catalog"), map(identifier, reversed(parts)), strict=False))
@@ -161,6 +162,10 @@ class _Writer:
                     for factor, one in terms
                 ]
                 return chain(exp.Add, [self._float(intercept), *products])
+            case ex.Exponential(value):
+                return exp.Exp(this=self.double(value))
+            case ex.Logarithm(value):
+                return exp.Ln(this=self.double(value))
             case ex.Clipped(value):
                 return self._between(self.double(value), 0, 1)
         assert isinstance(part, ex.Softmax)

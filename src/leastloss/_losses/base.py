@@ -2,38 +2,48 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
+import msgspec
 import numpy as np
 
-from leastloss import _native
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
-from leastloss._data.schema import Column, Record
+from leastloss._losses.links import LinkName
+from leastloss._schema.columns import Column, Record
+from leastloss._schema.targets import Target
 
 
 class Estimate(Record, frozen=True):
     """One prediction for a group of rows."""
 
     value: float  # A number, a rank, or the index of a class.
-    shares: tuple[float, ...] = ()  # The probability of each class.
+    probabilities: tuple[float, ...] = msgspec.field(default=(), name="shares")  # By class.
     counts: tuple[float, ...] = ()  # The weight of each class among the rows.
 
 
 @dataclass(frozen=True)
 class Predictions:
     values: Floats
-    shares: Floats | None = None
-    log_shares: Floats | None = None  # Where the shares may have underflowed.
+    probabilities: Floats | None = None
+    log_probabilities: Floats | None = None  # Where the probabilities may have underflowed.
 
     @classmethod
-    def of(cls, estimates: Sequence[Estimate], index: Any, with_shares: bool) -> "Predictions":
+    def of(
+        cls, estimates: Sequence[Estimate], index: Any, with_probabilities: bool
+    ) -> "Predictions":
         values = np.array([estimate.value for estimate in estimates])[index]
-        if not (with_shares and estimates[0].shares):
+        if not (with_probabilities and estimates[0].probabilities):
             return cls(values)
-        return cls(values, np.array([estimate.shares for estimate in estimates])[index])
+        return cls(values, np.array([estimate.probabilities for estimate in estimates])[index])
+
+    @classmethod
+    def constant(cls, estimate: Estimate, rows: int, with_probabilities: bool) -> "Predictions":
+        values, probabilities = np.full(rows, estimate.value), estimate.probabilities
+        if not (with_probabilities and probabilities):
+            return cls(values)
+        return cls(values, np.broadcast_to(probabilities, (rows, len(probabilities))))
 
 
 @dataclass(frozen=True)
@@ -49,28 +59,6 @@ Condensed = tuple[Target, Floats]  # Rows and their weights.
 Bracket = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Training rows, with the native table that ranks them."""
-
-    table: _native.Table
-    targets: Sequence[Target]
-    weights: Floats
-
-    def class_codes(self) -> tuple[list[Any], list[int]]:
-        codes = [target.values.astype(np.uint16) for target in self.targets]
-        return codes, [target.classes for target in self.targets]
-
-
-@dataclass(frozen=True)
-class NativeLoss:
-    loss: _native.Loss
-    scale: float  # Rounding errors are a small multiple of 1e-16 of this.
-    caps: Floats | None = None  # By row: the most that adding it can raise a tree's loss.
-    whole: bool = False  # Whether every loss is a whole number.
-    least_scale: float = 0.0  # With `careful=True` the scale is the result's, or this if more.
-
-
 class Form(Enum):
     """The mathematical problem that a loss poses to a linear model."""
 
@@ -78,19 +66,25 @@ class Form(Enum):
     QUANTILE = auto()
     MINIMAX = auto()
     LIKELIHOOD = auto()
+    CURVED = auto()
     DECISIONS = auto()
     OTHER = auto()
 
 
 class Criterion(ABC):
-    reading: ClassVar[Literal["classes", "distances"]] = "distances"
-    form: ClassVar[Form]
-    is_maximum: ClassVar[bool] = False
-    smooths: ClassVar[bool] = False
-    in_python: ClassVar[bool] = False
-    needs_shares: ClassVar[bool] = False
-    is_smooth: ClassVar[bool] = False
-    needs_bracket: ClassVar[bool] = False
+    """A loss. `capabilities.py` has what it may offer to the solvers besides."""
+
+    reading: ClassVar[Literal["classes", "distances"]] = "distances"  # How it takes a target.
+    form: ClassVar[Form] = Form.OTHER
+    link: ClassVar[LinkName] = "identity"
+    is_maximum: ClassVar[bool] = False  # Otherwise the rows' costs are averaged.
+    smooths: ClassVar[bool] = False  # Whether `best` can add pseudo-rows.
+    is_users: ClassVar[bool] = False  # If so, proofs say that they assume its `best` is right.
+    needs_probabilities: ClassVar[bool] = False
+    is_smooth: ClassVar[bool] = False  # Whether its derivative has no jumps.
+    needs_bracket: ClassVar[bool] = (
+        False  # Whether `condensed` needs to know about where `best` is.
+    )
 
     @property
     @abstractmethod
@@ -105,16 +99,35 @@ class Criterion(ABC):
     def differentiable(self) -> bool:
         return False
 
+    @property
+    def is_convex(self) -> bool:
+        """Whether it is known to be convex in a linear model's coefficients."""
+        return self.form not in (Form.DECISIONS, Form.OTHER)
+
+    @property
+    def offset(self) -> str | None:
+        """A column whose `link` is added to a linear model's score, with no coefficient."""
+        return None
+
+    @property
+    def explanation(self) -> str:
+        """Sentences on its settings, without which a model's predictions could look wrong."""
+        return ""
+
     def settings(self) -> dict[str, Any]:
-        """The fields of its record in a model file, other than the name."""
+        """What a model file holds of it besides the name. A loss with none is chosen by name."""
         return {}
+
+    def with_settings(self, **settings: Any) -> "Criterion":
+        """The loss with the `settings` from a model file, which are checked."""
+        return replace(cast(Any, self), **settings)  # type: ignore[no-any-return]
 
     def check(self, targets: Sequence[Column]) -> None:  # noqa: B027 (most losses need none)
         """Refuses settings that do not fit these targets."""
 
     @abstractmethod
     def costs(self, target: Target, predictions: Predictions) -> Floats:
-        """By row."""
+        """The cost of each row's prediction."""
 
     @abstractmethod
     def best(
@@ -160,12 +173,8 @@ class Criterion(ABC):
         return 0.0
 
     @abstractmethod
-    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
-        """For the tree search. A maximum is searched through `_native.within` instead."""
-
-    @abstractmethod
     def impurity(self) -> "Criterion":
-        """The loss by which a greedy tree chooses its tests."""
+        """The loss by which a greedy tree chooses its tests. It must be `Tallied`."""
 
     def row_costs(self, targets: Sequence[Target], predictions: Sequence[Predictions]) -> Floats:
         costs = self.costs(targets[0], predictions[0])
@@ -175,6 +184,11 @@ class Criterion(ABC):
             )
         return costs
 
+    def total_at(self, target: Target, weights: Floats, constant: Estimate) -> float:
+        """The weighted cost of predicting one estimate for all these rows."""
+        everywhere = Predictions.constant(constant, len(weights), True)
+        return float(self.costs(target, everywhere) @ weights)
+
     def mean_and_total(self, costs: Floats, weights: Floats) -> tuple[float, float]:
         if self.is_maximum:
             return float(costs.max()), float(costs.max())
@@ -182,8 +196,15 @@ class Criterion(ABC):
         return total / float(weights.sum()), total
 
 
+class LossSettings(ABC):
+    """A public object, such as `Quantile`, by which a user gives a loss its settings."""
+
+    @abstractmethod
+    def _criterion(self) -> Criterion: ...
+
+
 def last_largest(scores: Floats) -> Any:
-    """Ties go to the later class, along the last axis."""
+    """The index of the largest score along the last axis. Ties go to the later class."""
     return scores.shape[-1] - 1 - scores[..., ::-1].argmax(axis=-1)
 
 

@@ -1,34 +1,38 @@
 """A loss that the user writes in Python."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from leastloss import _native
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
 from leastloss._errors import InputError, quoted
-from leastloss._losses.base import (
-    NO_SMOOTHING,
-    Criterion,
-    Estimate,
-    Form,
-    NativeLoss,
-    Predictions,
-    Rows,
-    Smoothing,
-)
+from leastloss._losses.base import NO_SMOOTHING, Criterion, Estimate, Predictions, Smoothing
 from leastloss._losses.squared import Squared
+from leastloss._schema.targets import Target
 
 
 class Loss(ABC):
-    """Subclass this for a loss of your own on numbers. A table's loss is the weighted mean cost."""
+    """The base of your own loss on numbers. A table's loss is the weighted mean of its costs.
+
+    Give `costs` and `best_constant`, and `gradient` too for linear models. Each takes NumPy
+    arrays with an entry for each row.
+
+    Examples
+    --------
+    >>> class Squares(ll.Loss):
+    ...     def costs(self, actual, predicted):
+    ...         return (actual - predicted) ** 2
+    ...
+    ...     def best_constant(self, actual, weights):
+    ...         return actual @ weights / weights.sum()
+    >>> ll.fit({"y": [1.0, 2.0, 6.0]}, "y", ll.Constant(), loss=Squares()).certificate.total_loss
+    14.0
+    """
 
     @property
     def name(self) -> str:
+        """The name in all output. One that a built-in loss has gets "custom " before it."""
         return type(self).__name__
 
     @abstractmethod
@@ -49,8 +53,7 @@ class Custom(Criterion):
     label: str
     code: Loss | None  # A model file holds only the name.
 
-    form = Form.OTHER
-    in_python = True
+    is_users = True
 
     @property
     def name(self) -> str:
@@ -65,12 +68,9 @@ class Custom(Criterion):
         if self.code is None:
             raise InputError(
                 f"A model file holds only the name of the loss {quoted(self.label)}. In Python, "
-                "pass the loss again with loss=; or name a built-in one with --loss."
+                "pass the loss again; or name a built-in one with loss=."
             )
         return self.code
-
-    def settings(self) -> dict[str, Any]:
-        return {"custom": True}
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         costs = np.asarray(self._code.costs(target.values.copy(), predictions.values), np.float64)
@@ -96,8 +96,8 @@ class Custom(Criterion):
 
     def check_best(self, target: Target, weights: Floats) -> None:
         """A wrong `best_constant` would make every proof false, so try to beat it."""
-        best = self.best(target, weights).value
-        least = self._total(target, weights, best)
+        estimate = self.best(target, weights)
+        best, least = estimate.value, self.total_at(target, weights, estimate)
         steps = np.ptp(target.values) * np.array([1e-1, 1e-2, 1e-3])
         for rival in (
             *np.quantile(target.values, [0, 0.25, 0.5, 0.75, 1]),
@@ -116,21 +116,6 @@ class Custom(Criterion):
                 raise InputError(
                     f"{self.label}.best_constant gave {best:g}, but {rival:g} costs less."
                 )
-
-    def _total(self, target: Target, weights: Floats, value: float) -> float:
-        return float(self.costs(target, Predictions(np.full(len(weights), value))) @ weights)
-
-    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
-        targets, all_weights = rows.targets, rows.weights
-
-        def leaf_cost(members: bytes) -> float:
-            chosen = np.frombuffer(members, np.uint32)
-            weights = all_weights[chosen]
-            parts = (target.take(chosen) for target in targets)
-            return sum(self._total(part, weights, self.best(part, weights).value) for part in parts)
-
-        scale = leaf_cost(np.arange(len(all_weights), dtype=np.uint32).tobytes())
-        return NativeLoss(_native.callback(leaf_cost), scale)
 
     def impurity(self) -> Criterion:
         return Squared()

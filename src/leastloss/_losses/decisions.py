@@ -8,28 +8,41 @@ import numpy as np
 
 from leastloss import _limits, _native
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
-from leastloss._data.levels import code_of_label
-from leastloss._data.schema import Column, Label, plain_label
-from leastloss._errors import InputError, quoted, unknown
+from leastloss._errors import InputError, joined, quoted, unknown
+from leastloss._io.labels import Label, plain_label
 from leastloss._losses.base import (
     NO_SMOOTHING,
     Criterion,
     Estimate,
-    Form,
-    NativeLoss,
+    LossSettings,
     Predictions,
-    Rows,
     Smoothing,
     class_estimate,
     last_largest,
 )
+from leastloss._losses.capabilities import NativeLoss, Priced, Rows, Tallied
 from leastloss._losses.log import Log
+from leastloss._schema.columns import Column
+from leastloss._schema.levels import code_of_label
+from leastloss._schema.targets import Target
 
 
 @dataclass(frozen=True)
-class Costs:
-    """What each mistake costs, as `{(actual, predicted): amount}`. Other mistakes cost 1."""
+class Costs(LossSettings):
+    """The loss that gives each kind of mistake its own price.
+
+    Parameters
+    ----------
+    amounts : dict
+        As `{(actual, predicted): amount}`. Other mistakes cost 1.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> costs = ll.Costs({("no", "yes"): 5})
+    >>> ll.fit(table, "y", ll.Constant(), loss=costs).predict({"x": 1}).tolist()
+    ['no']
+    """
 
     amounts: Mapping[tuple[Label, Label], float]
 
@@ -46,16 +59,17 @@ class Costs:
         }
         object.__setattr__(self, "amounts", checked)
 
+    def _criterion(self) -> Criterion:
+        return Decisions(tuple((*pair, amount) for pair, amount in self.amounts.items()))
+
     def __hash__(self) -> int:
         return hash(frozenset(self.amounts.items()))
 
 
 @dataclass(frozen=True)
-class Decisions(Criterion):
+class Decisions(Priced, Tallied):
     amounts: tuple[tuple[Label, Label, float], ...] | None = None
 
-    reading = "classes"
-    form = Form.DECISIONS
     smooths = True  # Only the probabilities, which this loss does not look at.
 
     @property
@@ -66,8 +80,23 @@ class Decisions(Criterion):
     def title(self) -> str:
         return "error rate" if self.amounts is None else "cost per row"
 
+    @property
+    def explanation(self) -> str:
+        costs = [
+            f"predicting {predicted} when it is {actual} costs {amount:g}"
+            for actual, predicted, amount in self.amounts or ()
+        ]
+        return (
+            f"Here {joined(costs, 4)}, and other mistakes cost 1. So the cheapest prediction need "
+            "not be the commonest class."
+        ) * bool(costs)
+
     def settings(self) -> dict[str, Any]:
-        return {"costs": self.amounts}
+        return {} if self.amounts is None else {"costs": self.amounts}
+
+    def with_settings(self, **settings: Any) -> Criterion:
+        rows = settings["costs"]
+        return Costs({(actual, predicted): cost for actual, predicted, cost in rows})._criterion()
 
     def check(self, targets: Sequence[Column]) -> None:
         for *pair, _ in self.amounts or ():
@@ -77,7 +106,6 @@ class Decisions(Criterion):
                     raise unknown(f"class of {quoted(targets[0].name)} called", label, levels)
 
     def matrix(self, column: Column) -> Floats:
-        """By actual and predicted class. An extra last row serves classes never seen."""
         matrix = 1 - np.eye(len(column.levels) + 1, len(column.levels))
         for actual, predicted, amount in self.amounts or ():
             row, place = code_of_label(column, actual), code_of_label(column, predicted)
@@ -91,10 +119,7 @@ class Decisions(Criterion):
         return self.matrix(target.column)[target.codes, predictions.values.astype(np.intp)]
 
     def decide(self, column: Column, counts: Floats) -> Any:
-        """The cheapest class, from counts or probabilities along the last axis."""
-        return last_largest(
-            counts if self.amounts is None else -(counts @ self.matrix(column)[:-1])
-        )
+        return last_largest(counts) if self.amounts is None else super().decide(column, counts)
 
     def best(
         self, target: Target, weights: Floats, smoothing: Smoothing = NO_SMOOTHING

@@ -8,33 +8,32 @@ import numpy as np
 
 from leastloss import _native
 from leastloss._arrays import EPSILON, Bools, Floats
-from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
     Criterion,
     Estimate,
     Form,
-    NativeLoss,
     Predictions,
-    Rows,
     Smoothing,
     class_estimate,
     last_largest,
 )
+from leastloss._losses.capabilities import NativeLoss, Rows, Tallied
+from leastloss._schema.targets import Target
 
 PROBABILITY_FLOOR = 1e-15  # Stands in for a probability of zero, which would cost infinity.
 
 
 def _log_probabilities(target: Target, predictions: Predictions) -> Floats:
-    shares, logs = predictions.shares, predictions.log_shares
-    assert shares is not None
+    probabilities, logs = predictions.probabilities, predictions.log_probabilities
+    assert probabilities is not None
     with np.errstate(divide="ignore"):
         if logs is not None:
             own = np.take_along_axis(logs, target.codes[:, None], axis=1)[:, 0]
-        elif len(shares) and shares.strides[0] == 0:  # A constant's.
-            own = np.log(shares[0])[target.codes]
+        elif len(probabilities) and probabilities.strides[0] == 0:  # A constant's.
+            own = np.log(probabilities[0])[target.codes]
         else:
-            own = np.log(np.take_along_axis(shares, target.codes[:, None], axis=1)[:, 0])
+            own = np.log(np.take_along_axis(probabilities, target.codes[:, None], axis=1)[:, 0])
     own[target.codes < 0] = -np.inf
     return own
 
@@ -45,13 +44,13 @@ def ruled_out(target: Target, predictions: Predictions) -> Bools:
 
 
 @dataclass(frozen=True)
-class Log(Criterion):
+class Log(Tallied):
     name = "log"
     title = "log loss"
     reading = "classes"
     form = Form.LIKELIHOOD
     smooths = True
-    needs_shares = True
+    needs_probabilities = True
     differentiable = True
     is_smooth = True
 
@@ -70,11 +69,11 @@ class Log(Criterion):
         if smoothing.rows == 0:
             return 0.0
         return -smoothing.rows * sum(
-            math.log(share * len(estimate.shares)) for share in estimate.shares
+            math.log(share * len(estimate.probabilities)) for share in estimate.probabilities
         )
 
     def rounding(self, estimate: Estimate) -> float:
-        return 2 * EPSILON if np.count_nonzero(estimate.shares) > 1 else 0.0
+        return 2 * EPSILON if np.count_nonzero(estimate.probabilities) > 1 else 0.0
 
     def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
         codes, classes = rows.class_codes()

@@ -9,7 +9,6 @@ import numpy as np
 
 from leastloss import _native
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
 from leastloss._errors import InputError, quoted
 from leastloss._losses.base import (
     NO_SMOOTHING,
@@ -17,18 +16,31 @@ from leastloss._losses.base import (
     Condensed,
     Criterion,
     Estimate,
-    Form,
-    NativeLoss,
+    LossSettings,
     Predictions,
-    Rows,
     Smoothing,
     farthest,
 )
+from leastloss._losses.capabilities import Kinked, NativeLoss, Rows, Tallied
+from leastloss._schema.targets import Target
 
 
 @dataclass(frozen=True)
-class Quantile:
-    """Predicting a unit too little costs `level`, and a unit too much costs `1 - level`."""
+class Quantile(LossSettings):
+    """The loss whose best prediction is a quantile of the target.
+
+    Parameters
+    ----------
+    level : float
+        Between 0 and 1. Predicting a unit too little costs `level`, and a unit too much costs `1 -
+        level`.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": [3.0, 5.0, 7.0, 9.0]}
+    >>> ll.fit(table, "y", ll.Constant(), loss=ll.Quantile(0.9)).predict({"x": 1}).tolist()
+    [9.0]
+    """
 
     level: float
 
@@ -37,12 +49,14 @@ class Quantile:
             raise InputError(f"A quantile must lie between 0 and 1; got {quoted(self.level)}.")
         object.__setattr__(self, "level", float(self.level))
 
+    def _criterion(self) -> Criterion:
+        return Pinball(self.level)
+
 
 @dataclass(frozen=True)
-class Pinball(Criterion):
+class Pinball(Kinked, Tallied):
     level: float | None = None  # None for absolute loss.
 
-    form = Form.QUANTILE
     needs_bracket = True
     differentiable = True  # Everywhere but at a perfect prediction.
 
@@ -63,7 +77,10 @@ class Pinball(Criterion):
         return 1.0 if self.level is None else 1 - self.level
 
     def settings(self) -> dict[str, Any]:
-        return {"level": self.level}
+        return {} if self.level is None else {"level": self.level}
+
+    def with_settings(self, **settings: Any) -> Criterion:
+        return Quantile(**settings)._criterion()
 
     def costs(self, target: Target, predictions: Predictions) -> Floats:
         shortfall = target.values - predictions.values

@@ -7,7 +7,6 @@ import numpy as np
 
 from leastloss import _native
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
     Bracket,
@@ -15,16 +14,16 @@ from leastloss._losses.base import (
     Criterion,
     Estimate,
     Form,
-    NativeLoss,
     Predictions,
-    Rows,
     Smoothing,
     farthest,
 )
+from leastloss._losses.capabilities import NativeLoss, Rows, Tallied
+from leastloss._schema.targets import Target
 
 
 @dataclass(frozen=True)
-class Squared(Criterion):
+class Squared(Tallied):
     name = "squared"
     title = "mean squared error"
     form = Form.LEAST_SQUARES

@@ -1,12 +1,10 @@
 """The largest absolute error on any row."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Target
 from leastloss._losses.base import (
     NO_SMOOTHING,
     Bracket,
@@ -14,12 +12,11 @@ from leastloss._losses.base import (
     Criterion,
     Estimate,
     Form,
-    NativeLoss,
     Predictions,
-    Rows,
     Smoothing,
 )
 from leastloss._losses.squared import Squared
+from leastloss._schema.targets import Target
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,6 @@ class WorstCase(Criterion):
 
     def rounding(self, estimate: Estimate) -> float:
         return abs(float(np.spacing(estimate.value))) / 2
-
-    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
-        raise TypeError("A maximum is searched one width at a time.")
 
     def impurity(self) -> Criterion:
         return Squared()

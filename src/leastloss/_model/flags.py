@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leastloss._data.schema import UNSEEN
-from leastloss._data.table import Table
-from leastloss._data.training import encoded_features
+from leastloss._data.encoding import encoded_features
 from leastloss._errors import InputError
-from leastloss._record import ModelRecord
+from leastloss._io.table import Table
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import UNSEEN
 
 
 def flags_of(record: ModelRecord, table: Table) -> NDArray[Any]:

@@ -1,33 +1,57 @@
 """The class that `fit` and `load` return."""
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 from numpy.typing import NDArray
 
 from leastloss._arrays import Floats
+from leastloss._budget import Budget
 from leastloss._certificate import Certificate
-from leastloss._data.parts import fold_parts, is_in_parts, parts_of
-from leastloss._data.sources import open_table
-from leastloss._data.table import Table
-from leastloss._data.training import encoded_features
-from leastloss._display import summary
-from leastloss._errors import InputError
+from leastloss._classes.task import Task
+from leastloss._data.encoding import encoded_features, scoring_set
+from leastloss._display import words
+from leastloss._errors import InputError, require, unknown
 from leastloss._files import PathLike, write_atomically
-from leastloss._losses import NAMED, Criterion
-from leastloss._losses.base import Predictions
-from leastloss._model.explanations import explanations_of
+from leastloss._io.parts import is_in_parts, parts_of
+from leastloss._io.passes import fold_parts
+from leastloss._io.sources import open_table
+from leastloss._io.table import Table
+from leastloss._losses.base import Criterion, Predictions
+from leastloss._losses.predictions import answers_of, as_read_by, labels_of
+from leastloss._losses.table import LOSSES
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._model import summary
+from leastloss._model.file import encoded, read_record
 from leastloss._model.flags import flags_of
-from leastloss._model.inspection import encoded_table, gains_at
-from leastloss._model.predictions import answers_of, as_read_by, labels_of
-from leastloss._record import ModelRecord, encoded, read_record
+from leastloss._model.record import ModelRecord
+from leastloss._optimizers import Greedy
 
 
 class Model:
-    """A fitted model. It matches a table's columns by name, and needs only those that it uses."""
+    """A fitted model, as `fit` and `load` return it.
+
+    It matches a table's columns by name, and needs only those that it uses.
+
+    Attributes
+    ----------
+    certificate : Certificate
+        Its training loss, and how close that is to the best possible.
+    held_out : Evaluation or None
+        Its figures on unseen rows, if they were measured.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> model
+    <Model: A tree for y (2 leaves, depth 1), fitted to 4 rows>
+    """
 
     def __init__(self, record: ModelRecord, loss: Criterion | None = None) -> None:
         self._record = record
@@ -35,6 +59,7 @@ class Model:
 
     @property
     def certificate(self) -> Certificate:
+        """Its training loss, and a lower bound for its class."""
         return self._record.certificate
 
     @property
@@ -47,12 +72,41 @@ class Model:
         return labels[0] if len(labels) == 1 else labels
 
     @property
+    def rows(self) -> int:
+        """The number of rows that it was fitted to."""
+        return self._record.rows
+
+    @property
     def notes(self) -> list[str]:
         """What a careful user should know about the table and the fit."""
         return list(self._record.notes)
 
+    @property
+    def held_out(self) -> Evaluation | None:
+        """The figures on unseen rows, if `select`, `compare` or `study` gave the model."""
+        figures = self._record.held_out
+        return None if figures is None else Evaluation(figures, self._record.schema)
+
     def predict(self, table: Any) -> NDArray[Any]:
-        """A label or number for each row. With several targets, a column for each."""
+        """Predicts a label or a number for each row.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        ndarray
+            An entry for each row. With several targets, a column for each.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.predict({"x": [0, 9]}).tolist()
+        ['no', 'yes']
+        """
         targets = self._record.schema.targets
         return _side_by_side(
             self._by_part(
@@ -61,12 +115,49 @@ class Model:
         )
 
     def predict_proba(self, table: Any) -> Any:
-        """A row of probabilities for each row. With several targets, a list of such arrays."""
-        shares = self._by_part(table, lambda one: self._shares(self._predictions(one, True)))
-        return shares[0] if len(shares) == 1 else shares
+        """Predicts the probability of each class, in the order of `classes`.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        ndarray
+            A row of probabilities for each row. With several targets, a list of such arrays.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.predict_proba({"x": 9}).tolist()
+        [[0.0, 1.0]]
+        """
+        probabilities = self._by_part(
+            table, lambda one: self._probabilities(self._predictions(one, True))
+        )
+        return probabilities[0] if len(probabilities) == 1 else probabilities
 
     def predict_rank(self, table: Any) -> Floats:
-        """For an ordinal target under a distance: the rank from 0, before rounding to a label."""
+        """Predicts an ordinal target's rank under a loss on distances, before rounding.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        ndarray
+            Ranks from 0, for the lowest value.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> ll.fit(table, "y", ll.Constant(), loss="squared").predict_rank({"x": 1}).tolist()
+        [0.5]
+        """
         if self._loss.reading == "classes" or not all(
             one.has_levels for one in self._record.schema.targets
         ):
@@ -80,27 +171,113 @@ class Model:
         )
 
     def flags(self, table: Any) -> NDArray[Any]:
-        """For each row, why its prediction deserves doubt, such as "extrapolation: age"; or ""."""
+        """Says why each row's prediction deserves doubt, if it does.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        ndarray of str
+            The reasons for each row, or an empty string.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.flags({"x": [2, 9]}).tolist()
+        ['', 'extrapolation: x']
+        """
         return self._by_part(table, lambda one: [flags_of(self._record, one)])[0]
 
     def explain(self, table: Any) -> list[str]:
-        """For each row, its rule, or its largest linear terms beside an average row."""
-        opened = self._open(table)
-        return explanations_of(self._record, self._features(opened), opened.frame.height)
+        """Says why each row got its prediction.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        list of str
+            Each row's rule, or its largest terms beside an average row.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.explain({"x": 9})
+        ['x > 2.5']
+        """
+        opened, record = self._open(table), self._record
+        return record.model.explain(record.training, self._features(opened), opened.frame.height)
 
     def encode(self, table: Any, *, signs: bool = False) -> pl.DataFrame:
-        """The numbers that a linear model multiplies. With `signs`, binary ones are -1/1."""
-        return encoded_table(self._record, self._open(table), signs)
+        """Gives the numbers that a linear model multiplies by its coefficients.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+        signs : bool, default False
+            Whether binary columns are -1 and 1, instead of 0 and 1.
+
+        Returns
+        -------
+        polars.DataFrame
+            A column for each coefficient.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": [3.0, 5.0, 7.0, 9.0]}
+        >>> ll.fit(table, "y", ll.Linear()).encode(table).columns
+        ['x']
+        """
+        return self._record.model.encoded(self._record.schema, self._open(table), signs)
 
     def gains(self, table: Any, node: int = 0) -> dict[str, float]:
-        """For a tree: by column, the best gain of one test on the table's rows that reach a node.
+        """Measures the best single test on each column, at one node of a tree.
 
-        That is information in bits for classes, and else the fall in the greedy criterion.
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The training table.
+        node : int, default 0
+            An index into `describe()["nodes"]`. 0 is the root.
+
+        Returns
+        -------
+        dict
+            By column: the information gain in bits for classes, or else the fall in the greedy
+            criterion.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> round(model.gains(table)["x"], 6)
+        1.0
         """
-        return gains_at(self._record, self._loss, self._open(table), node)
+        return self._record.model_class._gains(self._record.model, self._task(table), node)
 
     def describe(self) -> dict[str, Any]:
-        """The model and its columns as plain data, ready for JSON."""
+        """Gives the model and its columns as plain data, ready for JSON.
+
+        Returns
+        -------
+        dict
+            `class`, `targets`, `columns` and `settings`, with the class's own keys.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.describe()["leaves"]
+        2
+        """
         record = self._record
         columns = (*record.schema.features, *record.schema.targets)
         return {
@@ -108,23 +285,100 @@ class Model:
             **record.model.describe(record.schema),
             "targets": [column.name for column in record.schema.targets],
             "columns": {column.name: column.kind for column in columns},
-            "settings": dict(record.settings),
+            "settings": copy.deepcopy(record.settings),
         }
 
+    def to_table(self) -> pl.DataFrame:
+        """Lists the model's parts.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each leaf, coefficient or entry.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.to_table()["rule"].to_list()
+        ['x <= 2.5', 'x > 2.5']
+        """
+        return self._record.model.to_table(self._record.training)
+
+    def show(self, form: str = "text", *, table: Any = None, node: int = 0) -> str:
+        """Gives the model as text or as a picture.
+
+        Parameters
+        ----------
+        form : str, default "text"
+            "text" is the summary that printing gives, and "rules" has every rule or term. "svg" and
+            "dot" are pictures. "columns" says how each was read. "gains" is a tree beside the
+            result of `gains`.
+        table, node
+            For "gains", as for `gains`.
+
+        Returns
+        -------
+        str
+            The text, or the picture's source.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.show("svg")[:4]
+        '<svg'
+        """
+        record = self._record
+        forms: dict[str, Callable[[], str]] = {
+            "text": self.__str__,
+            "rules": lambda: record.model.whole_text(record.training),
+            "svg": lambda: summary.drawing(record, "svg"),
+            "dot": lambda: summary.drawing(record, "dot"),
+            "columns": lambda: words.aligned(summary.column_rows(record), left=4),
+            "gains": lambda: record.model_class._gains_text(record.model, self._task(table), node),
+        }
+        if not isinstance(form, str) or form not in forms:
+            raise unknown("form", form, forms)
+        return forms[form]()
+
     def save(self, path: PathLike) -> None:
-        """Writes JSON. An existing file is replaced whole or not at all."""
+        """Writes the model as JSON. An existing file is replaced whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> model = ll.fit(table, "y")
+        >>> model.save("model.json")
+        """
         write_atomically(path, encoded(self._record))
 
     def __str__(self) -> str:
-        return summary.summary(self._record)
+        unseen = [words.wrapped(self.held_out._sentence())] if self.held_out else []
+        return "\n".join([summary.summary_text(self._record), *unseen])
 
     def __repr__(self) -> str:
         return f"<Model: {summary.headline(self._record)}>"
 
     def _repr_html_(self) -> str:
-        from leastloss._display.html import model_html
+        return summary.summary_html(self._record)
 
-        return model_html(self._record)
+    def _with(self, **changes: Any) -> "Model":
+        return Model(structs.replace(self._record, **changes), self._loss)
+
+    def _with_held_out(self, evaluation: Evaluation) -> "Model":
+        figures = structs.replace(evaluation._figures, notes=tuple(evaluation.notes))
+        return self._with(held_out=figures if figures.are_finite else None)
+
+    def _task(self, table: Any) -> Task:
+        schema = self._record.schema
+        data = scoring_set(self._open(table), schema, range(len(schema.features)))
+        return Task(data, self._loss, Greedy(), Budget.start(None, 1), [])
 
     @property
     def _as_text(self) -> set[str]:
@@ -137,7 +391,7 @@ class Model:
     def _by_part(
         self, source: Any, read: Callable[[Table], list[NDArray[Any]]]
     ) -> list[NDArray[Any]]:
-        """Only the answers are gathered, and never the table."""
+        """Applies `read` to a table. Of a table in parts, only the answers are gathered."""
         if not is_in_parts(source):
             return read(self._open(source))
         jobs = [(part, lambda table: [read(table)]) for part in parts_of(source)]
@@ -147,26 +401,37 @@ class Model:
     def _features(self, table: Table) -> list[Floats]:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())
 
-    def _predictions(self, table: Table, with_shares: bool) -> list[Predictions]:
-        return self._record.model.predict(self._features(table), table.frame.height, with_shares)
+    def _predictions(self, table: Table, with_probabilities: bool) -> list[Predictions]:
+        return self._record.model.predict(
+            self._features(table), table.frame.height, with_probabilities
+        )
 
-    def _shares(self, predictions: Sequence[Predictions]) -> list[Floats]:
+    def _probabilities(self, predictions: Sequence[Predictions]) -> list[Floats]:
         check_gives_probabilities(self._record)
         read = [
-            as_read_by(NAMED["log"], self._loss, *pair)
+            as_read_by(LOSSES["log"], self._loss, *pair)
             for pair in zip(self._record.schema.targets, predictions, strict=True)
         ]
-        return [np.array(one.shares) for one in read if one is not None and one.shares is not None]
+        return [
+            np.array(one.probabilities)
+            for one in read
+            if one is not None and one.probabilities is not None
+        ]
 
 
 def check_gives_probabilities(record: ModelRecord) -> None:
     if record.criterion.reading == "classes":
-        if not record.model.has_shares:
+        if not record.model.has_probabilities:
             raise InputError(
-                f"A linear model under {record.loss.name} gives no probabilities. Fit it under log."
+                f"A {record.model.noun} under {record.loss.name} gives no probabilities. "
+                "Fit it under log."
             )
     elif any(len(column.levels) != 2 for column in record.schema.targets):
         raise InputError("This model predicts numbers, not classes, so it has no probabilities.")
+
+
+def check_model(given: object, function: str) -> None:
+    require(isinstance(given, Model), f"{function} takes a model first, as fit or load returns it.")
 
 
 def _side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
@@ -177,5 +442,29 @@ def _side_by_side(columns: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def load(path: PathLike) -> Model:
-    """Opens a saved model. The file is checked, and nothing in it is run."""
+    """Opens a saved model, from this release or an earlier one. Nothing in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `Model.save` wrote.
+
+    Returns
+    -------
+    Model
+        The model, with its certificate.
+
+    Raises
+    ------
+    InputError
+        If the file is damaged, or comes from a newer release.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> model.save("model.json")
+    >>> ll.load("model.json").certificate == model.certificate
+    True
+    """
     return Model(read_record(path))

@@ -47,7 +47,7 @@ def plus_diagonal(matrix: Matrix, diagonal: Floats) -> Matrix:
 
 
 def scaled(matrix: Matrix, factors: Floats) -> Matrix:
-    """With both its rows and its columns multiplied by `factors`."""
+    """The matrix with both its rows and its columns multiplied by `factors`."""
     if not isinstance(matrix, np.ndarray):
         return sparse.diags_array(factors) @ matrix @ sparse.diags_array(factors)
     result = matrix * factors

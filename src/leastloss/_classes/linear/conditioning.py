@@ -13,8 +13,8 @@ from leastloss._classes.linear.design import Basis, Block, Design
 from leastloss._classes.linear.factors import Factors
 from leastloss._classes.linear.precision import Combinations
 from leastloss._classes.linear.redundancy import Dependence, Findings
+from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.linear.sizes import TermSizes
-from leastloss._classes.linear.spec import Linear
 from leastloss._classes.linear.terms import terms_for
 from leastloss._data.dataset import Source
 from leastloss._errors import InputError
@@ -50,9 +50,11 @@ class Conditioned:
         return replace(self, basis=self.basis.without(columns), gram=gram, moments=moments)
 
 
-def first_basis(data: Source, spec: Linear, equations: int) -> tuple[Basis, TermSizes]:
+def first_basis(
+    data: Source, spec: LinearSettings, equations: int, offset: int | None
+) -> tuple[Basis, TermSizes]:
     """Every term, centred, and scaled to at most 1."""
-    terms = terms_for(data, spec.intercept)
+    terms = terms_for(data, spec.intercept, offset)
     levels = sum(term.kind == "level" for term in terms)
     is_sparse = levels > _MOST_DENSE_LEVELS or (levels > 50 and len(data) * levels > 2e7)
     dense = len(terms) - levels * is_sparse
@@ -91,7 +93,7 @@ def _centre(mean: float, sample: Floats) -> float:
 
 
 def conditioned(design: Design, sizes: TermSizes, is_penalized: bool) -> Conditioned:
-    """`design` has the first basis."""
+    """Turns a design on the first basis into one on a well-conditioned basis."""
     shape = _standardized(design, sizes)
     if is_penalized:
         return shape  # A penalty is defined on these columns, and settles their redundancies.
@@ -130,7 +132,7 @@ def _measured(design: Design, sizes: TermSizes, findings: Findings) -> Condition
 
 
 def _standardized(design: Design, sizes: TermSizes) -> Conditioned:
-    """With a spread of 1 for each term, and without those that never vary."""
+    """A basis in which each term has a spread of 1, without the terms that never vary."""
     basis, first = design.basis, int(design.basis.intercept)
     for _ in range(3):
         shape = _measured(replace(design, basis=basis), sizes, Findings())

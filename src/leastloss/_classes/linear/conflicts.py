@@ -57,7 +57,7 @@ class Wishes:
         return np.vstack([np.zeros(self.width), values[:-1].reshape(-1, self.width)])
 
     def conflict(self, exact: Whole, check_time: CheckTime) -> tuple[Ints, bool]:
-        """After `granted` has failed: the wishes to blame, and whether that is certain."""
+        """The wishes that made `granted` fail, and whether it is certain that they conflict."""
         places = np.flatnonzero(self.program.duals() > 1e-13)
         amounts = _null_vector(self._leads(exact, places).T, check_time)
         # Leads that cancel cannot all be 0 or more, with one above 0.
@@ -85,7 +85,10 @@ def _null_vector(matrix: Whole, check_time: CheckTime) -> Whole:
 
 
 class ConflictSearch:
-    """`bound` holds for every model. `model` is the best found below the limit, if any was."""
+    """Bounds the cost of mistakes by finding sets of rows that no model gets all right.
+
+    `bound` holds for every model. `model` is the best found below the limit, if any was.
+    """
 
     def __init__(
         self, wishes: Wishes, exact: Whole, costs: Floats, limit: float, budget: Budget
@@ -114,7 +117,7 @@ class ConflictSearch:
         self.program.require(choices, np.ones(len(costs)))
 
     def run(self, right: Bools) -> None:
-        """`right` has the wishes that the best model so far grants."""
+        """Runs the search, starting from the wishes that the best model so far gets `right`."""
         count = len(self.wishes.rows)
         wanted = self.extra[self.wishes.rows, self.wishes.labels] == 0
         for rounds in itertools.count(1):
@@ -133,7 +136,10 @@ class ConflictSearch:
             wanted = values[:count] > 0.5
 
     def _conflict_among(self, chosen: Bools) -> Ints | None:
-        """None if a model grants them all. Conflicts and better models are kept."""
+        """A conflict among these wishes, or None if a model grants them all.
+
+        It records each conflict, and each better model.
+        """
         if self.budget.spent:
             raise OutOfTime
         if (model := self.wishes.granted(chosen)) is not None:

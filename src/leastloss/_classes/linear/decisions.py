@@ -10,14 +10,14 @@ from leastloss._classes.linear.fewest_mistakes import proved
 from leastloss._classes.linear.likelihood import fit_likelihood
 from leastloss._classes.linear.problem import Penalty, Problem, Solution
 from leastloss._losses.base import last_largest
-from leastloss._losses.decisions import Decisions
+from leastloss._losses.capabilities import Priced
 
 _MOST_ROUNDS = 30
 _IDLE_ROUNDS = 3
 
 
 def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
-    assert isinstance(problem.loss, Decisions)
+    assert isinstance(problem.loss, Priced)
     rows = problem.design.whole()
     costs = (
         problem.loss.matrix(problem.column)[rows.y.astype(np.intp)]
@@ -83,7 +83,7 @@ class _LineSearch:
         return best
 
     def _best_step(self, scores: Floats, label: int, rates: Floats) -> float:
-        """Each row changes between `label` and its best rival at one step, so try them in order."""
+        """The cheapest step along a line, among those where a row's class changes."""
         own = scores[:, label].copy()
         scores[:, label] = -np.inf
         rival = last_largest(scores)

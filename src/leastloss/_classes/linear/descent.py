@@ -9,9 +9,9 @@ from leastloss._arrays import Floats
 from leastloss._classes.linear.design import Block
 from leastloss._classes.linear.problem import Problem, Solution
 from leastloss._classes.linear.scores import Scores
-from leastloss._data.dataset import Target
 from leastloss._losses.base import Predictions
 from leastloss._optimizers import Gradient
+from leastloss._schema.targets import Target
 
 
 def descend(problem: Problem, settings: Gradient) -> Solution:

@@ -169,7 +169,7 @@ class Design:
     """One target's rows. Solvers only make passes over them, so they may lie on other machines.
 
     Attributes:
-        offset: A model in the user's units. Each block's `y` is what it leaves of the target.
+        baseline_model: In the user's units. Each block's `y` is then that model's residual.
         weighted: False gives every row the weight 1.
         equations: How many sets of coefficients a pass works on, which sets the size of a block.
     """
@@ -178,7 +178,7 @@ class Design:
     basis: Basis
     check_time: CheckTime
     target: int = 0
-    offset: Floats | None = None
+    baseline_model: Floats | None = None
     weighted: bool = True
     equations: int = 1
     _cached: list[Block] | None = field(default=None, init=False)
@@ -193,7 +193,7 @@ class Design:
     def fold(self, read: Callable[[Block], T], merge: Callable[[T, T], T] = added) -> T:
         basis = self.basis
         blocks = functools.partial(
-            _blocks, basis, self.target, self.offset, self.weighted, self._block_rows
+            _blocks, basis, self.target, self.baseline_model, self.weighted, self._block_rows
         )
         if not isinstance(self.data, Dataset):
             self.check_time()
@@ -228,16 +228,21 @@ class Design:
 
 
 def _blocks(
-    basis: Basis, target: int, offset: Floats | None, weighted: bool, step: int, data: Dataset
+    basis: Basis,
+    target: int,
+    baseline_model: Floats | None,
+    weighted: bool,
+    step: int,
+    data: Dataset,
 ) -> Iterator[Block]:
     for start in range(0, len(data), step):
         rows = slice(start, start + step)
         y, features = data.targets[target].values[rows], [one[rows] for one in data.features]
-        if offset is not None and offset[1:].any():
-            sums = Combinations.of(offset[None]).at(basis.terms, features, len(y))
+        if baseline_model is not None and baseline_model[1:].any():
+            sums = Combinations.of(baseline_model[None]).at(basis.terms, features, len(y))
             y = (y - sums.high[0]) - sums.low[0]
-        elif offset is not None:
-            y = y - offset[0]
+        elif baseline_model is not None:
+            y = y - baseline_model[0]
         yield Block(
             basis.matrix(features, len(y)),
             y,

@@ -33,7 +33,7 @@ class _Stage:
 
 
 class Factors:
-    """The matrix is first scaled to a unit diagonal, and pivots are judged on that scale.
+    """A factorization of a symmetric matrix, scaled to a unit diagonal to judge its pivots.
 
     Args:
         least_pivot: A column with no more than this left, once earlier ones are taken out, is
@@ -80,7 +80,7 @@ class Factors:
         self.scales[skipped] = 0
 
     def solve(self, right: Floats) -> Floats:
-        """For one right-hand side, or a column for each of several."""
+        """Solves the system, for one right-hand side or for a column of each of several."""
         return np.asarray((self._solve_scaled((right.T * self.scales).T).T * self.scales).T)
 
     def _solve_scaled(self, right: Floats) -> Floats:
@@ -99,7 +99,7 @@ class Factors:
 
     @cached_property
     def least_eigenvalue(self) -> float:
-        """Of the scaled matrix less the skipped columns. Inverse iteration, erring low."""
+        """A low estimate of the scaled matrix's least eigenvalue, without the skipped columns."""
         vector, growth = np.random.default_rng(0).normal(size=self.size), 1.0
         if len(self.skipped) == self.size:
             return 1.0
@@ -111,7 +111,7 @@ class Factors:
         return 1 / (4 * growth)
 
     def inverse_norm(self, vector: Floats, errors: Floats) -> float:
-        """At least the root of v' M^-1 v, for every v within `errors` of this vector."""
+        """An upper bound on the root of v' M^-1 v, for every v within `errors` of this vector."""
         own = max(float(vector @ self.solve(vector)), 0.0)
         return float(own**0.5 + np.linalg.norm(errors * self.scales) / self.least_eigenvalue**0.5)
 

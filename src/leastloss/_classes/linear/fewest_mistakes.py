@@ -23,7 +23,7 @@ _LITTLE_WORK, _MOST_WORK = 3e7, 2e9  # For trying every plane: at once, or if ne
 def proved(
     problem: Problem, x: Matrix, costs: Floats, start: Solution, most_rows: float
 ) -> Solution:
-    """With a bound, and with a better model if the search found one."""
+    """The starting model or a better one, with a lower bound from an exact search."""
     (classes, width), basis, budget = start.coefficients.shape, problem.design.basis, problem.budget
     if not most_rows or x.shape[0] * width * classes > _MOST_CELLS:
         return start

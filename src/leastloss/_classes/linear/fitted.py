@@ -1,243 +1,129 @@
-"""A fitted linear model, in the user's units."""
+"""A fitted linear model, with the ways in which it is shown."""
 
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
+import polars as pl
 
-from leastloss import _expression as ex
 from leastloss._arrays import Floats
-from leastloss._classes.common import Hypothesis, by_target, require
-from leastloss._classes.linear.terms import Term, names_of
-from leastloss._data.schema import Column, Record, Schema
-from leastloss._losses.base import Predictions, last_largest
+from leastloss._classes.hypothesis import Training
+from leastloss._classes.linear.equations import Equation, LinearEquations
+from leastloss._classes.linear.terms import names_of
+from leastloss._classes.linear.text import largest_terms, linear_text, subject, term_label
+from leastloss._data.dataset import Dataset
+from leastloss._data.encoding import encoded_features
+from leastloss._display import svg, words
+from leastloss._display.sections import Section
+from leastloss._display.svg import dot_text
+from leastloss._errors import counted, require
+from leastloss._io.table import Table
+from leastloss._schema.columns import Column, Schema
 
-_BLOCK = 1 << 15
-Output = Literal["number", "probabilities", "class"]
+_MOST_TERMS_ON_A_PAGE = 1000
+_MOST_ENCODED_CELLS = 2_000_000_000
 
 
-class Equation(Record, frozen=True):
-    intercept: float
-    coefficients: tuple[float, ...]
-    # The intercept's comes first. None where a coefficient is not determined.
-    standard_errors: tuple[float | None, ...] = ()
+class FittedLinear(LinearEquations, frozen=True, tag="linear"):
+    noun: ClassVar[str] = "linear model"
 
+    def size_text(self) -> str:
+        count = sum(np.count_nonzero(one.coefficients) for group in self.equations for one in group)
+        return counted(int(count), "coefficient")
 
-class FittedLinear(Hypothesis, frozen=True, tag="linear"):
-    terms: tuple[Term, ...]
-    # By target: one equation for a number, or a score for each class. The largest score wins.
-    equations: tuple[tuple[Equation, ...], ...]
-    output: Output
-    history: tuple[float, ...] = ()  # The objective after each pass of gradient descent.
+    def text(self, training: Training) -> str:
+        return linear_text(self, training.schema)
 
-    @property
-    def has_shares(self) -> bool:
-        return self.output == "probabilities"
+    def whole_text(self, training: Training) -> str:
+        return linear_text(self, training.schema, whole=True)
 
-    @property
-    def has_standard_errors(self) -> bool:
-        return any(one.standard_errors for group in self.equations for one in group)
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        by_target = [
+            largest_terms(self, training.schema, target, features, rows)
+            for target in range(len(self.equations))
+        ]
+        return [" | ".join(parts) for parts in zip(*by_target, strict=True)]
 
-    def used_columns(self) -> list[int]:
-        equations = [equation for group in self.equations for equation in group]
-        return sorted(
-            {
-                term.column
-                for one in equations
-                for term, value in zip(self.terms, one.coefficients, strict=True)
+    def to_table(self, training: Training) -> pl.DataFrame:
+        schema = training.schema
+        names = ["intercept", *names_of(self.terms, schema)]
+        columns = [None, *(schema.features[term.column].name for term in self.terms)]
+        rows = [
+            (target.name, label or None, *row)
+            for target, label, one in self._all_shown(schema)
+            for row in itertools.zip_longest(
+                names, columns, (one.intercept, *one.coefficients), one.standard_errors
+            )
+        ]
+        texts = dict.fromkeys(("target", "class", "term", "column"), pl.String)
+        numbers = dict.fromkeys(("coefficient", "standard_error"), pl.Float64)
+        return pl.DataFrame(rows, {**texts, **numbers}, orient="row")
+
+    def picture(self, training: Training, title: str) -> str:
+        from leastloss._classes.linear.charts import coefficient_charts  # It brings Matplotlib.
+
+        parts, top = [], 0.0
+        for chart in coefficient_charts(self, training.schema):
+            parts.append(chart.svg.replace("<svg ", f'<svg y="{top:.0f}" ', 1))
+            top += chart.height
+        return svg.picture(720, top, title, self.text(training), parts)
+
+    def graph(self, training: Training) -> list[str]:
+        lines = [
+            f"term{at} [label={dot_text(term_label(term, training.schema))}];"
+            for at, term in enumerate(self.terms)
+        ]
+        for index, (column, label, equation) in enumerate(self._all_shown(training.schema)):
+            name = (
+                f"{subject(self, column, label)}\0intercept {words.number(equation.intercept, 6)}"
+            )
+            lines.append(f"sum{index} [label={dot_text(name)}, style=filled];")
+            lines += [
+                f'term{at} -> sum{index} [label="{words.number(value, 6)}"];'
+                for at, value in enumerate(equation.coefficients)
                 if value
-            }
-        )
+            ]
+        return lines
 
-    def _pieces(self, equation: Equation) -> Iterator[list[tuple[Term, float]]]:
-        """What is added, in order: one term, or all the levels of one category."""
-        pairs = [pair for pair in zip(self.terms, equation.coefficients, strict=True) if pair[1]]
-        for (_, kind), group in itertools.groupby(
-            pairs, lambda pair: (pair[0].column, pair[0].kind)
-        ):
-            members = list(group)
-            yield from [members] if kind == "level" else ([pair] for pair in members)
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        from leastloss._classes.linear import charts  # It brings Matplotlib with it.
 
-    def contributions(
-        self,
-        equation: Equation,
-        features: Sequence[Floats],
-        rows: slice = slice(None),
-        fills: bool = True,
-    ) -> Iterator[tuple[int, Floats]]:
-        """Each piece's column, and what it adds to each row."""
-        for piece in self._pieces(equation):
-            term, coefficient = piece[0]
-            values = features[term.column][rows]
-            if term.kind == "level":
-                top = max(one.code for one, _ in piece) + 1
-                table = np.zeros(top + 1)  # Its last place serves missing and unseen values.
-                table[[one.code for one, _ in piece]] = [value for _, value in piece]
-                yield term.column, table[np.fmin(values, top).astype(np.intp)]
-            else:
-                yield (
-                    term.column,
-                    coefficient * term.of(values, fills and bool(np.isnan(values.min(initial=0)))),
-                )
+        drawn = charts.coefficient_charts(self, training.schema)
+        if sample is not None:
+            drawn += charts.residual_charts(self, training.schema, sample)
+        text = self.text(training)
+        whole = self.whole_text(training) if len(self.terms) <= _MOST_TERMS_ON_A_PAGE else text
+        return [
+            Section(charts=drawn + charts.descent_charts(self, lower_bound)),
+            Section(title="As an equation", code=text),
+            *[Section(title="The whole equation", code=whole, is_appendix=True)] * (whole != text),
+        ]
 
-    def score(self, equation: Equation, features: Sequence[Floats], rows: int) -> Floats:
-        total = np.full(rows, equation.intercept)
-        step = _BLOCK if len(self.terms) < 200 else max(rows, 1)
-        fills = False  # Until a missing value shows itself.
-        for start in range(0, rows, step):  # Blocks stay in the processor's cache.
-            block = slice(start, start + step)
-            while True:
-                for _, added in self.contributions(equation, features, block, fills):
-                    total[block] += added
-                if fills or not np.isnan(total[block].min()):
-                    break
-                fills, total[block] = True, equation.intercept
-        return total
-
-    def predict(
-        self, features: Sequence[Floats], rows: int, with_shares: bool
-    ) -> list[Predictions]:
-        predictions = []
-        for equations in self.equations:
-            with np.errstate(over="ignore", invalid="ignore"):
-                scores = np.array([self.score(one, features, rows) for one in equations])
-            require(
-                np.isfinite(scores).all(), "Some values are so large that the prediction overflows."
-            )
-            if self.output == "number":
-                predictions.append(Predictions(scores[0]))
-                continue
-            chosen = (
-                scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)
-            ).astype(np.float64)
-            if not (with_shares and self.has_shares):
-                predictions.append(Predictions(chosen))
-                continue
-            scores -= scores.max(axis=0)
-            odds = np.exp(scores)
-            total = odds.sum(axis=0)
-            predictions.append(Predictions(chosen, (odds / total).T, (scores - np.log(total)).T))
-        return predictions
-
-    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
-        def sizes(equation: Equation) -> Floats:
-            added = (np.abs(one) for _, one in self.contributions(equation, features))
-            return sum(added, np.full(rows, abs(equation.intercept)))
-
-        return [functools.reduce(np.maximum, map(sizes, group)) for group in self.equations]
-
-    def to_expression(self, schema: Schema) -> list[ex.Output]:
-        outputs = []
-        for equations in self.equations:
-            scores = tuple(
-                ex.Affine(
-                    one.intercept,
-                    tuple(_expression_of(piece, schema) for piece in self._pieces(one)),
-                )
-                for one in equations
-            )
-            shares = tuple(
-                ex.Softmax(scores, index) for index in range(len(scores) * self.has_shares)
-            )
-            outputs.append(
-                ex.Output(scores[0] if self.output == "number" else ex.Largest(scores), shares)
-            )
-        return outputs
-
-    def shown(self, target: int, column: Column) -> dict[str, Equation]:
-        """By class. Of two classes, the first scores 0 and needs no showing."""
-        equations = self.equations[target]
-        if self.output == "number":
-            return {"": equations[0]}
-        return {
-            column.spell(code): one
-            for code, one in enumerate(equations)
-            if code or len(equations) != 2
-        }
-
-    def describe(self, schema: Schema) -> dict[str, Any]:
-        names = names_of(self.terms, schema)
-
-        def each(read: Any) -> Any:
-            values = []
-            for target, column in enumerate(schema.targets):
-                by_class = {label: read(one) for label, one in self.shown(target, column).items()}
-                values.append(by_class if len(by_class) > 1 else next(iter(by_class.values())))
-            return by_target(schema, values)
-
-        described = {
-            "intercept": each(lambda one: one.intercept),
-            "coefficients": each(lambda one: dict(zip(names, one.coefficients, strict=True))),
-            "fill_values": {
-                name: term.fill
-                for name, term in zip(names, self.terms, strict=True)
-                if not term.is_indicator
-            },
-        }
-        if self.has_standard_errors:
-            described["intercept_standard_error"] = each(
-                lambda one: (*one.standard_errors, None)[0]
-            )
-            described["standard_errors"] = each(
-                lambda one: dict(zip(names, one.standard_errors[1:], strict=False))
-            )
-        if self.history:
-            described["loss_history"] = list(self.history)
-        return described
-
-    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+    def encoded(self, schema: Schema, table: Table, signs: bool) -> pl.DataFrame:
         require(
-            [len(group) for group in self.equations] == [count or 1 for count in class_counts],
-            "the equations do not match the targets",
+            len(self.terms) * table.frame.height <= _MOST_ENCODED_CELLS,
+            f"The encoded table would pass the limit of {_MOST_ENCODED_CELLS:,} cells. Encode "
+            "fewer rows.",
         )
-        require(
-            (self.output == "number") == (not any(class_counts)),
-            "the output does not match the loss",
-        )
-        for equation in (one for group in self.equations for one in group):
-            require(
-                len(equation.coefficients) == len(self.terms),
-                "the coefficients do not match the terms",
+        features = encoded_features(table, schema, {term.column for term in self.terms})
+        columns = {}
+        for name, term in zip(names_of(self.terms, schema), self.terms, strict=True):
+            values, column = term.of(features[term.column]), schema.features[term.column]
+            is_binary = term.is_indicator or column.kind == "boolean"
+            if is_binary and signs:
+                values = 2 * values - 1
+            columns[name] = (
+                values.astype(np.int8) if is_binary and np.all(values % 1 == 0) else values
             )
-            require(
-                len(equation.standard_errors) in (0, len(self.terms) + 1),
-                "the standard errors do not match the terms",
-            )
-        require(
-            len({(term.column, term.kind, term.code) for term in self.terms}) == len(self.terms),
-            "a term is repeated",
-        )
-        for term in self.terms:
-            require(0 <= term.column < len(schema.features), "a term names no column")
-            column = schema.features[term.column]
-            suits = term.kind == "missing" or column.has_levels == (term.kind != "value")
-            place = term.code if column.has_levels else term.origin
-            require(
-                suits and column.holds(place) and term.unit > 0, "a term does not suit its column"
-            )
-            require(term.unit != 1 or term.origin == 0, "a term does not suit its column")
+        return pl.DataFrame(columns)
 
-
-def _expression_of(piece: list[tuple[Term, float]], schema: Schema) -> tuple[float, ex.Expression]:
-    term, coefficient = piece[0]
-
-    def by_level(values: Any, otherwise: float) -> ex.Case:
-        branches = tuple(
-            ((ex.Among(term.column, (code,), False),), ex.Constant(float(value)))
-            for code, value in values
-        )
-        return ex.Case(branches, ex.Constant(otherwise))
-
-    if term.kind == "level":
-        return 1.0, by_level(((one.code, value) for one, value in piece), 0.0)
-    if term.kind == "rank":
-        return coefficient, by_level(
-            enumerate(range(len(schema.features[term.column].levels))), term.fill
-        )
-    if term.kind == "missing":
-        return coefficient, ex.Case(
-            (((ex.Missing(term.column),), ex.Constant(1.0)),), ex.Constant(0.0)
-        )
-    return coefficient, ex.Value(term.column, term.fill, term.origin, term.unit)
+    def _all_shown(self, schema: Schema) -> list[tuple[Column, str, Equation]]:
+        """Each equation that is shown, after its target and class."""
+        return [
+            (column, *pair)
+            for target, column in enumerate(schema.targets)
+            for pair in self.shown(target, column).items()
+        ]

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,23 +10,30 @@ import numpy as np
 from leastloss._arrays import EPSILON, Floats
 from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
-from leastloss._classes.common import Task
 from leastloss._classes.condensing import condensed
-from leastloss._classes.constant import Constant, fit_constant
+from leastloss._classes.constant.spec import Constant, fit_constant
 from leastloss._classes.linear import remarks
 from leastloss._classes.linear.conditioning import Conditioned, conditioned, first_basis
 from leastloss._classes.linear.design import Design
-from leastloss._classes.linear.fitted import Equation, FittedLinear, Output
+from leastloss._classes.linear.equations import Equation, Output
+from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.problem import Penalty, Problem
 from leastloss._classes.linear.rounding import cancellations, telling_differences
+from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.linear.solving import Answer, answer_to
-from leastloss._classes.linear.spec import Linear
+from leastloss._classes.linear.terms import Term
 from leastloss._classes.recounting import recount
-from leastloss._errors import InputError
+from leastloss._classes.task import Task
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset
+from leastloss._errors import InputError, unknown
 from leastloss._losses.base import Form, Smoothing
+from leastloss._losses.links import LINKS
 from leastloss._optimizers import Exact
 
 _TOLERANCE = 5e-7  # Of the objective.
+_TARGET_SAMPLES = Cache[None, Dataset]()
+_SHAPES = Cache[Hashable, Conditioned]()
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class _Fit:
         return sum(one.penalty for one in self.answers)
 
 
-def fit_linear(spec: Linear, task: Task) -> tuple[FittedLinear, Claim]:
+def fit_linear(spec: LinearSettings, task: Task) -> tuple[FittedLinear, Claim]:
     if spec._is_penalized and task.loss.form in (Form.MINIMAX, Form.DECISIONS):
         raise InputError(
             "The penalties l1 and l2 work with squared, log, absolute and quantile loss, not "
@@ -94,50 +101,60 @@ def _seconds_to_finish(task: Task) -> float:
     return equations * (3e-9 * len(task.source) * (len(schema.features) + 10) + 5e-6 * levels)
 
 
-def _bound_without_penalty(spec: Linear, task: Task) -> float:
-    """It holds with one too, and is the better bound where the penalty is all but nothing."""
-    claim = fit_linear(
-        Linear(intercept=spec.intercept), replace(task, notes=[], optimizer=Exact())
-    )[1]
+def _bound_without_penalty(spec: LinearSettings, task: Task) -> float:
+    """The unpenalized fit's bound, which also holds with a penalty and is better for a tiny one."""
+    claim = fit_linear(replace(spec, l1=0, l2=0), replace(task, notes=[], optimizer=Exact()))[1]
     return claim.lower_bound if claim.scope == remarks.scope(spec, task, None) else 0.0
 
 
-def _offsets(spec: Linear, task: Task, terms: int) -> list[Floats | None]:
+def _offset_column(task: Task) -> int | None:
+    numbers = {one.name: at for at, one in enumerate(task.source.schema.features) if not one.levels}
+    if (name := task.loss.offset) is not None and name not in numbers:
+        raise unknown("column of numbers for the offset called", name, numbers)
+    return None if name is None else numbers[name]
+
+
+def _target_centres(spec: LinearSettings, task: Task, terms: int) -> list[Floats | None]:
     """For each target, a constant near its middle, if the loss looks only at differences."""
     data = task.source
     if task.loss.form not in (Form.LEAST_SQUARES, Form.QUANTILE, Form.MINIMAX):
         return [None] * len(data.schema.targets)
-    sample = data.remembered("target sample", lambda: data.sample(1001, 0, features=()))
+    sample = _TARGET_SAMPLES.get(data, None, lambda: data.sample(1001, 0, features=()))
     middles = [np.sort(target.values)[len(sample) // 2] for target in sample.targets]
     return [np.eye(1, terms + 1)[0] * (middle * spec.intercept) for middle in middles]
 
 
-def _shape(spec: Linear, task: Task) -> Conditioned:
+def _shape(spec: LinearSettings, task: Task) -> Conditioned:
     data, loss, is_penalized = task.source, task.loss, spec._is_penalized
     classes = max(len(column.levels) for column in data.schema.targets)
 
     def compute() -> Conditioned:
         task.budget.check_time()
         equations = max(classes - 1, 1) if loss.reading == "classes" else 1
-        basis, sizes = first_basis(data, spec, equations)
-        offset = _offsets(spec, task, len(basis.terms))[0]
-        design = Design(data, basis, task.budget.check_time, 0, offset, not loss.is_maximum)
+        basis, sizes = first_basis(data, spec, equations, _offset_column(task))
+        centre = _target_centres(spec, task, len(basis.terms))[0]
+        design = Design(data, basis, task.budget.check_time, 0, centre, not loss.is_maximum)
         return conditioned(design, sizes, is_penalized)
 
-    return data.remembered(("conditioned", spec.intercept, is_penalized, loss.form), compute)
+    return _SHAPES.get(data, (spec.intercept, is_penalized, loss.form, loss.offset), compute)
 
 
-def _fitted(spec: Linear, task: Task, shape: Conditioned) -> _Fit:
+def _fitted(spec: LinearSettings, task: Task, shape: Conditioned) -> _Fit:
     data, loss, basis = task.source, task.loss, shape.basis
-    columns, offsets = data.measured_schema.targets, _offsets(spec, task, len(basis.terms))
+    columns, centres = data.measured_schema.targets, _target_centres(spec, task, len(basis.terms))
     penalized = (np.arange(basis.width) >= spec.intercept).astype(np.float64)
     penalty, answers = Penalty(spec.l1 * penalized, spec.l2 * penalized), []
-    for index, (column, offset) in enumerate(zip(columns, offsets, strict=True)):
+    for index, (column, centre) in enumerate(zip(columns, centres, strict=True)):
         budget = task.budget.share(1 / (len(columns) - index))
-        design = Design(data, basis, budget.check_time, index, offset, not loss.is_maximum)
+        design = Design(data, basis, budget.check_time, index, centre, not loss.is_maximum)
         moments = shape.moments if index == 0 else None
         answers.append(
-            answer_to(Problem(design, shape, penalty, loss, column, budget, moments), task)
+            answer_to(
+                Problem(
+                    design, shape, penalty, loss, column, budget, moments, _offset_column(task)
+                ),
+                task,
+            )
         )
     histories = [one.solution.history for one in answers]
     history = tuple(
@@ -145,13 +162,22 @@ def _fitted(spec: Linear, task: Task, shape: Conditioned) -> _Fit:
         for epoch in range(max(map(len, histories)))
     )
     equations = tuple(_equations(one, shape) for one in answers)
-    return _Fit(FittedLinear(tuple(basis.terms), equations, _output(task), history), answers)
+    return _Fit(_model(task, basis.terms, equations, history), answers)
 
 
-def _output(task: Task) -> Output:
-    if task.loss.reading != "classes":
-        return "number"
-    return "probabilities" if task.loss.needs_shares else "class"
+def _model(
+    task: Task,
+    terms: Sequence[Term],
+    groups: Sequence[tuple[Equation, ...]],
+    history: tuple[float, ...],
+) -> FittedLinear:
+    loss = task.loss
+    output: Output = "number"
+    if loss.reading == "classes":
+        output = "probabilities" if loss.needs_probabilities else "class"
+    return FittedLinear(
+        tuple(terms), tuple(groups), output, history, loss.link, _offset_column(task)
+    )
 
 
 def _equations(answer: Answer, shape: Conditioned) -> tuple[Equation, ...]:
@@ -172,21 +198,21 @@ def _equations(answer: Answer, shape: Conditioned) -> tuple[Equation, ...]:
     return tuple(equations)
 
 
-def _constant(spec: Linear, task: Task, like: FittedLinear | None = None) -> FittedLinear:
+def _constant(spec: LinearSettings, task: Task, like: FittedLinear | None = None) -> FittedLinear:
     """The best linear model with no coefficient but its intercept."""
     loss, terms, groups = task.loss, like.terms if like else (), []
     for target, weights in condensed(task.source, [loss])[0]:
         best = loss.best(
-            target, weights, Smoothing(1e-12 * float(weights.min()) * loss.needs_shares)
+            target, weights, Smoothing(1e-12 * float(weights.min()) * loss.needs_probabilities)
         )
-        intercepts = np.array([best.value])
-        if loss.needs_shares:
-            intercepts = np.log(best.shares) - math.log(best.shares[0])
+        intercepts = LINKS[loss.link].score(np.array([best.value]))
+        if loss.needs_probabilities:
+            intercepts = np.log(best.probabilities) - math.log(best.probabilities[0])
         elif loss.reading == "classes":
             intercepts = 1.0 * (np.arange(target.classes) == best.value) - (best.value == 0)
         zeros = (0.0,) * len(terms)
         groups.append(tuple(Equation(one * spec.intercept, zeros) for one in intercepts.tolist()))
-    return FittedLinear(terms, tuple(groups), _output(task), like.history if like else ())
+    return _model(task, terms, groups, like.history if like else ())
 
 
 def _may_round_badly(task: Task, shape: Conditioned, fit: _Fit, objective: float) -> bool:
@@ -197,7 +223,7 @@ def _may_round_badly(task: Task, shape: Conditioned, fit: _Fit, objective: float
 
 
 def _best_as_rounded(
-    spec: Linear, task: Task, shape: Conditioned, fit: _Fit, objective: float
+    spec: LinearSettings, task: Task, shape: Conditioned, fit: _Fit, objective: float
 ) -> tuple[_Fit, float]:
     """This fit, one without the columns that round worst, or the constant; and its objective."""
 
@@ -222,7 +248,9 @@ def _best_as_rounded(
     if fit.model.history and math.isfinite(least):  # Descent starts from the constant.
         return best, least
     constant = _Fit(_constant(spec, task, fit.model), [])
-    if spec.intercept:  # The same loss, without a score for each class and row.
+    if (
+        spec.intercept and not task.loss.offset
+    ):  # The same loss, without a score for each class and row.
         reached = recount(fit_constant(Constant(), task)[0], task.source, task.loss)[0]
     else:
         reached = recounted(constant)

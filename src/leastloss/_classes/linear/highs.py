@@ -64,7 +64,7 @@ class Program:
         self.highs.changeRowsBounds(len(at_least), places, at_least, tops)
 
     def least(self) -> float:
-        """For whole variables: the lower bound that the last solve proved."""
+        """The lower bound that the last solve of an integer program proved."""
         return float(self.highs.getInfo().mip_dual_bound)
 
     def solve(self) -> bool:

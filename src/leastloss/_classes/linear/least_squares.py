@@ -56,7 +56,7 @@ def _penalized(problem: Problem, cross: Floats, variance: float) -> Solution:
 
 
 def variances_of(problem: Problem, mean_square: float) -> Floats | None:
-    """Of the coefficients in the user's units, if each weight counts independent rows."""
+    """The coefficients' variances in the user's units, if each weight counts independent rows."""
     spare = problem.design.total_weight - problem.width
     if spare <= 0:
         return None
@@ -85,7 +85,7 @@ def polished(problem: Problem, user: Floats) -> Floats:
         centres=np.zeros(len(terms)),
         scales=powers[int(basis.intercept) :],
     )
-    original, previous = replace(problem.design, basis=plain, offset=None), math.inf
+    original, previous = replace(problem.design, basis=plain, baseline_model=None), math.inf
     for _ in range(8):
         current = user[places] * powers
         parts = original.fold(lambda block, current=current: [_exact_pull(block, current)])  # type: ignore[misc]
@@ -103,7 +103,7 @@ def polished(problem: Problem, user: Floats) -> Floats:
 
 
 def _exact_pull(block: Block, coefficients: Floats) -> Floats:
-    """Two rows, whose sum is X'Wr."""
+    """X'Wr in extended precision, as two rows to be added."""
     high, low = block.y, np.zeros(len(block))
     for column, coefficient in zip(block.x.T, coefficients, strict=True):
         product, product_error = two_product(column, -coefficient)

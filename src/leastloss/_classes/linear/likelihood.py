@@ -24,7 +24,7 @@ from leastloss._classes.linear.separation import unbounded_coefficients
 
 _SAMPLE_ROWS = 30_000
 _MANY_COEFFICIENTS = 1_500
-_GAP = 1e-8  # These two are shares of the objective.
+_GAP = 1e-8  # These two are probabilities of the objective.
 _SETTLED = 1e-13
 _MOST_STEPS = 400
 _MOST_SETTLED_STEPS = 80  # Enough for a value of 1e38 to find its balance.
@@ -66,8 +66,8 @@ def _quick_start(problem: Problem, scores: Scores) -> tuple[Floats, float]:
         nonlocal least, best
 
         def read(block: Block) -> tuple[float, Floats]:
-            loss, shares, actual = scores.judged(block, flat)
-            return loss, scores.pull(block, shares, actual)
+            loss, probabilities, actual = scores.judged(block, flat)
+            return loss, scores.pull(block, probabilities, actual)
 
         loss, pull = design.per_weight(design.fold(read))
         if (objective := loss + penalty.value(flat)) < least:

@@ -76,7 +76,7 @@ def _dual_bound(problem: Problem, rows: Block, duals: Floats, at: Floats, worst:
 def _worst_rows(
     problem: Problem, coefficients: Floats, above: float, count: int
 ) -> tuple[Block, float]:
-    """At most `count` rows whose errors exceed `above`, and the largest error."""
+    """The `count` worst rows among those whose errors exceed `above`, and the largest error."""
 
     def errors(block: Block) -> Floats:
         return np.asarray(np.abs(block.y - block.x @ coefficients))

@@ -11,8 +11,8 @@ from leastloss._budget import Budget
 from leastloss._classes.linear.conditioning import Conditioned
 from leastloss._classes.linear.design import Block, Design
 from leastloss._classes.linear.factors import Factors
-from leastloss._data.schema import Column
 from leastloss._losses.base import Criterion
+from leastloss._schema.columns import Column
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class Problem:
     column: Column  # The target.
     budget: Budget
     known_moments: tuple[Floats, float] | None = None
+    offset: int | None = None  # The feature whose link is added to the score.
 
     @property
     def width(self) -> int:
@@ -78,7 +79,7 @@ class Problem:
 
     @cached_property
     def factors(self) -> Factors:
-        """Of the Gram matrix."""
+        """The factorization of the Gram matrix."""
         return Factors(self.shape.gram, self.design.check_time)
 
     @property

@@ -21,7 +21,7 @@ from leastloss._classes.linear.design import Block, stacked, sums_and_maxima
 from leastloss._classes.linear.factors import Factors
 from leastloss._classes.linear.interior import Kinks, minimize_kinked
 from leastloss._classes.linear.problem import Problem, Solution
-from leastloss._losses.pinball import Pinball
+from leastloss._losses.capabilities import Kinked
 
 _PRECISION = 1e-12
 _FAR = 1e5  # Times a typical residual. Past this, only the side on which a row lies matters.
@@ -52,7 +52,7 @@ def fit_quantile(problem: Problem) -> Solution:
 
 def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float) -> _Fit:
     loss, penalty, check_time = problem.loss, problem.penalty, problem.design.check_time
-    assert isinstance(loss, Pinball)
+    assert isinstance(loss, Kinked)
     shares = rows.weights / rows.weights.sum()
 
     def objective_of(residuals: Floats, coefficients: Floats) -> float:
@@ -105,7 +105,7 @@ def _objective_and_bound(problem: Problem, fit: _Fit) -> tuple[float, float]:
     distance of these, and that limits what the pull is worth.
     """
     loss, penalty, design, at = problem.loss, problem.penalty, problem.design, fit.coefficients
-    assert isinstance(loss, Pinball)
+    assert isinstance(loss, Kinked)
     under, over = loss.under, loss.over
     lean = np.zeros(problem.width) if penalty else problem.factors.solve(fit.pull)
     scales = 1 / problem.column_sizes**2

@@ -68,7 +68,7 @@ class Dependence:
     sizes: TermSizes
 
     def examined(self, terms: Ints) -> tuple[Findings, Ints, Combinations]:
-        """Also the terms that do add something, and their remainders, with a spread near 1."""
+        """The findings on these terms, those that add something, and their scaled remainders."""
         findings, replaced = Findings(), list[int]()
         remainders = [self._alone(terms[:0])]
         error = error_share(len(self.sizes.schema.features))

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from leastloss._classes.common import Task
 from leastloss._classes.exactness import ordinary_size
 from leastloss._classes.linear.conditioning import Conditioned
 from leastloss._classes.linear.rounding import cancellations
+from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.linear.solving import Answer
-from leastloss._classes.linear.spec import Linear
 from leastloss._classes.linear.terms import names_of
+from leastloss._classes.task import Task
 from leastloss._errors import counted, listed, quoted
-from leastloss._losses.base import Form
 from leastloss._optimizers import Exact
 
 _MANY_DIGITS = 1e7
@@ -23,7 +22,7 @@ def _columns_of(terms: Iterable[int], shape: Conditioned) -> list[str]:
     return list(dict.fromkeys(features[shape.basis.terms[at].column].name for at in terms))
 
 
-def scope(spec: Linear, task: Task, shape: Conditioned | None) -> str:
+def scope(spec: LinearSettings, task: Task, shape: Conditioned | None) -> str:
     text = f"every linear model {'with' if spec.intercept else 'without'} an intercept"
     text += f" on {counted(len(task.source.schema.features), 'column')}"
     if shape is not None and shape.findings.rounded:
@@ -33,7 +32,11 @@ def scope(spec: Linear, task: Task, shape: Conditioned | None) -> str:
 
 
 def notes(
-    spec: Linear, task: Task, shape: Conditioned, answers: Sequence[Answer], uncovered: list[int]
+    spec: LinearSettings,
+    task: Task,
+    shape: Conditioned,
+    answers: Sequence[Answer],
+    uncovered: list[int],
 ) -> list[str]:
     data, terms, is_penalized = task.source, shape.basis.terms, spec._is_penalized
     found, rows = [], len(data)
@@ -92,7 +95,6 @@ def _separation_note(target: str, names: list[str]) -> str:
 
 def caveat(task: Task, shape: Conditioned, uncovered: list[int]) -> str:
     """Which columns are to blame, should a solver that ran to its end have left a gap."""
-    is_convex = task.loss.form not in (Form.DECISIONS, Form.OTHER)
     if not isinstance(task.optimizer, Exact) and not uncovered:
         return ""
     basis, sizes = shape.basis, shape.sizes
@@ -119,4 +121,4 @@ def caveat(task: Task, shape: Conditioned, uncovered: list[int]) -> str:
             f"Some values of {listed(far, 4)} are so large that rounding hides the rest. If they "
             "stand for missing values, mark them as missing."
         )
-    return " ".join(sentences) or (task.rounding_caveat if is_convex else "")
+    return " ".join(sentences) or (task.rounding_caveat if task.loss.is_convex else "")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._classes.common import Task
 from leastloss._classes.linear.conditioning import Conditioned
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.precision import Combinations
+from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
 
 _BEYOND_CHANCE = 25.0  # Five standard errors, squared.
@@ -27,13 +27,13 @@ def telling_differences(task: Task, shape: Conditioned, model: FittedLinear) -> 
 
     def read(part: Dataset) -> tuple[Floats, Floats, Floats]:
         left, errors = differences.at(all_terms, part.features, len(part)).high, []
-        predictions = model.predict(part.features, len(part), with_shares=True)
+        predictions = model.predict(part.features, len(part), with_probabilities=True)
         for target, predicted in zip(part.targets, predictions, strict=True):
-            if predicted.shares is None:
+            if predicted.probabilities is None:
                 errors.append(target.values - predicted.values)
             else:
                 errors.extend(
-                    (target.codes == np.arange(target.classes)[:, None]) - predicted.shares.T
+                    (target.codes == np.arange(target.classes)[:, None]) - predicted.probabilities.T
                 )
         return (
             left @ np.transpose(errors),

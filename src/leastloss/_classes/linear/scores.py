@@ -51,22 +51,26 @@ class Scores:
 
     def measured(self, block: Block, flat: Floats) -> tuple[float, Floats, Matrix]:
         """The total loss, minus its gradient, and its curvature."""
-        loss, shares, actual = self.judged(block, flat)
-        return loss, self.pull(block, shares, actual), self.curvature(block, shares)
+        loss, probabilities, actual = self.judged(block, flat)
+        return loss, self.pull(block, probabilities, actual), self.curvature(block, probabilities)
 
     def moved(
         self, block: Block, flat: Floats, step: Floats, scales: Floats
     ) -> tuple[tuple[Floats, float], Moves]:
         """The sizes that the gradient adds up, the loss after the step, and the step's moves."""
-        _, shares, actual = self.judged(block, flat)
-        is_open = (shares > 0) & (np.count_nonzero(shares, axis=0) > 1)
+        _, probabilities, actual = self.judged(block, flat)
+        is_open = (probabilities > 0) & (np.count_nonzero(probabilities, axis=0) > 1)
         moves, scores, sizes = self.at(block, step), self.at(block, flat), abs(block.x)
-        moves -= (np.where(shares > 0, moves, 0) * shares).sum(axis=0)
+        moves -= (np.where(probabilities > 0, moves, 0) * probabilities).sum(axis=0)
         lengths = (sizes**2 @ np.square(scales).reshape(self.free, -1).T).T
         leads = np.where(actual, -np.inf, scores).max(axis=0) - (scores * actual).sum(axis=0)
-        errors = np.abs(self._shortfalls(shares, actual)) * block.weights
+        errors = np.abs(self._shortfalls(probabilities, actual)) * block.weights
         # A probability that has underflowed is left out of the bound, but the actual one cannot be.
-        fall = np.inf if (shares[actual] == 0).any() else np.max(-moves, where=is_open, initial=0)
+        fall = (
+            np.inf
+            if (probabilities[actual] == 0).any()
+            else np.max(-moves, where=is_open, initial=0)
+        )
         length = np.max(lengths, where=is_open[self.first :], initial=0)
         after = self.judged(block, flat + step)[0]
         return (np.asarray(errors @ sizes).ravel(), after), Moves(fall, length, leads.max())
@@ -82,35 +86,39 @@ class Scores:
         scores, actual = self.at(block, flat), block.y == np.arange(self.classes)[:, None]
         top = scores.argmax(axis=0), np.arange(len(block))
         scores -= scores[top]
-        shares = np.exp(scores)
-        shares[top] = 0
+        probabilities = np.exp(scores)
+        probabilities[top] = 0
         if self.ruled_out:
-            shares[(shares * block.weights <= self.ruled_out) & ~actual] = 0
-        others = shares.sum(axis=0)
-        shares[top] = 1
-        shares /= 1 + others
+            probabilities[(probabilities * block.weights <= self.ruled_out) & ~actual] = 0
+        others = probabilities.sum(axis=0)
+        probabilities[top] = 1
+        probabilities /= 1 + others
         return (
             float((np.log1p(others) - (scores * actual).sum(axis=0)) @ block.weights),
-            shares,
+            probabilities,
             actual,
         )
 
-    def pull(self, block: Block, shares: Floats, actual: Bools) -> Floats:
+    def pull(self, block: Block, probabilities: Floats, actual: Bools) -> Floats:
         """Minus the gradient."""
-        return np.asarray((self._shortfalls(shares, actual) * block.weights) @ block.x).ravel()
+        return np.asarray(
+            (self._shortfalls(probabilities, actual) * block.weights) @ block.x
+        ).ravel()
 
-    def _shortfalls(self, shares: Floats, actual: Bools) -> Floats:
-        wrong = shares * ~actual  # 1 - p would lose a tiny remainder.
+    def _shortfalls(self, probabilities: Floats, actual: Bools) -> Floats:
+        wrong = probabilities * ~actual  # 1 - p would lose a tiny remainder.
         return np.asarray(actual[self.first :] * wrong.sum(axis=0) - wrong[self.first :])
 
-    def curvature(self, block: Block, shares: Floats) -> Matrix:
+    def curvature(self, block: Block, probabilities: Floats) -> Matrix:
         x, width = block.x, block.x.shape[1]
-        is_top = shares > 0.6
-        rests = np.where(is_top, (shares * ~is_top).sum(axis=0), 1 - shares)
-        own = [weighted_gram(x, one) for one in (block.weights * shares * rests)[self.first :]]
+        is_top = probabilities > 0.6
+        rests = np.where(is_top, (probabilities * ~is_top).sum(axis=0), 1 - probabilities)
+        own = [
+            weighted_gram(x, one) for one in (block.weights * probabilities * rests)[self.first :]
+        ]
         if self.free == 1:
             return own[0]
-        roots = shares[self.first :] * np.sqrt(block.weights)
+        roots = probabilities[self.first :] * np.sqrt(block.weights)
         if not isinstance(x, np.ndarray):
             wide = sparse.hstack([x.multiply(one[:, None]) for one in roots], format="csr")
             between = (wide.T @ wide).tocoo()
@@ -125,7 +133,7 @@ class Scores:
 
 
 class Odds(Scores):
-    """Two classes, with one exponential for each row. It rules no class out."""
+    """Log loss for two classes, with one exponential for each row. It rules no class out."""
 
     def measured(self, block: Block, flat: Floats) -> tuple[float, Floats, Matrix]:
         signs = 1 - 2 * block.y
@@ -149,7 +157,7 @@ class Odds(Scores):
 
 
 def _against(leads: Floats, block: Block) -> tuple[float, Floats]:
-    """From the wrong class's lead in score: the total loss, and the odds on that class."""
+    """The total loss and the odds on the wrong class, given that class's lead in score."""
     capped = np.minimum(leads, _LARGEST_EXPONENT)
     odds = np.exp(capped)
     return float((np.log1p(odds) + (leads - capped)) @ block.weights), odds

@@ -55,15 +55,15 @@ def _flattened(
         def read(
             block: Block, direction: Combinations = direction, floor: float = floor
         ) -> tuple[tuple[float, Floats], tuple[float]]:
-            _, shares, actual = scores.judged(block, flat)
+            _, probabilities, actual = scores.judged(block, flat)
             sums = direction.at(terms, block.features, len(block))
             high, low, size = (
                 (one * actual).sum(axis=0) for one in (sums.high, sums.low, sums.sizes)
             )
-            moves = np.where(shares > 0, (sums.high - high) + (sums.low - low), 0)
+            moves = np.where(probabilities > 0, (sums.high - high) + (sums.low - low), 0)
             worst = (np.abs(moves) / (sums.sizes + size + floor)).max()
-            moves -= (shares * moves).sum(axis=0)
-            weighted = shares * moves * block.weights
+            moves -= (probabilities * moves).sum(axis=0)
+            weighted = probabilities * moves * block.weights
             pull = np.asarray(weighted[scores.first :] @ block.x).ravel()
             return ((weighted * moves).sum(), pull), (worst,)
 

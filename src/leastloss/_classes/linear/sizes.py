@@ -10,7 +10,7 @@ from leastloss._arrays import Bools, Floats
 from leastloss._classes.exactness import ordinary_size
 from leastloss._classes.linear.terms import Term
 from leastloss._data.dataset import Dataset
-from leastloss._data.schema import Schema
+from leastloss._schema.columns import Schema
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from leastloss._arrays import Floats
 from leastloss._budget import OutOfTime
-from leastloss._classes.common import Task
-from leastloss._classes.linear import least_squares, likelihood, quantile
+from leastloss._classes.linear import curved, least_squares, likelihood, quantile
 from leastloss._classes.linear.precision import error_share
 from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.task import Task
 from leastloss._losses.base import Form
 from leastloss._optimizers import Gradient, Local
 
@@ -54,7 +54,9 @@ def _in_user_units(problem: Problem, solution: Solution) -> Answer:
     design = problem.design
     user = (design.basis.to_user @ solution.coefficients.T).T
     penalty = sum(map(problem.penalty.value, solution.coefficients))
-    return Answer(solution, user if design.offset is None else user + design.offset, penalty)
+    return Answer(
+        solution, user if design.baseline_model is None else user + design.baseline_model, penalty
+    )
 
 
 def _once(problem: Problem) -> Answer:
@@ -66,13 +68,14 @@ def _once(problem: Problem) -> Answer:
         Form.LEAST_SQUARES: least_squares.fit_least_squares,
         Form.QUANTILE: quantile.fit_quantile,
         Form.LIKELIHOOD: likelihood.fit_likelihood,
+        Form.CURVED: curved.fit_curved,
     }
     return _in_user_units(problem, solvers[problem.loss.form](problem))
 
 
 def _exactly(problem: Problem) -> Answer:
     answer = _once(problem)
-    if problem.loss.form is Form.LIKELIHOOD or problem.penalty:
+    if problem.loss.form in (Form.LIKELIHOOD, Form.CURVED) or problem.penalty:
         return answer
     with contextlib.suppress(OutOfTime):
         # A solver's errors are in proportion to its target, so the residuals make a better one.
@@ -99,7 +102,9 @@ def _exactly(problem: Problem) -> Answer:
 
 
 def _on_residuals(problem: Problem, user: Floats) -> Answer:
-    again = replace(problem, design=replace(problem.design, offset=user), known_moments=None)
+    again = replace(
+        problem, design=replace(problem.design, baseline_model=user), known_moments=None
+    )
     answer, sizes = _once(again), problem.shape.sizes
     error = error_share(len(sizes.schema.features)) * float(np.abs(user) @ sizes.largest)
     bound = max(answer.solution.bound, 0.0)

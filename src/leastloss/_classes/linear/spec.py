@@ -1,35 +1,87 @@
-"""The set of linear models that a fit may choose from."""
+"""The class of linear models: its optimizers, its candidates for `select`, and its checks."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastloss import _limits
-from leastloss._errors import InputError, quoted
+from leastloss._certificate import Claim
+from leastloss._classes.linear.fitted import FittedLinear
+from leastloss._classes.linear.settings import LinearSettings
+from leastloss._classes.model_class import Method, ModelClass
+from leastloss._classes.task import Task
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion, Form
+
+
+def _fit(spec: LinearSettings, task: Task) -> tuple[FittedLinear, Claim]:
+    from leastloss._classes.linear.fitting import fit_linear  # It brings SciPy with it.
+
+    return fit_linear(spec, task)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Linear:
-    """Every weighted sum of the columns.
+class Linear(LinearSettings, ModelClass):
+    """The class of weighted sums of the columns.
 
-    The objective is the mean loss, plus `l1` times the sum of the coefficients' sizes, plus `l2`
-    times the sum of their squares. For that, columns are scaled to a standard deviation of 1.
+    For the penalties, columns are scaled to a standard deviation of 1.
 
-    Args:
-        intercept: Whether there is a constant term. It is never penalized.
+    Parameters
+    ----------
+    intercept : bool, default True
+        Whether there is a constant term. It is never penalized.
+    l1 : float, default 0
+        This times the sum of the coefficients' sizes is added to the mean loss.
+    l2 : float, default 0
+        This times the sum of their squares is added to the mean loss.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": [3.0, 5.0, 7.0, 9.0]}
+    >>> ll.fit(table, "y", ll.Linear()).predict({"x": 10}).round(6).tolist()
+    [21.0]
     """
 
-    intercept: bool = True
-    l1: float = 0.0
-    l2: float = 0.0
+    _fitted = FittedLinear
+    _methods = (
+        Method("exact", _fit, lambda loss: loss.is_convex, in_parts=lambda _: True),
+        Method("exact", _fit, lambda loss: loss.form is Form.DECISIONS, may_not_end=True),
+        Method("local", _fit, lambda loss: loss.form is Form.DECISIONS),
+        Method("gradient", _fit, lambda loss: loss.differentiable),
+    )
+    _loss_for_classes = "log"
 
-    @property
-    def _is_penalized(self) -> bool:
-        return bool(self.l1 or self.l2)
+    def _complexity(self) -> tuple[float, ...]:
+        return (2, -self.l1, -self.l2)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.intercept, bool | np.bool_):
-            raise InputError(f"intercept must be True or False; got {quoted(self.intercept)}.")
-        object.__setattr__(self, "intercept", bool(self.intercept))
-        object.__setattr__(self, "l1", _limits.amount("l1", self.l1))
-        object.__setattr__(self, "l2", _limits.amount("l2", self.l2))
+    def _candidates(self, data: Dataset, loss: Criterion) -> Sequence[ModelClass]:
+        """Lasso and ridge penalties from strong to weak, and then none."""
+        if loss.form in (Form.MINIMAX, Form.DECISIONS):
+            return [self]
+        variances = (np.cov(one.values, aweights=data.weights, ddof=0) for one in data.targets)
+        spread = math.sqrt(max(map(float, variances))) or 1.0
+        # Coefficients come in the target's units, and losses in those units or their square.
+        units = {Form.LEAST_SQUARES: (spread, 1.0), Form.LIKELIHOOD: (0.5, 0.1)}
+        l1_unit, l2_unit = units.get(loss.form, (1.0, 1 / spread))
+        lassos = [replace(self, l1=float(f"{l1_unit * one:.1g}")) for one in (0.1, 0.02, 0.004)]
+        ridges = [replace(self, l2=float(f"{l2_unit * one:.1g}")) for one in (1, 0.1, 0.01, 0.001)]
+        return [*lassos, *ridges, self]
+
+    def _penalty(self, fitted: FittedLinear, data: Dataset, loss: Criterion) -> float:
+        if not self._is_penalized:
+            return 0.0
+        from leastloss._classes.linear.conditions import spreads_of
+
+        coefficients = np.array([one.coefficients for group in fitted.equations for one in group])
+        scaled = coefficients * spreads_of(fitted, self, data)
+        return float(self.l1 * np.abs(scaled).sum() + self.l2 * np.square(scaled).sum())
+
+    def _broken_limits(self, fitted: FittedLinear, data: Dataset) -> list[str]:
+        has_intercept = any(one.intercept for group in fitted.equations for one in group)
+        return ["intercept"] if has_intercept and not self.intercept else []
+
+    def _lowest_nearby(self, fitted: FittedLinear, data: Dataset, loss: Criterion) -> float | None:
+        from leastloss._classes.linear.conditions import lowest_objective_nearby
+
+        return lowest_objective_nearby(fitted, self, loss, data)

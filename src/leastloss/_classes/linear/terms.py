@@ -8,8 +8,8 @@ import numpy as np
 
 from leastloss._arrays import Floats
 from leastloss._data.dataset import Dataset, Source
-from leastloss._data.schema import MICROSECONDS_PER_DAY, Column, Record, Schema
 from leastloss._errors import InputError, quoted
+from leastloss._schema.columns import MICROSECONDS_PER_DAY, Column, Record, Schema
 
 _LARGEST_VALUE = 1e150
 
@@ -58,7 +58,7 @@ def names_of(terms: Sequence[Term], schema: Schema) -> list[str]:
     return list(names)
 
 
-def terms_for(data: Source, intercept: bool) -> list[Term]:
+def terms_for(data: Source, intercept: bool, offset: int | None) -> list[Term]:
     columns = data.measured_schema.features
     total = data.total_weight
 
@@ -71,7 +71,7 @@ def terms_for(data: Source, intercept: bool) -> list[Term]:
     terms: list[Term] = []
     has_constant = intercept
     for index, (column, *parts) in enumerate(zip(columns, *data.map(tally), strict=True)):
-        if column.low is None:
+        if column.low is None or index == offset:
             continue
         *sums, missing = np.sum(parts, axis=0).tolist()
         if column.kind == "category":

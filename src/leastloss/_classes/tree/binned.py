@@ -8,18 +8,20 @@ from msgspec import structs
 
 from leastloss import _limits, _native
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.common import Task
+from leastloss._classes.task import Task
 from leastloss._classes.tree.building import Plan, histogram_of, test_between
-from leastloss._classes.tree.engine import TIE_BREAK, Engine, min_weight_of
-from leastloss._classes.tree.fitted import FittedTree, Node
+from leastloss._classes.tree.engine import TIE_BREAK, Engine
+from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.histograms import SAMPLE_ROWS, Bins, Statistics, histograms
+from leastloss._classes.tree.nodes import Node
 from leastloss._classes.tree.ranking import Feature, features_of_column
 from leastloss._classes.tree.rows import SearchRows
-from leastloss._classes.tree.spec import Tree
-from leastloss._data.dataset import Target
+from leastloss._classes.tree.settings import TreeLimits, min_weight_of
 from leastloss._errors import InputError
-from leastloss._losses.base import NO_SMOOTHING, Rows, Smoothing
+from leastloss._losses.base import NO_SMOOTHING, Smoothing
+from leastloss._losses.capabilities import Rows, native_loss
 from leastloss._native import Kind
+from leastloss._schema.targets import Target
 
 _CELLS_IN_A_PASS = 1 << 22
 _MOST_CELLS_IN_A_NODE = 1 << 25
@@ -28,7 +30,7 @@ _MOST_NODES = 1 << 17
 
 @dataclass
 class BinnedGrowth:
-    spec: Tree
+    spec: TreeLimits
     task: Task
     most_bins: int
     features: list[Feature] = field(default_factory=list)  # Their ranks are by bin.
@@ -134,8 +136,8 @@ class BinnedGrowth:
             owners, places, kinds = np.nonzero(tally[..., 0])
             targets, weights = self.statistics.rows_for(kinds, tally[owners, places, kinds])
             rows = Rows(_native.Table([], [], [], weights), targets, weights)
-            impurity = self.task.loss.impurity().native(
-                rows, [NO_SMOOTHING] * len(targets), careful=True
+            impurity = native_loss(
+                self.task.loss.impurity(), rows, [NO_SMOOTHING] * len(targets), careful=True
             )
             tie = impurity.scale * TIE_BREAK / 8
             cuts = _native.best_cuts(
@@ -207,7 +209,7 @@ class BinnedGrowth:
         ]
         rows = SearchRows.of(features, *self.statistics.rows_for(kinds, sums[owners, kinds]))
         engine = Engine(self.spec, self.task, features, rows)
-        native = self.task.loss.native(rows, smoothing, careful=True)
+        native = native_loss(self.task.loss, rows, smoothing, careful=True)
         penalty = self.spec.leaf_penalty * self.task.source.total_weight
         tiny = ((native.scale + penalty) or 1.0) * TIE_BREAK
         search = engine.prepare(native.loss, penalty, tiny, None, floors=False)

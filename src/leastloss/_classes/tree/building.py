@@ -7,13 +7,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.tree.fitted import STAY, FittedTree, Histogram, Node, Test, rows_by_branch
+from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.nodes import STAY, Histogram, Node, Test, rows_by_branch
 from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.thresholds import between_moments, between_numbers
 from leastloss._data.dataset import Dataset
-from leastloss._data.schema import Column
 from leastloss._losses.base import Criterion, Smoothing
 from leastloss._native import Kind
+from leastloss._schema.columns import Column
 
 # None for a leaf, else the feature, the key of its cut, and a plan for each branch.
 Plan: TypeAlias = tuple[int, int | bytes, list["Plan"]] | None
@@ -26,7 +27,7 @@ _NODES_ALWAYS_BUILT = 2_000
 
 
 def branches_of(plan: Plan, features: Sequence[Feature], rows: Ints) -> list[tuple[Plan, Ints]]:
-    """Those that have rows."""
+    """The branches of a test that some rows reach, each with those rows."""
     if plan is None:
         return []
     feature, key, below = plan

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,23 +10,24 @@ import numpy as np
 
 from leastloss import _limits, _native
 from leastloss._arrays import Floats
-from leastloss._classes.common import Task
+from leastloss._classes.task import Task
 from leastloss._classes.tree.building import Plan, buildable, seconds_to_build
+from leastloss._classes.tree.distributed_search import Sender
 from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.rows import SearchRows
-from leastloss._classes.tree.spec import Tree
-from leastloss._classes.tree.spreading import Sender
-from leastloss._cluster import current_cluster
+from leastloss._classes.tree.settings import TreeLimits, min_weight_of
+from leastloss._data.cache import Cache
+from leastloss._distributed import current_cluster
 from leastloss._errors import unknown
-from leastloss._losses.base import NO_SMOOTHING, Rows
+from leastloss._losses.base import NO_SMOOTHING
+from leastloss._losses.capabilities import Rows, calls_python, native_loss
 from leastloss._native import Coverage
 from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
 _SPARE_SECONDS = 0.2  # What building a tree may take past the deadline.
-# Tests switch off "floors" here, or any of the core's `Shortcuts`.
-switched_off: tuple[str, ...] = ()
+_GREEDY_PLANS = Cache[Hashable, tuple[int, Plan]]()  # Each with the depth that it was grown to.
 
 
 class Prepared(NamedTuple):
@@ -45,7 +46,7 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """In the units of the certificate."""
+    """The result of a native search, in the units of the certificate."""
 
     plan: Plan
     objective: float = math.inf  # As the search counted it.
@@ -64,14 +65,9 @@ def instruction_set() -> str:
     return chosen
 
 
-def min_weight_of(spec: Tree) -> float:
-    # 1 is no limit even under small weights. The margin allows for rounding in their sums.
-    return spec.min_leaf_rows * (1 - 1e-11) if spec.min_leaf_rows > 1 else 0.0
-
-
 @dataclass(frozen=True)
 class Engine:
-    spec: Tree
+    spec: TreeLimits
     task: Task
     features: list[Feature]
     rows: SearchRows
@@ -100,11 +96,13 @@ class Engine:
         depth, min_weight = min(self.depth, self.leaves - 1), min_weight_of(self.spec)
         leaves = self.leaves if self.spec.splits == "multiway" else _native.ANY_LEAVES
         # A deeper tree serves too, since growth at one level does not look at the next.
-        key = ("greedy", id(self.rows), criterion, leaves, min_weight, careful, shrink)
-        grown_to, plan = self.task.data.memo.get(key, (-1, None))
+        key = (id(self.rows), criterion, leaves, min_weight, careful, shrink)
+        grown_to, plan = _GREEDY_PLANS.on(self.task.data).get(key, (-1, None))
         if grown_to >= depth:
             return plan, True
-        impurity = criterion.native(self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful)
+        impurity = native_loss(
+            criterion, self.rows, [NO_SMOOTHING] * len(self.rows.targets), careful
+        )
         tie = impurity.scale * shrink * TIE_BREAK / 8
         plan, finished = _native.grow(
             self.rows.table,
@@ -119,7 +117,7 @@ class Engine:
         whole, plan = plan, buildable(plan, budget.seconds_left)
         finished &= plan is whole
         if finished:
-            self.task.data.memo[key] = depth, plan
+            _GREEDY_PLANS.on(self.task.data)[key] = depth, plan
         return plan, finished
 
     def prepare(
@@ -131,16 +129,17 @@ class Engine:
         floors: bool,
         remake: Callable[[Rows], _native.Loss] | None = None,
     ) -> Prepared:
-        """`tiny` is added to the leaf penalty, so that fewer leaves win ties.
+        """Sets up a native search under this loss.
 
-        `remake` makes the same loss on another machine. Without it, the search stays here.
+        `tiny` is added to the leaf penalty, so that fewer leaves win ties. `remake` makes the same
+        loss on another machine; without it, the search stays here.
         """
-        rows, off, coverage, tie = self.rows, switched_off, self.coverage, tiny / 8
+        rows, coverage, tie = self.rows, self.coverage, tiny / 8
         if coverage is Coverage.LEVEL_ORDERS:
             penalty += tiny
         else:  # Subsets of many levels tie too often to look among them for fewer leaves.
             penalty, remake = penalty + tie * 2.0**-24, None
-        groups = slice(None if floors and self.proves and "floors" not in off else 0)
+        groups = slice(None if floors and self.proves else 0)
         min_weight, memory = (
             min_weight_of(self.spec),
             _limits.CACHE_BYTES // self.task.budget.sharers,
@@ -154,12 +153,11 @@ class Engine:
                 tie,
                 min_weight,
                 None if caps is None else np.ascontiguousarray(caps),
-                rows.group_rows[groups],
-                rows.group_ends[groups],
-                instruction_set(),
-                off,
-                coverage,
-                memory,
+                group_rows=rows.group_rows[groups],
+                group_ends=rows.group_ends[groups],
+                instruction_set=instruction_set(),
+                coverage=coverage,
+                cache_bytes=memory,
             )
 
         return Prepared(new_search(loss), remake and (lambda: new_search(remake(rows))))
@@ -191,7 +189,7 @@ class Engine:
                 optimizer.subtree_depth if isinstance(optimizer, Local) and not only_prune else 0,
                 self.proves and not only_prune,
                 ceiling,
-                1 if self.task.loss.in_python else budget.threads,
+                1 if calls_python(self.task.loss) else budget.threads,
                 budget.seconds_left,
                 lambda best, bound: budget.poll(lambda: status(best, bound)),
                 sender.threads if sender else 0,

@@ -1,228 +1,111 @@
-"""A fitted tree: a flat list of nodes, parents before children."""
+"""A fitted tree, with the ways in which it is shown."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from leastloss import _expression as ex
-from leastloss import _limits, _native
-from leastloss._arrays import Bools, Floats, Ints
-from leastloss._classes.common import (
-    Hypothesis,
-    check_estimates,
-    describe_estimates,
-    outputs_of,
-    require,
-)
-from leastloss._data.schema import Column, Record, Schema
-from leastloss._losses.base import Estimate, Predictions
+from leastloss._arrays import Floats
+from leastloss._classes.hypothesis import Hypothesis, Training
+from leastloss._classes.tree.nodes import Node, TreeNodes
+from leastloss._classes.tree.picture import tree_svg
+from leastloss._classes.tree.text import branch_label, fallback_sentence, tree_text
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._display.sections import Section
+from leastloss._display.svg import dot_text
+from leastloss._errors import counted
+from leastloss._schema.columns import Schema
 
-STAY = -1  # No branch: the row takes the prediction of the node itself.
-
-
-class Test(Record, frozen=True):
-    """With `groups`, branch i takes the levels in group i. Otherwise branch 0 takes the values up
-    to `threshold`, or every value if there is no threshold."""
-
-    column: int
-    missing: int  # The branch for missing values.
-    saw_missing: bool = False  # Whether training rows decided that.
-    threshold: float | None = None
-    groups: tuple[tuple[int, ...], ...] | None = None
-    other: int = STAY  # The branch for levels in no group.
-
-    def branches_of(self, values: Floats) -> Ints:
-        absent = np.isnan(values)
-        if self.groups is None:
-            above = absent if self.threshold is None else values > self.threshold
-            return (above | absent if self.missing else above).view(np.int8)
-        top = max(max(group, default=0) for group in self.groups) + 1
-        table = np.full(top + 2, self.other)  # Its last place serves unseen values, coded -1.
-        for branch, group in enumerate(self.groups):
-            table[list(group)] = branch
-        return np.where(absent, self.missing, table[np.fmin(values, top).astype(np.intp)])
+_MOST_LEAVES_DRAWN = 128
 
 
-# The weight at each level of the tested column, or over equal steps of its range. There is a row
-# for each class of the first target, of which the last may stand for several; one for a number.
-Histogram = tuple[tuple[float, ...], ...]
+class FittedTree(TreeNodes, frozen=True, tag="tree"):
+    noun: ClassVar[str] = "tree"
 
+    def size_text(self) -> str:
+        return f"{counted(self.leaves, 'leaf', 'leaves')}, depth {self.depth}"
 
-class Node(Record, frozen=True):
-    rows: int
-    weight: float
-    estimates: tuple[Estimate, ...]
-    test: Test | None = None
-    children: tuple[int, ...] = ()
-    histogram: Histogram = ()
+    def text(self, training: Training) -> str:
+        return f"{tree_text(self, training.schema)}\n\n{fallback_sentence(self)}".rstrip()
 
+    def picture(self, training: Training, title: str) -> str:
+        return tree_svg(self, training.schema, title)
 
-class FittedTree(Hypothesis, frozen=True, tag="tree"):
-    nodes: tuple[Node, ...]
-
-    @property
-    def leaves(self) -> int:
-        return sum(node.test is None for node in self.nodes)
-
-    @property
-    def depth(self) -> int:
-        depths = [0] * len(self.nodes)
+    def graph(self, training: Training) -> list[str]:
+        schema, lines = training.schema, []
         for index, node in enumerate(self.nodes):
-            for child in node.children:
-                depths[child] = depths[index] + 1
-        return max(depths)
-
-    def used_columns(self) -> list[int]:
-        return sorted({node.test.column for node in self.nodes if node.test})
-
-    def walk(
-        self, features: Sequence[Floats], rows: Ints, index: int = 0
-    ) -> Iterator[tuple[int, Ints]]:
-        """Each node, parents first, with the rows that reach it."""
-        yield index, rows
-        node = self.nodes[index]
-        if node.test and len(rows):
-            branches = node.test.branches_of(features[node.test.column][rows])
-            for child, members in zip(
-                node.children, rows_by_branch(rows, branches, len(node.children)), strict=True
-            ):
-                yield from self.walk(features, members, child)
-
-    def rows_reading(self, column: int, features: Sequence[Floats], rows: int) -> Bools:
-        is_below = np.zeros(len(self.nodes), bool)
-        for index, node in enumerate(self.nodes):
-            is_below[index] |= node.test is not None and node.test.column == column
-            is_below[list(node.children)] = is_below[index]
-        return is_below[self.apply(features, rows)]
-
-    def apply(self, features: Sequence[Floats], rows: int) -> Ints:
-        """The node at which each row ends."""
-        used = self.used_columns()
-        ends = np.zeros(rows, np.int32)
-        columns = [np.ascontiguousarray(features[column]) for column in used]
-        places = {column: place for place, column in enumerate(used)}
-        tests = [_routing(index, node, places) for index, node in enumerate(self.nodes)]
-        _native.route(columns, tests, ends)
-        return ends
-
-    def predict(
-        self, features: Sequence[Floats], rows: int, with_shares: bool
-    ) -> list[Predictions]:
-        ends = self.apply(features, rows)
-        by_target = zip(*(node.estimates for node in self.nodes), strict=True)
-        return [Predictions.of(estimates, ends, with_shares) for estimates in by_target]
-
-    def to_expression(self, schema: Schema) -> list[ex.Output]:
-        return outputs_of(self.nodes[0].estimates, self._expression)
-
-    def _expression(
-        self, target: int, read: Callable[[Estimate], float], index: int = 0
-    ) -> ex.Expression:
-        node = self.nodes[index]
-        own = ex.Constant(read(node.estimates[target]), index)
-        test = node.test
-        if test is None:
-            return own
-        below = [self._expression(target, read, child) for child in node.children]
-        if test.groups is not None:
-            branches = tuple(
-                ((ex.Among(test.column, group, test.missing == branch),), below[branch])
-                for branch, group in enumerate(test.groups)
-                if branch != test.other
-            )
-            return ex.Case(branches, own if test.other == STAY else below[test.other])
-        if test.threshold is None:
-            return ex.Case((((ex.Missing(test.column),), below[1]),), below[0])
-        return ex.Case(
-            (((ex.AtMost(test.column, test.threshold, test.missing == 0),), below[0]),), below[1]
-        )
-
-    def describe(self, schema: Schema) -> dict[str, Any]:
-        nodes = []
-        for node in self.nodes:
-            described = {"rows": node.rows, **describe_estimates(schema, node.estimates)}
-            if node.test:
-                described |= _describe_test(node.test, schema.features[node.test.column])
-                described["children"] = list(node.children)
-            nodes.append(described)
-        return {"leaves": self.leaves, "depth": self.depth, "nodes": nodes}
-
-    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
-        reached = sorted(child for node in self.nodes for child in node.children)
-        require(
-            self.nodes and reached == list(range(1, len(self.nodes))),
-            "the nodes do not form a tree",
-        )
-        for index, node in enumerate(self.nodes):
-            require(all(child > index for child in node.children), "the nodes form a cycle")
-            require(node.rows > 0 and node.weight > 0, "a node has no rows")
-            for row in node.histogram:
-                require(len(row) == len(node.histogram[0]), "a histogram is uneven")
-                require(min(row, default=0) >= 0, "a count is impossible")
-            check_estimates(node.estimates, class_counts)
             if node.test is None:
-                require(not node.children, "a leaf has children")
-            else:
-                require(0 <= node.test.column < len(schema.features), "a test names no column")
-                _check_test(node.test, schema.features[node.test.column], len(node.children))
-        require(self.depth <= _limits.MAX_DEPTH, f"the tree is deeper than {_limits.MAX_DEPTH}")
+                label = (
+                    f"{words.outcome(schema, node.estimates)}\0"
+                    f"{words.support(schema, node.estimates, node.rows, node.weight)}"
+                )
+                lines.append(f"n{index} [label={dot_text(label)}, style=filled];")
+                continue
+            column = schema.features[node.test.column]
+            label = f"{words.safe(column.name)}\0{counted(node.rows, 'row')}"
+            lines.append(f"n{index} [label={dot_text(label)}];")
+            lines += [
+                f"n{index} -> n{child} [label={dot_text(branch_label(node.test, column, at))}];"
+                for at, child in enumerate(node.children)
+            ]
+        return lines
 
-
-def _routing(
-    index: int, node: Node, places: dict[int, int]
-) -> tuple[int, float | None, Sequence[int], int, int]:
-    test, nexts = node.test, (*node.children, index)  # STAY picks the last.
-    if test is None:
-        return -1, None, (), index, index
-    place, missing, other = places[test.column], nexts[test.missing], nexts[test.other]
-    if test.groups is None:
-        threshold = math.inf if test.threshold is None else test.threshold
-        return place, threshold, node.children, missing, other
-    by_level = [other] * (max(max(group, default=0) for group in test.groups) + 1)
-    for child, group in zip(node.children, test.groups, strict=True):
-        for code in group:
-            by_level[code] = child
-    return place, None, by_level, missing, other
-
-
-def rows_by_branch(rows: Ints, branches: Ints, count: int) -> list[Ints]:
-    if count <= 4:
-        return [rows.compress(branches == branch) for branch in range(count)]
-    order = np.argsort(branches, kind="stable")
-    return np.split(rows[order], np.searchsorted(branches[order], np.arange(count)))[1:]
-
-
-def _describe_test(test: Test, column: Column) -> dict[str, Any]:
-    described: dict[str, Any] = {
-        "column": column.name,
-        "missing_branch": None if test.missing == STAY else test.missing,
-    }
-    if test.groups is not None:
-        described["values"] = [[column.levels[code] for code in group] for group in test.groups]
-        described["other_branch"] = None if test.other == STAY else test.other
-    elif test.threshold is not None:
-        described["threshold"] = (
-            column.spell(test.threshold) if column.kind == "date" else test.threshold
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        rules = super().sections(training, title, sample, lower_bound)
+        if self.leaves > _MOST_LEAVES_DRAWN:
+            return rules
+        caption = (
+            "Read from left to right. A band is as wide as its share of the training rows. A card "
+            "shows how its column is spread among the rows that reach it, and the dark line is "
+            f"the cut. {fallback_sentence(self)}"
         )
-    return described
+        picture = self.picture(training, title)
+        return [Section(picture=picture, width=210 * self.depth, caption=caption), *rules]
 
+    def stability(self, fits: Sequence[Hypothesis], schema: Schema) -> list[Section]:
+        """Which columns the folds' trees asked about first and second."""
+        first, second = Counter[int](), Counter[int]()
+        cuts: dict[int, set[str]] = {}
+        for tree in (one for one in fits if isinstance(one, FittedTree)):
+            root = tree.nodes[0]
+            if root.test:
+                first[root.test.column] += 1
+                label = branch_label(root.test, schema.features[root.test.column], 0, 3)
+                cuts.setdefault(root.test.column, set()).add(label)
+            second.update({test.column for at in root.children if (test := tree.nodes[at].test)})
+        rows = [
+            [
+                words.safe(schema.features[column].name),
+                "; ".join(sorted(cuts.get(column, ()))),
+                f"{first[column]} of {len(fits)}",
+                f"{second[column]} of {len(fits)}",
+            ]
+            for column in sorted(first + second, key=lambda one: (-first[one], -second[one]))
+        ]
+        section = Section(
+            title="How stable the top of the tree is",
+            text="Each fold fitted its own tree to different rows. Where they disagree, other "
+            "trees fit about as well, and the order of the questions should not be read as a "
+            "ranking of the columns.",
+            table=[["column", "first cuts", "asked first", "asked second"], *rows],
+            text_columns=2,
+        )
+        return [section] if rows else []
 
-def _check_test(test: Test, column: Column, branches: int) -> None:
-    require(column.has_levels == (test.groups is not None), "a test does not suit its column")
-    if test.groups is None:
-        allowed = (1,) if test.threshold is None else (0, 1)
-        require(branches == 2 and test.missing in allowed, "a test has the wrong branches")
-        require(test.threshold is None or column.holds(test.threshold), "a threshold is impossible")
-        return
-    codes = [code for group in test.groups for code in group]
-    require(len(test.groups) == branches > 1, "a test has the wrong branches")
-    require(
-        STAY <= test.missing < branches and STAY <= test.other < branches,
-        "a test has the wrong branches",
-    )
-    require(test.missing != STAY or test.other == STAY, "a test has the wrong branches")
-    require(
-        len(set(codes)) == len(codes) and all(map(column.holds, codes)), "a test names no value"
-    )
+    def importances(self, features: int) -> Floats:
+        """Each feature's share of the weighted spread of predictions between tests' branches."""
+
+        def centre(node: Node) -> Floats:
+            return np.concatenate([one.probabilities or [one.value] for one in node.estimates])
+
+        spreads = np.zeros(features)
+        for node in self.nodes:
+            for child in (self.nodes[index] for index in node.children):
+                assert node.test is not None
+                spread = np.square(centre(child) - centre(node)).sum()
+                spreads[node.test.column] += child.weight * spread
+        return spreads / (spreads.sum() or 1)

@@ -1,5 +1,6 @@
 """Fits a tree, and words what the search covered."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -8,26 +9,31 @@ import numpy as np
 from leastloss import _limits, _native
 from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
-from leastloss._classes.common import Task
+from leastloss._classes.task import Task
 from leastloss._classes.tree.binned import BinnedGrowth
 from leastloss._classes.tree.building import Plan, build_tree, buildable
-from leastloss._classes.tree.engine import Engine, Outcome, min_weight_of
+from leastloss._classes.tree.engine import Engine, Outcome
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.many_levels import with_every_subset
 from leastloss._classes.tree.maximum import search_maximum
 from leastloss._classes.tree.ranking import Feature, ranked_features
-from leastloss._classes.tree.rows import compact_rows, groups_of, plain_rows
-from leastloss._classes.tree.spec import Tree
+from leastloss._classes.tree.rows import SearchRows, compact_rows, groups_of, plain_rows
+from leastloss._classes.tree.settings import TreeLimits, min_weight_of
 from leastloss._classes.tree.sums import search_sum
+from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError, counted, joined, quoted
 from leastloss._losses.base import Form, Smoothing
+from leastloss._losses.capabilities import native_loss
 from leastloss._optimizers import Exact, Greedy
 
 _USUAL_BINS = 255
+_EARLIER_PLANS = Cache[Hashable, list[Plan]]()
+_FEATURES = Cache[Hashable, list[Feature]]()
+_ROWS = Cache[Hashable, SearchRows]()
 
 
-def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
+def fit_tree(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
     data, loss = task.source, task.loss
     if min_weight_of(spec) > data.total_weight:
         total, weights = f"{data.total_weight:g}", data.schema.weights
@@ -66,7 +72,7 @@ def fit_tree(spec: Tree, task: Task) -> tuple[FittedTree, Claim]:
 
 
 def _binned(
-    spec: Tree, task: Task, smoothing: list[Smoothing], bins: int
+    spec: TreeLimits, task: Task, smoothing: list[Smoothing], bins: int
 ) -> tuple[FittedTree, Outcome]:
     if not task.loss.has_bin_sums:
         raise InputError(
@@ -79,7 +85,9 @@ def _binned(
     return tree, Outcome(None, finished=growth.finished)
 
 
-def _searched(spec: Tree, task: Task, smoothing: list[Smoothing]) -> tuple[FittedTree, Outcome]:
+def _searched(
+    spec: TreeLimits, task: Task, smoothing: list[Smoothing]
+) -> tuple[FittedTree, Outcome]:
     data, loss = task.data, task.loss
     try:
         engine = _engine(spec, task)
@@ -90,7 +98,7 @@ def _searched(spec: Tree, task: Task, smoothing: list[Smoothing]) -> tuple[Fitte
         features, outcome = list[Feature](), Outcome(None)
     else:
         # Trees of other sizes on the same rows make good starts, once pruned.
-        hints = data.remembered(("plans", spec.splits, loss.reading, task.optimizer), list[Plan])
+        hints = _EARLIER_PLANS.get(data, (spec.splits, loss.reading, task.optimizer), list[Plan])
         usable = [] if isinstance(task.optimizer, Greedy) else hints[-4:]
         search = search_maximum if loss.is_maximum else partial(search_sum, smoothing)
         outcome = with_every_subset(engine, search, search(engine, usable))
@@ -104,27 +112,26 @@ def _searched(spec: Tree, task: Task, smoothing: list[Smoothing]) -> tuple[Fitte
     return build_tree(outcome.plan, features, data, loss, smoothing), outcome
 
 
-def _engine(spec: Tree, task: Task) -> Engine:
+def _engine(spec: TreeLimits, task: Task) -> Engine:
     data, of_classes = task.data, task.loss.reading == "classes"
     key = (spec.splits, of_classes)
     budget = task.budget.with_grace()
-    features = data.remembered(
-        ("features", key),
+    features = _FEATURES.get(
+        data,
+        key,
         lambda: ranked_features(data, spec.splits == "multiway", of_classes, budget),
     )
     if isinstance(task.optimizer, Greedy):
-        rows = data.remembered(("plain rows", key), lambda: plain_rows(data, features))
+        rows = _ROWS.get(data, ("plain", key), lambda: plain_rows(data, features))
     else:
-        rows = data.remembered(
-            ("compact rows", key), lambda: compact_rows(data, features, of_classes)
-        )
+        rows = _ROWS.get(data, ("compact", key), lambda: compact_rows(data, features, of_classes))
     return Engine(spec, task, features, rows)
 
 
-def gains_of(spec: Tree, task: Task) -> dict[str, float]:
+def gains_of(spec: TreeLimits, task: Task) -> dict[str, float]:
     """By column: the most that one test on it lowers the impurity, for each unit of weight."""
     engine = _engine(spec, task)
-    impurity = task.loss.impurity().native(engine.rows, task.smoothing(0), careful=True)
+    impurity = native_loss(task.loss.impurity(), engine.rows, task.smoothing(0), careful=True)
     gains = dict.fromkeys((column.name for column in task.data.schema.features), 0.0)
     for feature, gain in zip(
         engine.features,
@@ -136,7 +143,7 @@ def gains_of(spec: Tree, task: Task) -> dict[str, float]:
     return gains
 
 
-def _scope(spec: Tree, task: Task, bins: int | None) -> str:
+def _scope(spec: TreeLimits, task: Task, bins: int | None) -> str:
     limits = ["any depth" if spec.max_depth is None else f"depth at most {spec.max_depth}"]
     if spec.max_leaves is not None:
         limits.append(f"at most {counted(spec.max_leaves, 'leaf', 'leaves')}")

@@ -1,21 +1,25 @@
 """Columns cut into bins, and sums by node and bin that merge across the parts of a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastloss import _limits, _native
 from leastloss._arrays import Floats, Ints
-from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.nodes import TreeNodes
 from leastloss._classes.tree.thresholds import between_moments, between_numbers
-from leastloss._data.dataset import Dataset, Source, Target
-from leastloss._data.schema import Column
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset, Source
 from leastloss._errors import InputError, quoted
+from leastloss._schema.columns import Column
+from leastloss._schema.targets import Target
 
 SAMPLE_ROWS = 100_000
+_BINNED_ROWS = Cache[Hashable, tuple[list[Any], Any, Floats]]()
 
 
 @dataclass(frozen=True)
@@ -111,23 +115,19 @@ def histograms(
     data: Source,
     bins: Sequence[Bins],
     statistics: Statistics,
-    tree: FittedTree,
+    tree: TreeNodes,
     nodes: Sequence[int],
     token: object,
 ) -> list[Floats]:
-    """One pass. By column, an array by node, bin, kind and sum. `token` stands for the binning."""
+    """Each column's sums by node, bin and kind, from one pass. `token` identifies the binning."""
     kinds, width, count = statistics.kinds, statistics.width, len(nodes)
     first_slots = np.full(len(tree.nodes), -kinds, np.int32)
     first_slots[nodes] = kinds * np.arange(count)
 
     def read(part: Dataset) -> list[Floats]:
-        if part.memo.get("bins", (None,))[0] != token:
-            part.memo["bins"] = (
-                token,
-                list(map(Bins.find, bins, part.features)),
-                *statistics.of(part),
-            )
-        _, found, row_kinds, amounts = part.memo["bins"]
+        found, row_kinds, amounts = _BINNED_ROWS.latest(
+            part, token, lambda: (list(map(Bins.find, bins, part.features)), *statistics.of(part))
+        )
         slots = first_slots.take(tree.apply(part.features, len(part))) + row_kinds
         sums = [np.zeros((count * kinds, len(one), width)) for one in bins]
         for places, one in zip(found, sums, strict=True):

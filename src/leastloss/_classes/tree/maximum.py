@@ -12,7 +12,7 @@ import numpy as np
 from leastloss import _native
 from leastloss._classes.tree.building import Plan, leaves_of
 from leastloss._classes.tree.engine import Engine, Found, Outcome
-from leastloss._losses.base import Rows
+from leastloss._losses.capabilities import Rows
 
 _LEAF = 2.0**-33  # The cost of a leaf, beside the cost of 1 for being too wide.
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from leastloss._arrays import Floats, Ints
 from leastloss._budget import Budget, OutOfTime
-from leastloss._data.dataset import Dataset, Target
-from leastloss._data.schema import Column
+from leastloss._data.dataset import Dataset
 from leastloss._native import MAX_SUBSET_LEVELS, Kind
+from leastloss._schema.columns import Column
+from leastloss._schema.targets import Target
 
 Ranks = NDArray[np.uint32]
 # For a column with too many levels to list their subsets:
@@ -139,7 +140,7 @@ def _orders_by_target(
 
 
 def _by_commonest_class(target: Target, weights: Floats, ranks: Ranks, weight: Floats) -> Ints:
-    """With a leaf for each class, the cuts of this order leave no error that could be avoided."""
+    """The levels' order by commonest class. Its cuts suffice if each class can have a leaf."""
     cells, places = np.unique(
         ranks.astype(np.int64) * target.classes + target.codes, return_inverse=True
     )

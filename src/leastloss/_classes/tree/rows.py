@@ -9,8 +9,9 @@ import numpy as np
 from leastloss import _native
 from leastloss._arrays import Floats, Ints
 from leastloss._classes.tree.ranking import Feature, Ranks
-from leastloss._data.dataset import Dataset, Target
-from leastloss._losses.base import Rows
+from leastloss._data.dataset import Dataset
+from leastloss._losses.capabilities import Rows
+from leastloss._schema.targets import Target
 
 _NO_ROWS = np.zeros(0, np.uint32)
 _WORTH_MERGING = 0.85  # Unequal weights slow the bounds, so a few repeats are better left.

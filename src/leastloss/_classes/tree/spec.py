@@ -1,43 +1,149 @@
-"""The set of trees that a fit may choose from."""
+"""The class of trees: its optimizers, its candidates for `select`, and its checks."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from leastloss import _limits
-from leastloss._errors import unknown
+from leastloss._classes.estimates import smoothing_cost
+from leastloss._classes.model_class import CONSTANT, Method, ModelClass
+from leastloss._classes.task import Task
+from leastloss._classes.tree.fitted import FittedTree
+from leastloss._classes.tree.fitting import fit_tree, gains_of
+from leastloss._classes.tree.nodes import STAY
+from leastloss._classes.tree.settings import TreeLimits, min_weight_of
+from leastloss._classes.tree.text import tree_text
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._errors import require
+from leastloss._losses.base import Criterion
+
+_LEAVES = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tree:
-    """Every decision tree within these limits.
+class Tree(TreeLimits, ModelClass):
+    """The class of decision trees within these limits.
 
-    Args:
-        max_depth: The most tests on a path, so 1 is a stump. None for no limit.
-        max_leaves: The most leaves. None for no limit.
-        min_leaf_rows: The fewest training rows in a leaf. With weights, the least weight.
-        leaf_penalty: Added to the mean loss for each leaf.
-        splits: "multiway" gives each category its own branch.
-        smoothing: Pseudo-rows in each leaf: of each class, or at the target's mean.
+    Parameters
+    ----------
+    max_depth : int or None, default 3
+        The most tests on a path, so 1 is a stump. None for no limit.
+    max_leaves : int, optional
+        The most leaves.
+    min_leaf_rows : int, default 1
+        The fewest training rows in a leaf. With weights, the least weight.
+    leaf_penalty : float, default 0
+        Added to the mean loss for each leaf.
+    splits : {"binary", "multiway"}, default "binary"
+        "multiway" gives each category its own branch.
+    smoothing : float, default 0
+        Pseudo-rows in each leaf: of each class, or at the target's mean.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.fit(table, "y", ll.Tree(max_leaves=2)).describe()["depth"]
+    1
     """
 
-    max_depth: int | None = 3
-    max_leaves: int | None = None
-    min_leaf_rows: int = 1
-    leaf_penalty: float = 0.0
-    splits: Literal["binary", "multiway"] = "binary"
-    smoothing: float = 0.0
+    _fitted = FittedTree
+    _methods = (
+        Method("exact", fit_tree, may_not_end=True, gathers=True),
+        Method("local", fit_tree),
+        Method("greedy", fit_tree, in_parts=lambda loss: loss.has_bin_sums),
+    )
 
-    def __post_init__(self) -> None:
-        checked: dict[str, float] = {
-            "min_leaf_rows": _limits.whole("min_leaf_rows", self.min_leaf_rows, 1),
-            "leaf_penalty": _limits.amount("leaf_penalty", self.leaf_penalty),
-            "smoothing": _limits.amount("smoothing", self.smoothing),
+    @property
+    def _most_leaves(self) -> float:
+        """For multiway trees with no limit on leaves, only a guess by which to rank them."""
+        is_multiway = self.splits == "multiway"
+        by_depth = (
+            math.inf if self.max_depth is None else (4 if is_multiway else 2) ** self.max_depth
+        )
+        if self.max_leaves is None:
+            return by_depth
+        return min(self.max_leaves, math.inf if is_multiway else by_depth)
+
+    def _complexity(self) -> tuple[float, ...]:
+        return (1, self._most_leaves, -self.leaf_penalty) if self._most_leaves > 1 else CONSTANT
+
+    def _candidates(self, data: Dataset, loss: Criterion) -> Sequence[ModelClass]:
+        most = min(self._most_leaves, _LEAVES[-1] if self.max_leaves is None else math.inf)
+        sizes = [*(one for one in _LEAVES if one < most), int(most)] if most > 1 else []
+        floors = [self.min_leaf_rows]
+        if self.min_leaf_rows == 1 and not loss.is_maximum:
+            root = data.total_weight / data.copies * data.copies**0.5
+            floors = sorted({min(max(1, round(one)), 2**30) for one in (root / 6, root)})
+        smoothing = self._pseudo_rows(data, loss)
+        return [
+            replace(self, max_leaves=leaves, min_leaf_rows=floor, smoothing=smoothing)
+            for floor in floors
+            for leaves in sizes
+        ]
+
+    def _pseudo_rows(self, data: Dataset, loss: Criterion) -> float:
+        return self.smoothing or super()._pseudo_rows(data, loss)
+
+    def _settings_in_rows(self) -> list[str]:
+        return ["the smoothing"] * (self.smoothing > 0) + ["the least leaf size"] * (
+            self.min_leaf_rows > 1
+        )
+
+    def _without_size(self) -> ModelClass:
+        return replace(self, max_depth=None, max_leaves=None, leaf_penalty=0)
+
+    def _size(self, fitted: FittedTree) -> int:
+        return fitted.leaves if self.max_leaves is None else int(self._most_leaves)
+
+    def _smaller(self, fitted: FittedTree) -> Sequence[ModelClass]:
+        return [replace(self, max_leaves=one) for one in (1, *_LEAVES) if one < fitted.leaves]
+
+    def _penalty(self, fitted: FittedTree, data: Dataset, loss: Criterion) -> float:
+        leaves = [node.estimates for node in fitted.nodes if node.test is None]
+        return self.leaf_penalty * len(leaves) + smoothing_cost(leaves, self.smoothing, data, loss)
+
+    def _broken_limits(self, fitted: FittedTree, data: Dataset) -> list[str]:
+        reached = fitted.walk(data.features, np.arange(len(data)))
+        is_binary = all(
+            len(node.children) == 2 and (not node.test.groups or node.test.other != STAY)
+            for node in fitted.nodes
+            if node.test
+        )
+        is_broken = {
+            "max_depth": self.max_depth is not None and fitted.depth > self.max_depth,
+            "max_leaves": fitted.leaves > (self.max_leaves or math.inf),
+            "min_leaf_rows": any(
+                data.weights[rows].sum() < min_weight_of(self) for _, rows in reached
+            ),
+            "splits": self.splits == "binary" and not is_binary,
         }
-        if self.max_depth is not None:
-            checked["max_depth"] = _limits.whole("max_depth", self.max_depth, 0, _limits.MAX_DEPTH)
-        if self.max_leaves is not None:
-            checked["max_leaves"] = _limits.whole("max_leaves", self.max_leaves, 1)
-        if self.splits not in ("binary", "multiway"):
-            raise unknown("kind of splits", self.splits, ("binary", "multiway"))
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
+        return [name for name in is_broken if is_broken[name]]
+
+    def _gains(self, fitted: FittedTree, task: Task, node: int) -> dict[str, float]:
+        _limits.whole("node", node, 0, len(fitted.nodes) - 1)
+        data, schema = task.data, task.data.schema
+        rows = dict(fitted.walk(data.features, np.arange(len(data)))).get(node, np.arange(0))
+        require(len(rows), f"No row of the table reaches node {node}.")
+        data = data.take(rows)
+        columns = zip((*schema.features, *schema.targets), data.columns, strict=True)
+        require(
+            not any(column.has_levels and (values < 0).any() for column, values in columns),
+            "Gains are for the training table, but this one has categories that the model "
+            "never saw.",
+        )
+        gains = gains_of(self, replace(task, source=data))
+        unit = math.log(2) if task.loss.reading == "classes" else 1.0
+        return {name: gains[name] / unit for name in sorted(gains, key=lambda one: -gains[one])}
+
+    def _gains_text(self, fitted: FittedTree, task: Task, node: int) -> str:
+        in_bits = task.loss.reading == "classes"
+        measure = "information gain (bits)" if in_bits else f"fall in {task.loss.impurity().title}"
+        rows = [
+            [words.safe(name), f"{gain:.4f}" if in_bits else words.number(gain)]
+            for name, gain in self._gains(fitted, task, node).items()
+        ]
+        outline = tree_text(fitted, task.data.schema, numbered=True)
+        return f"{outline}\n\n{words.aligned([[f'at node {node}', measure], *rows])}"

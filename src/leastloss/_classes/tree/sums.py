@@ -1,7 +1,7 @@
 """The search for a loss that adds up over the leaves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,19 +10,22 @@ from leastloss._arrays import EPSILON
 from leastloss._certificate import MOST_TOLERANCE
 from leastloss._classes.tree.building import Plan
 from leastloss._classes.tree.engine import TIE_BREAK, Engine, Outcome, Prepared
-from leastloss._losses.base import Criterion, NativeLoss, Rows, Smoothing
+from leastloss._data.cache import Cache
+from leastloss._losses.base import Criterion, Smoothing
+from leastloss._losses.capabilities import NativeLoss, Rows, calls_python, native_loss
 from leastloss._native import Coverage, Kind
 
 # Below this share of the scale, a loss is too small for the fast sums to judge it well.
 _TOO_SMALL = 1e-4
 _TOO_LARGE = 1e5  # Caps that sum to this many times the scale would round each other away.
 _NEXT_TO_NOTHING = 1e-280
+_SEARCHES = {one: Cache[Hashable, tuple[NativeLoss, float, Prepared]]() for one in Coverage}
 
 
 def _remade(
     loss: Criterion, smoothing: Sequence[Smoothing], careful: bool, rows: Rows
 ) -> _native.Loss:
-    return loss.native(rows, smoothing, careful).loss
+    return native_loss(loss, rows, smoothing, careful).loss
 
 
 def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]) -> Outcome:
@@ -36,7 +39,9 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
         native: NativeLoss, scale: float, careful: bool
     ) -> tuple[NativeLoss, float, Prepared]:
         tiny = scale * TIE_BREAK
-        remake = None if task.loss.in_python else partial(_remade, task.loss, smoothing, careful)
+        remake = (
+            None if calls_python(task.loss) else partial(_remade, task.loss, smoothing, careful)
+        )
         # A leaf's pseudo-rows are not charged once for each group in it, so groups give no floor.
         floors = not engine.spec.smoothing
         if native.caps is not None and native.caps.sum() > _TOO_LARGE * scale:
@@ -51,14 +56,12 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
         replace(engine.spec, max_depth=None, max_leaves=None),
         engine.proves,
     )
-    slot = ("search", engine.coverage)
-    if task.data.memo.get(slot, (None,))[0] != key:
-        first = task.loss.native(rows, smoothing, careful=False)
-        task.data.memo[slot] = (
-            key,
-            prepared(first, (first.scale + penalty) or 1.0, careful=False),
-        )
-    native, scale, search = task.data.memo[slot][1]
+
+    def first_search() -> tuple[NativeLoss, float, Prepared]:
+        first = native_loss(task.loss, rows, smoothing, careful=False)
+        return prepared(first, (first.scale + penalty) or 1.0, careful=False)
+
+    native, scale, search = _SEARCHES[engine.coverage].latest(task.data, key, first_search)
     first_scale = scale
 
     def status(best: float, bound: float) -> str:
@@ -74,7 +77,7 @@ def search_sum(smoothing: Sequence[Smoothing], engine: Engine, hints: list[Plan]
         if is_whole or not is_coarse or not found.finished or scale <= native.least_scale:
             break
         # Far-off values have swamped the rest: count again with care, at the scale of the result.
-        careful = task.loss.native(rows, smoothing, careful=True)
+        careful = native_loss(task.loss, rows, smoothing, careful=True)
         pricing = engine.prepare(careful.loss, penalty, _NEXT_TO_NOTHING, None, floors=False)
         priced = engine.run(pricing, [found.plan], status, only_prune=True)
         if priced.cost <= _NEXT_TO_NOTHING * (priced.leaves + 1):

@@ -2,7 +2,7 @@
 
 import math
 
-from leastloss._data.schema import MICROSECONDS_PER_DAY
+from leastloss._schema.columns import MICROSECONDS_PER_DAY
 
 _CLOCK_STEPS = (MICROSECONDS_PER_DAY, 3_600_000_000, 60_000_000, 1_000_000, 1_000)
 

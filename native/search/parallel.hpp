@@ -1,0 +1,182 @@
+// Threads that share one node's frontier. Unlike a solver, this returns what it has when stopped.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <system_error>
+#include <utility>
+
+#include "solver.hpp"
+
+namespace leastloss {
+
+struct Verdict {
+  Outcome best;
+  double bound;  // A lower bound for every tree of the size asked for; at most the budget.
+  bool finished;
+};
+
+// Other machines that hold the table. Each thread then only waits for a batch that it has sent.
+struct Workers {
+  int threads;
+  std::function<void(Size, std::vector<Trial>&)> try_trials;  // Throws `Stopped`.
+};
+
+class ParallelSearch {
+ public:
+  // A callback for the best cost and the lower bound, whenever they change.
+  using Observer = std::function<void(double, double)>;
+
+  ParallelSearch(const Problem& problem, int threads, Control& control)
+      : problem_(problem), threads_(threads), control_(control) {
+    hire(1);
+  }
+
+  Solver& lead() { return *solvers_[0]; }
+  bool stopped() const { return control_.stopped(); }
+
+  Verdict solve(Node& node, Size size, double budget, bool canonical = false, double known = 0,
+                Observer observer = nullptr, const Workers* workers = nullptr) {
+    Outcome start{budget};
+    try {
+      const Outcome leaf = lead().leaf_within(node, size, budget);
+      if (leaf.found) start = leaf;
+      const Size reduced = lead().affordable(node, size, start.cost);
+      if (!lead().branches(reduced)) {
+        const Outcome outcome = lead().solve(node, reduced, budget);
+        return {outcome, std::min(outcome.cost, budget), true};
+      }
+      lead().splitter.sort(node, lead().work_counter);
+      Goal goal = lead().goal_for(node, reduced, start, known);
+      goal.canonical = canonical;
+      frontier_.reset(problem_, node, goal, lead().work_counter);
+      return run(node, reduced, std::move(observer), workers);
+    } catch (const Stopped&) {
+      return {start, known, false};
+    }
+  }
+
+ private:
+  void hire(int count) {
+    while (int(solvers_.size()) < count) {
+      solvers_.push_back(std::make_unique<Solver>(problem_));
+      solvers_.back()->work_counter = WorkCounter(&control_);
+    }
+  }
+
+  Verdict run(Node& node, Size size, Observer observer, const Workers* workers) {
+    // Starting a thread takes longer than a small search.
+    const double work = double(node.size()) * node.orders.size() * (size.depth > 2 ? 100 : 1);
+    workers_ = size.depth > 2 || work > 1e6 ? workers : nullptr;
+    const int count = workers_ ? workers_->threads : work < 1e5 ? 1 : threads_;
+    if (workers_) {
+      lanes_ = lead().prepare(node, size);
+    } else {
+      hire(count);
+    }
+    batches_.assign(count, {});
+    busy_ = 0;
+    cut_short_ = false;
+    observer_ = std::move(observer);
+    std::vector<std::thread> helpers;
+    try {
+      for (int index = 1; index < count; ++index)
+        helpers.emplace_back([&, index] { work_on(node, size, index); });
+    } catch (const std::system_error&) {
+      // Fewer threads give the same result.
+    }
+    work_on(node, size, 0);
+    for (std::thread& helper : helpers) helper.join();
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    for (const Batch& unfinished : batches_) {
+      for (const Trial& trial : unfinished.trials) frontier_.consider(trial);
+    }
+    return {frontier_.outcome(), frontier_.lower_bound(batches_), !cut_short_};
+  }
+
+  void work_on(Node& node, Size size, int index) {
+    Batch& batch = batches_[index];
+    try {
+      if (workers_) return send_batches(size, batch);
+      Solver& solver = *solvers_[index];
+      const int width = solver.prepare(node, size);
+      while (take(width, batch)) {
+        solver.try_batch(node, size, batch);
+        give_back(batch);
+      }
+    } catch (const Stopped&) {
+      abandon(nullptr);
+    } catch (...) {
+      abandon(std::current_exception());
+    }
+  }
+
+  // Sends batches to the workers. A batch should take longer to solve than to send, yet be short,
+  // because batches in flight cannot use each other's bounds.
+  void send_batches(Size size, Batch& batch) {
+    constexpr double kSeconds = 0.25, kMostTrials = 1024;
+    for (double rounds = 1; take(lanes_ * int(rounds), batch);) {
+      const auto sent = std::chrono::steady_clock::now();
+      workers_->try_trials(size, batch.trials);
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - sent;
+      const double done = double(batch.trials.size()) / lanes_;
+      rounds = std::clamp(done * kSeconds / (taken.count() + 1e-6), 1.0,
+                          std::min(2 * rounds, kMostTrials));
+      give_back(batch);
+      if (control_.should_stop()) throw Stopped{};
+    }
+  }
+
+  bool take(int width, Batch& batch) {
+    std::unique_lock lock(mutex_);
+    while (!cut_short_) {
+      if (frontier_.take(width, batch)) return ++busy_;
+      if (busy_ == 0) break;
+      changed_.wait_for(lock, std::chrono::milliseconds(20));
+      lock.unlock();
+      if (control_.should_stop()) throw Stopped{};
+      lock.lock();
+    }
+    return false;
+  }
+
+  void give_back(Batch& batch) {
+    const std::lock_guard lock(mutex_);
+    frontier_.give_back(batch);
+    batch.parts.clear();
+    batch.trials.clear();
+    if (observer_ && (workers_ || ++returned_ % 16 == 0)) {
+      observer_(frontier_.outcome().cost, frontier_.lower_bound(batches_));
+    }
+    --busy_;
+    changed_.notify_all();
+  }
+
+  // Ends this thread's work. Its batch stays taken, so the lower bound still counts it.
+  void abandon(std::exception_ptr error) {
+    control_.stop();
+    const std::lock_guard lock(mutex_);
+    cut_short_ = true;
+    if (error) error_ = error;
+    changed_.notify_all();
+  }
+
+  const Problem& problem_;
+  const int threads_;
+  Control& control_;
+  std::vector<std::unique_ptr<Solver>> solvers_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Frontier frontier_;
+  std::vector<Batch> batches_;
+  Observer observer_;
+  const Workers* workers_ = nullptr;
+  int lanes_ = 1;
+  std::exception_ptr error_;
+  int busy_ = 0;
+  unsigned returned_ = 0;
+  bool cut_short_ = false;
+};
+
+}  // namespace leastloss

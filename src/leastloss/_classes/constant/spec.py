@@ -1,0 +1,80 @@
+"""The class of constants, and its optimizer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._certificate import Claim
+from leastloss._classes.condensing import condensed
+from leastloss._classes.constant.fitted import FittedConstant
+from leastloss._classes.estimates import (
+    smoothing_cost,
+)
+from leastloss._classes.model_class import CONSTANT, Method, ModelClass
+from leastloss._classes.task import Task
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion
+
+
+def fit_constant(spec: "Constant", task: Task) -> tuple[FittedConstant, Claim]:
+    data, loss = task.source, task.loss
+    smoothing = task.smoothing(spec.smoothing)
+    estimates = tuple(
+        loss.best(*rows, one)
+        for rows, one in zip(condensed(data, [loss])[0], smoothing, strict=True)
+    )
+    penalty = sum(map(loss.smoothing_penalty, estimates, smoothing)) / data.total_weight
+    scope = "every constant" + task.proviso
+    return FittedConstant(estimates), Claim(
+        scope=scope,
+        penalty=penalty,
+        by_formula=True,
+        tolerance=task.rounding([(estimates, data.total_weight)]),
+        caveat=task.rounding_caveat,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constant(ModelClass):
+    """The class of models that ignore the features.
+
+    Parameters
+    ----------
+    smoothing : float, default 0
+        Pseudo-rows of each class, added before frequencies are taken.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": [3.0, 5.0, 7.0, 9.0]}
+    >>> ll.fit(table, "y", ll.Constant()).predict({"x": 10}).tolist()
+    [6.0]
+    """
+
+    smoothing: float = 0.0
+
+    _fitted = FittedConstant
+    _methods = (Method("exact", fit_constant, in_parts=lambda _: True),)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "smoothing", _limits.amount("smoothing", self.smoothing))
+
+    def _complexity(self) -> tuple[float, ...]:
+        return CONSTANT
+
+    def _settings_in_rows(self) -> list[str]:
+        return ["the smoothing"] * (self.smoothing > 0)
+
+    def _penalty(self, fitted: FittedConstant, data: Dataset, loss: Criterion) -> float:
+        return smoothing_cost([fitted.estimates], self.smoothing, data, loss)
+
+    def _broken_limits(self, fitted: FittedConstant, data: Dataset) -> list[str]:
+        return []
+
+    def _lowest_nearby(
+        self, fitted: FittedConstant, data: Dataset, loss: Criterion
+    ) -> float | None:
+        from leastloss._classes.optimality import lowest_by_group  # It brings SciPy with it.
+
+        everyone = np.zeros(len(data), np.intp)
+        return None if self.smoothing else lowest_by_group(fitted, data, loss, everyone)

@@ -1,0 +1,122 @@
+"""What every fitted model offers: its predictions, and the ways in which it is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from leastloss import _expression as ex
+from leastloss._arrays import Bools, Floats
+from leastloss._data.dataset import Dataset
+from leastloss._display.sections import Section
+from leastloss._errors import InputError
+from leastloss._io.table import Table
+from leastloss._losses.base import Predictions
+from leastloss._schema.columns import Record, Schema
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model file keeps of the training table."""
+
+    schema: Schema
+    rows: int
+    weight: float
+
+
+class Hypothesis(Record, frozen=True, tag_field="class"):
+    """A fitted model, over encoded columns. Its fields are its form in a model file.
+
+    A subclass must give the methods that raise NotImplementedError. The others have defaults.
+    """
+
+    noun: ClassVar[str]  # As in "A tree for species".
+    picture_says_all: ClassVar[bool] = False  # Whether a notebook can do without the text.
+    flags_rare_values: ClassVar[bool] = True
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether it gives probabilities, under a loss on classes."""
+        return True
+
+    @property
+    def has_standard_errors(self) -> bool:
+        return False
+
+    def used_columns(self) -> list[int]:
+        """The indices of the features that its predictions depend on."""
+        raise NotImplementedError
+
+    def rows_reading(self, column: int, features: Sequence[Floats], rows: int) -> Bools:
+        """Which rows' predictions depend on one of the used columns."""
+        return np.ones(rows, bool)
+
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        """The predictions for these rows, one entry for each target."""
+        raise NotImplementedError
+
+    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
+        """For a model that adds terms up: by target, the sum of each row's absolute terms."""
+        return []
+
+    def to_expression(self, schema: Schema) -> list[ex.Output]:
+        """A formula for each target, from which every export is written."""
+        raise NotImplementedError
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        """Raises unless a loaded model is safe to use. A target of numbers has 0 classes."""
+        raise NotImplementedError
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        """The class's own keys of `Model.describe`."""
+        raise NotImplementedError
+
+    def size_text(self) -> str:
+        """Such as "4 leaves, depth 2"."""
+        raise NotImplementedError
+
+    def text(self, training: Training) -> str:
+        """The model for a terminal. A large one may be cut short."""
+        raise NotImplementedError
+
+    def whole_text(self, training: Training) -> str:
+        """Every rule or term."""
+        return self.text(training)
+
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        """Why each row got its prediction."""
+        raise NotImplementedError
+
+    def to_table(self, training: Training) -> pl.DataFrame:
+        """A row for each leaf, coefficient or other part."""
+        raise NotImplementedError
+
+    def picture(self, training: Training, title: str) -> str | None:
+        """The model as SVG, if its class has a picture."""
+        return None
+
+    def graph(self, training: Training) -> list[str] | None:
+        """The model as the statements of a DOT graph, if its class has one."""
+        return None
+
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        """The model's part of the report. `sample` has training rows, if any are at hand."""
+        return [Section(picture=self.picture(training, title) or "", code=self.text(training))]
+
+    def stability(self, fits: Sequence["Hypothesis"], schema: Schema) -> list[Section]:
+        """The report's account of how far the folds' models, of any class, agree."""
+        return []
+
+    def encoded(self, schema: Schema, table: Table, signs: bool) -> pl.DataFrame:
+        """The numbers that it multiplies by its coefficients."""
+        raise InputError("Only a linear model encodes its columns.")

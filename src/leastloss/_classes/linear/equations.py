@@ -1,0 +1,256 @@
+"""A fitted linear model, in the user's units."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._classes.linear.terms import Term, names_of
+from leastloss._errors import require
+from leastloss._losses.base import Predictions, last_largest
+from leastloss._losses.links import LINKS, LinkName, offsets_of
+from leastloss._schema.columns import Column, Record, Schema, by_target
+
+_BLOCK = 1 << 15
+Output = Literal["number", "probabilities", "class"]
+
+
+class Equation(Record, frozen=True):
+    intercept: float
+    coefficients: tuple[float, ...]
+    # The intercept's comes first. None where a coefficient is not determined.
+    standard_errors: tuple[float | None, ...] = ()
+
+
+class LinearEquations(Hypothesis, frozen=True):
+    """What a linear model predicts. `FittedLinear` adds how it is shown."""
+
+    terms: tuple[Term, ...]
+    # By target: one equation for a number, or a score for each class. The largest score wins.
+    equations: tuple[tuple[Equation, ...], ...]
+    output: Output
+    history: tuple[float, ...] = ()  # The objective after each pass of gradient descent.
+    link: LinkName = "identity"
+    offset: int | None = None  # The feature whose link is added to the score.
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.output == "probabilities"
+
+    @property
+    def has_standard_errors(self) -> bool:
+        return any(one.standard_errors for group in self.equations for one in group)
+
+    def used_columns(self) -> list[int]:
+        equations = [equation for group in self.equations for equation in group]
+        return sorted(
+            {
+                term.column
+                for one in equations
+                for term, value in zip(self.terms, one.coefficients, strict=True)
+                if value
+            }.union([] if self.offset is None else [self.offset])
+        )
+
+    def _pieces(self, equation: Equation) -> Iterator[list[tuple[Term, float]]]:
+        """What is added, in order: one term, or all the levels of one category."""
+        pairs = [pair for pair in zip(self.terms, equation.coefficients, strict=True) if pair[1]]
+        for (_, kind), group in itertools.groupby(
+            pairs, lambda pair: (pair[0].column, pair[0].kind)
+        ):
+            members = list(group)
+            yield from [members] if kind == "level" else ([pair] for pair in members)
+
+    def contributions(
+        self,
+        equation: Equation,
+        features: Sequence[Floats],
+        rows: slice = slice(None),
+        fills: bool = True,
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each piece's column, and what it adds to each row."""
+        for piece in self._pieces(equation):
+            term, coefficient = piece[0]
+            values = features[term.column][rows]
+            if term.kind == "level":
+                top = max(one.code for one, _ in piece) + 1
+                table = np.zeros(top + 1)  # Its last place serves missing and unseen values.
+                table[[one.code for one, _ in piece]] = [value for _, value in piece]
+                yield term.column, table[np.fmin(values, top).astype(np.intp)]
+            else:
+                yield (
+                    term.column,
+                    coefficient * term.of(values, fills and bool(np.isnan(values.min(initial=0)))),
+                )
+
+    def score(self, equation: Equation, features: Sequence[Floats], rows: int) -> Floats:
+        total = np.full(rows, equation.intercept)
+        step = _BLOCK if len(self.terms) < 200 else max(rows, 1)
+        fills = False  # Until a missing value shows itself.
+        for start in range(0, rows, step):  # Blocks stay in the processor's cache.
+            block = slice(start, start + step)
+            while True:
+                for _, added in self.contributions(equation, features, block, fills):
+                    total[block] += added
+                if fills or not np.isnan(total[block].min()):
+                    break
+                fills, total[block] = True, equation.intercept
+        return total
+
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        predictions = []
+        for equations in self.equations:
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = np.array([self.score(one, features, rows) for one in equations])
+                if self.offset is not None:
+                    scores += offsets_of(self.link, features[self.offset])
+                scores = LINKS[self.link].prediction(scores)
+            require(
+                np.isfinite(scores).all(), "Some values are so large that the prediction overflows."
+            )
+            if self.output == "number":
+                predictions.append(Predictions(scores[0]))
+                continue
+            chosen = (
+                scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)
+            ).astype(np.float64)
+            if not (with_probabilities and self.has_probabilities):
+                predictions.append(Predictions(chosen))
+                continue
+            scores -= scores.max(axis=0)
+            odds = np.exp(scores)
+            total = odds.sum(axis=0)
+            predictions.append(Predictions(chosen, (odds / total).T, (scores - np.log(total)).T))
+        return predictions
+
+    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
+        def sizes(equation: Equation) -> Floats:
+            added = (np.abs(one) for _, one in self.contributions(equation, features))
+            return sum(added, np.full(rows, abs(equation.intercept)))
+
+        groups = self.equations if self.link == "identity" else ()
+        return [functools.reduce(np.maximum, map(sizes, group)) for group in groups]
+
+    def to_expression(self, schema: Schema) -> list[ex.Output]:
+        outputs, link = [], LINKS[self.link]
+        offsets = [] if self.offset is None else [ex.Value(self.offset, 1.0)]
+        fixed = [(1.0, link.score_expression(one)) for one in offsets]
+        for equations in self.equations:
+            scores = tuple(
+                ex.Affine(
+                    one.intercept,
+                    (*(_expression_of(piece, schema) for piece in self._pieces(one)), *fixed),
+                )
+                for one in equations
+            )
+            probabilities = tuple(
+                ex.Softmax(scores, index) for index in range(len(scores) * self.has_probabilities)
+            )
+            is_number = self.output == "number"
+            value = link.prediction_expression(scores[0]) if is_number else ex.Largest(scores)
+            outputs.append(ex.Output(value, probabilities))
+        return outputs
+
+    def shown(self, target: int, column: Column) -> dict[str, Equation]:
+        """By class. Of two classes, the first scores 0 and needs no showing."""
+        equations = self.equations[target]
+        if self.output == "number":
+            return {"": equations[0]}
+        return {
+            column.spell(code): one
+            for code, one in enumerate(equations)
+            if code or len(equations) != 2
+        }
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        names = names_of(self.terms, schema)
+
+        def each(read: Any) -> Any:
+            values = []
+            for target, column in enumerate(schema.targets):
+                by_class = {label: read(one) for label, one in self.shown(target, column).items()}
+                values.append(by_class if len(by_class) > 1 else next(iter(by_class.values())))
+            return by_target(schema, values)
+
+        described = {
+            "intercept": each(lambda one: one.intercept),
+            "coefficients": each(lambda one: dict(zip(names, one.coefficients, strict=True))),
+            "fill_values": {
+                name: term.fill
+                for name, term in zip(names, self.terms, strict=True)
+                if not term.is_indicator
+            },
+        }
+        if self.has_standard_errors:
+            described["intercept_standard_error"] = each(
+                lambda one: (*one.standard_errors, None)[0]
+            )
+            described["standard_errors"] = each(
+                lambda one: dict(zip(names, one.standard_errors[1:], strict=False))
+            )
+        if self.history:
+            described["loss_history"] = list(self.history)
+        return described
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        require(
+            [len(group) for group in self.equations] == [count or 1 for count in class_counts],
+            "the equations do not match the targets",
+        )
+        require(
+            (self.output == "number") == (not any(class_counts)),
+            "the output does not match the loss",
+        )
+        for equation in (one for group in self.equations for one in group):
+            require(
+                len(equation.coefficients) == len(self.terms),
+                "the coefficients do not match the terms",
+            )
+            require(
+                len(equation.standard_errors) in (0, len(self.terms) + 1),
+                "the standard errors do not match the terms",
+            )
+        require(
+            len({(term.column, term.kind, term.code) for term in self.terms}) == len(self.terms),
+            "a term is repeated",
+        )
+        require(self.offset in (None, *range(len(schema.features))), "the offset names no column")
+        for term in self.terms:
+            require(0 <= term.column < len(schema.features), "a term names no column")
+            column = schema.features[term.column]
+            suits = term.kind == "missing" or column.has_levels == (term.kind != "value")
+            place = term.code if column.has_levels else term.origin
+            require(
+                suits and column.holds(place) and term.unit > 0, "a term does not suit its column"
+            )
+            require(term.unit != 1 or term.origin == 0, "a term does not suit its column")
+
+
+def _expression_of(piece: list[tuple[Term, float]], schema: Schema) -> tuple[float, ex.Expression]:
+    term, coefficient = piece[0]
+
+    def by_level(values: Any, otherwise: float) -> ex.Case:
+        branches = tuple(
+            ((ex.Among(term.column, (code,), False),), ex.Constant(float(value)))
+            for code, value in values
+        )
+        return ex.Case(branches, ex.Constant(otherwise))
+
+    if term.kind == "level":
+        return 1.0, by_level(((one.code, value) for one, value in piece), 0.0)
+    if term.kind == "rank":
+        return coefficient, by_level(
+            enumerate(range(len(schema.features[term.column].levels))), term.fill
+        )
+    if term.kind == "missing":
+        return coefficient, ex.Case(
+            (((ex.Missing(term.column),), ex.Constant(1.0)),), ex.Constant(0.0)
+        )
+    return coefficient, ex.Value(term.column, term.fill, term.origin, term.unit)

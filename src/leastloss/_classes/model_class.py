@@ -1,0 +1,98 @@
+"""What every model class tells the workflows. Nothing else may ask which class it holds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, cast
+
+from leastloss._certificate import Claim
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._classes.task import Task
+from leastloss._data.dataset import Dataset
+from leastloss._errors import InputError
+from leastloss._losses.base import Criterion
+
+CONSTANT = (0.0,)  # The complexity of a class whose models ignore the features.
+
+
+@dataclass(frozen=True)
+class Method:
+    """One optimizer of a model class, and the losses that it serves."""
+
+    optimizer: str
+    fit: Callable[[Any, Task], tuple[Hypothesis, Claim]]
+    serves: Callable[[Criterion], bool] = lambda _: True
+    may_not_end: bool = False  # Whether "auto" gives it the default time limit.
+    in_parts: Callable[[Criterion], bool] = lambda _: False  # Whether passes are enough for it.
+    gathers: bool = False  # Whether asking for it by name brings a table's parts into memory.
+
+
+class ModelClass(ABC):
+    """The base of a frozen dataclass of settings, which must survive a round trip through JSON.
+
+    Users hold these objects, so the methods start with an underscore.
+    """
+
+    _fitted: ClassVar[type[Hypothesis]]
+    _methods: ClassVar[tuple[Method, ...]]  # "auto" takes the first that serves the loss.
+    _loss_for_classes: ClassVar[str] = "zero_one"
+
+    @abstractmethod
+    def _complexity(self) -> tuple[float, ...]:
+        """A key that sorts simpler classes first. It starts with 1 for trees and 2 for lines."""
+
+    @abstractmethod
+    def _penalty(self, fitted: Any, data: Dataset, loss: Criterion) -> float:
+        """What the objective adds to the model's mean loss, recounted for `verify`."""
+
+    @abstractmethod
+    def _broken_limits(self, fitted: Any, data: Dataset) -> list[str]:
+        """The names of the settings that the model does not keep to."""
+
+    def _lowest_nearby(self, fitted: Any, data: Dataset, loss: Criterion) -> float | None:
+        """For a convex fit, the least objective that a step downhill from the model reaches."""
+        return None
+
+    @property
+    def _has_candidates(self) -> bool:
+        return type(self)._candidates is not ModelClass._candidates
+
+    def _candidates(self, data: Dataset, loss: Criterion) -> "Sequence[ModelClass]":
+        """The range that `select(up_to=self)` tries beside the constant."""
+        return [self]
+
+    def _pseudo_rows(self, data: Dataset, loss: Criterion) -> float:
+        """The candidates' smoothing: one row's weight, if a probability of 0 would be ruinous."""
+        return float(f"{data.total_weight / data.copies:.3g}") if loss.needs_probabilities else 0.0
+
+    def _settings_in_rows(self) -> list[str]:
+        """The settings in use that take a weight of 1 for one row, in words."""
+        return []
+
+    def _without_size(self) -> "ModelClass | None":
+        """What the classes on one size curve have in common. None if there is no such curve."""
+        return None
+
+    def _size(self, fitted: Any) -> int:
+        """The model's place on the size curve."""
+        return 1
+
+    def _smaller(self, fitted: Any) -> "Sequence[ModelClass]":
+        """The classes before this one on the model's size curve."""
+        return []
+
+    def _gains(self, fitted: Any, task: Task, node: int) -> dict[str, float]:
+        """By column, the best gain of one test at a node."""
+        raise InputError("Only a tree has gains.")
+
+    def _gains_text(self, fitted: Any, task: Task, node: int) -> str:
+        raise InputError("Only a tree has gains.")
+
+    def _as_code(self) -> str:
+        """The class as Python, without the settings that are at their defaults."""
+        changed = [
+            f"{one.name}={getattr(self, one.name)!r}"
+            for one in fields(cast(Any, self))
+            if getattr(self, one.name) != one.default or one.metadata.get("always_shown")
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"

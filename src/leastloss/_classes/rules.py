@@ -1,0 +1,133 @@
+"""What the models that read as a list of rules share: trees, lookups and constants."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import polars as pl
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats
+from leastloss._classes.allowed_values import Allowed
+from leastloss._classes.hypothesis import Hypothesis, Training
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._display.sections import Section
+from leastloss._losses.base import Estimate
+from leastloss._schema.columns import nearest_level, prediction_name, probability_name
+
+_MOST_LINES, _MOST_RULES_ON_A_PAGE = 20, 200
+
+
+class Leaf(NamedTuple):
+    estimates: tuple[Estimate, ...]
+    rows: int
+    weight: float | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    node: int | None
+    premise: str
+    outcome: str
+    support: str
+    is_fallback: bool  # For the rows that match no other rule.
+
+
+class RuleList(Hypothesis, frozen=True):
+    """A model whose expression is nested cases, and whose constants each name their node."""
+
+    picture_says_all: ClassVar[bool] = True
+    negates_tests: ClassVar[bool] = (
+        False  # Whether a lone test's "otherwise" reads as its opposite.
+    )
+
+    def leaf(self, node: int | None, training: Training) -> Leaf:
+        """The prediction at a node of the expression, and the training rows that it rests on."""
+        raise NotImplementedError
+
+    def nodes_reached(self, features: Sequence[Floats], rows: int) -> Sequence[int | None]:
+        """The node of the expression at which each row ends."""
+        raise NotImplementedError
+
+    def rules(self, training: Training) -> list[Rule]:
+        schema = training.schema
+
+        def narrowed(
+            allowed: dict[int, Allowed], condition: ex.Condition, holds: bool
+        ) -> dict[int, Allowed]:
+            at = condition.column
+            before = allowed.get(at) or Allowed(frozenset(range(len(schema.features[at].levels))))
+            return allowed | {at: before.narrowed(condition, holds)}
+
+        def walk(
+            part: ex.Expression, allowed: dict[int, Allowed], is_fallback: bool = False
+        ) -> Iterator[Rule]:
+            if isinstance(part, ex.Constant):
+                conditions = [one.worded(schema.features[at]) for at, one in allowed.items()]
+                premise = " and ".join(conditions + ["no other rule applies"] * is_fallback)
+                leaf = self.leaf(part.node, training)
+                support = "no rows" if is_fallback else words.support(schema, *leaf)
+                outcome = words.outcome(schema, leaf.estimates)
+                yield Rule(part.node, premise or "always", outcome, support, is_fallback)
+                return
+            assert isinstance(part, ex.Case)
+            for tests, then in part.branches:
+                inside = allowed
+                for condition in tests:
+                    inside = narrowed(inside, condition, True)
+                yield from walk(then, inside)
+            if len(part.branches) == 1 and self.negates_tests:
+                yield from walk(part.otherwise, narrowed(allowed, part.branches[0][0][0], False))
+            else:
+                yield from walk(part.otherwise, allowed, is_fallback=True)
+
+        rules = walk(self.to_expression(schema)[0].value, {})
+        return sorted(rules, key=lambda rule: (rule.is_fallback, rule.node or 0))
+
+    def whole_text(self, training: Training) -> str:
+        return "\n".join(
+            f"{'if ' * (rule.premise != 'always')}{rule.premise} → {rule.outcome}  ({rule.support})"
+            for rule in self.rules(training)
+        )
+
+    def text(self, training: Training) -> str:
+        lines = self.whole_text(training).split("\n")
+        if len(lines) > _MOST_LINES:
+            more = len(lines) - _MOST_LINES + 1
+            lines[_MOST_LINES - 2 : -1] = [f"... and {more:,} more; show it as rules for all"]
+        return "\n".join(lines)
+
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        premises = {rule.node: rule.premise for rule in self.rules(training)}
+        return [premises[node] for node in self.nodes_reached(features, rows)]
+
+    def to_table(self, training: Training) -> pl.DataFrame:
+        schema, rows = training.schema, []
+        for rule in self.rules(training):
+            if rule.is_fallback and rule.node is not None:
+                continue  # It repeats an inner node, for categories that training never saw.
+            leaf = self.leaf(rule.node, training)
+            row: dict[str, Any] = {"rule": rule.premise, "rows": leaf.rows}
+            if schema.weights is not None and leaf.weight is not None:
+                row["weight"] = leaf.weight
+            for column, estimate in zip(schema.targets, leaf.estimates, strict=True):
+                row[prediction_name(schema, column)] = (
+                    column.levels[nearest_level(column, estimate.value)]
+                    if column.has_levels
+                    else estimate.value
+                )
+                for code, probability in enumerate(estimate.probabilities):
+                    row[probability_name(schema, column, code)] = probability
+            rows.append(row)
+        return pl.DataFrame(rows, strict=False, infer_schema_length=None)
+
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        rules = self.rules(training)
+        table = [[one.premise, one.outcome, one.support] for one in rules[:_MOST_RULES_ON_A_PAGE]]
+        if more := len(rules) - len(table):
+            table.append([f"... and {more:,} more rules", "", ""])
+        heading = ["if", "predict", "training rows"]
+        return [Section(title="As rules", table=[heading, *table], text_columns=3)]

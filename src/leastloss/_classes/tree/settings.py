@@ -1,0 +1,37 @@
+"""The limits of a tree, as its optimizers take them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from leastloss import _limits
+from leastloss._errors import unknown
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeLimits:
+    max_depth: int | None = field(default=3, metadata={"always_shown": True})
+    max_leaves: int | None = None
+    min_leaf_rows: int = 1
+    leaf_penalty: float = 0.0
+    splits: Literal["binary", "multiway"] = "binary"
+    smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        checked: dict[str, float] = {
+            "min_leaf_rows": _limits.whole("min_leaf_rows", self.min_leaf_rows, 1),
+            "leaf_penalty": _limits.amount("leaf_penalty", self.leaf_penalty),
+            "smoothing": _limits.amount("smoothing", self.smoothing),
+        }
+        if self.max_depth is not None:
+            checked["max_depth"] = _limits.whole("max_depth", self.max_depth, 0, _limits.MAX_DEPTH)
+        if self.max_leaves is not None:
+            checked["max_leaves"] = _limits.whole("max_leaves", self.max_leaves, 1)
+        if self.splits not in ("binary", "multiway"):
+            raise unknown("kind of splits", self.splits, ("binary", "multiway"))
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+
+def min_weight_of(spec: TreeLimits) -> float:
+    # 1 is no limit even under small weights. The margin allows for rounding in their sums.
+    return spec.min_leaf_rows * (1 - 1e-11) if spec.min_leaf_rows > 1 else 0.0

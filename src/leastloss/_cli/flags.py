@@ -1,0 +1,37 @@
+"""Rewrites the Python arguments that the library's messages name as the commands' flags."""
+
+import re
+
+_PHRASES = {
+    "columns={name: 'categorical'}": "--categorical",
+    "columns={name: ll.Ordinal(...)}": "--ordinal",
+    "ll.Costs": "--cost",
+    "features=": "--feature",
+    "ignore=": "--ignore",
+    "choose=True": "--select",
+    "search=True": "--search",
+}
+_RENAMED = {"folds": "cv", "level": "quantile"}
+_ARGUMENT = re.compile(
+    "|".join(
+        [
+            rf"(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})",
+            r"ll\.Input\((?P<setting>\w+)=(?:'(?P<choice>[^']+)'|\.\.\.|True)\)",
+            r"\b(?P<name>loss|optimizer)='(?P<value>\w+)'",
+            r"^(?P<subject>[a-z]\w*)(?= (?:must be|can be at most))",
+            # Users' own text comes in quotes, and is matched only to be left alone.
+            r"""(?<!\w)(['"])(?:\\.|(?!\7).)*\7""",
+        ]
+    )
+)
+
+
+def with_flags(message: str) -> str:
+    def flag(found: re.Match[str]) -> str:
+        name = found["setting"] or found["name"] or found["subject"]
+        if name is None:
+            return _PHRASES.get(found[0], found[0])
+        value = found["choice"] or found["value"] or ""
+        return f"--{_RENAMED.get(name, name).replace('_', '-')} {value}".rstrip()
+
+    return _ARGUMENT.sub(flag, message)

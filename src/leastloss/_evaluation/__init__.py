@@ -1,1 +1,0 @@
-"""How a model does on rows that it was not fitted to."""

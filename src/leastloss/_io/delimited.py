@@ -1,0 +1,153 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._errors import InputError
+from leastloss._files import read_bytes
+from leastloss._io import layout
+from leastloss._io.table import Input, Table, check_width
+from leastloss._io.text import decoded
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 16_384
+_LARGE_BYTES = 1 << 18
+# A decimal that is no code and, in a large file, shows that its column needs no text.
+_PLAIN_DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.(\d{1,2}|\d{4,})(e[-+]?\d+)?", re.ASCII)
+
+
+def read_any(data: bytes, file: Input) -> Table:
+    text = decoded(data, file.name, file.encoding)
+    separator = file.separator
+    if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's own first line.
+        separator, text = separator or hint[1], text[hint.end() :]
+    separator = separator or _sniffed(text[:_SNIFFED_CHARACTERS])
+    rows, lines = _rows(text, separator, file)
+    cut_short = not text.endswith(("\n", "\r"))
+    return layout.table_of_rows(
+        rows, lines, Table(pl.DataFrame(), file, separator=separator), cut_short
+    )
+
+
+def _sniffed(sample: str) -> str:
+    present = [separator for separator in _SEPARATORS if separator in sample]
+    if len(present) < 2:
+        return present[0] if present else ","
+    from clevercsv import Detector
+
+    if len(sample) == _SNIFFED_CHARACTERS:
+        sample = sample[: sample.rfind("\n")]
+    dialect = Detector().detect(sample, delimiters=present)
+    if dialect is None or not dialect.delimiter:
+        raise InputError(
+            "Cannot tell which character separates the cells. Name it with ll.Input(separator=...)."
+        )
+    return str(dialect.delimiter)
+
+
+def _rows(text: str, separator: str, file: Input) -> tuple[list[list[str]], list[int]]:
+    """Each row, and the line where it starts."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        strict=True,
+        skipinitialspace=separator == " " or f'{separator} "' in text[:_SNIFFED_CHARACTERS],
+    )
+    rows: list[list[str]] = []
+    lines = [1]
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(reader.line_num + 1)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell longer than the limit of {_limits.MAX_CELL_CHARACTERS:,} characters"
+        elif "end of data" in str(error):
+            cause = "a quotation mark that is never closed; the file may be truncated"
+        else:
+            cause = 'text after a closing quotation mark; inside quotes, write a mark as ""'
+        raise InputError(f"Line {lines[-1]} of {file.name} has {cause}.") from error
+    return rows, lines[:-1]
+
+
+def read_regular(
+    file: Input, as_text: Collection[str] | None, data: bytes | None = None
+) -> Table | None:
+    """The same table as `read_any`, many times faster, or None unless each line is a full row."""
+    size = os.path.getsize(file.path) if data is None else len(data)
+    if size < _LARGE_BYTES or file.encoding or file.header_row not in (None, 1):
+        return None
+    head = read_bytes(file.path, _LARGE_BYTES) if data is None else data[:_LARGE_BYTES]
+    try:
+        text = head[: head.rfind(b"\n") + 1].decode("utf-8-sig")
+        separator = file.separator or _sniffed(text[:_SNIFFED_CHARACTERS])
+        rows, lines = _rows(text, separator, file)
+    except (UnicodeDecodeError, InputError):
+        return None
+    if len(rows) < 2 or len({len(row) for row in rows}) > 1 or layout.find_header(rows) != 0:
+        return None
+    if lines[1] != 2 or "\r" in text.replace("\r\n", ""):
+        return None
+    if "\0" in text or f'{separator} "' in text or not separator.isascii() or separator == " ":
+        return None
+    check_width(len(rows[0]))
+    table = Table(pl.DataFrame(), file, separator=separator, first_line=2)
+    names = layout.unique_names(rows[0], table)
+    decimals = {
+        name
+        for name, cells in zip(names, zip(*rows[1:200], strict=True), strict=True)
+        if as_text is not None
+        and file.decimal != ","
+        and file.missing is None
+        and name not in as_text
+        and any(map(_PLAIN_DECIMAL.fullmatch, cells))
+    }
+    source = os.fspath(file.path) if data is None else data
+    for numbers in (decimals, set()) if decimals else (decimals,):
+        try:
+            table.frame = pl.read_csv(
+                source,
+                has_header=False,
+                skip_lines=1,
+                separator=separator,
+                schema={name: pl.Float64 if name in numbers else pl.String for name in names},
+                glob=False,
+            )
+        except pl.exceptions.PolarsError:
+            continue
+        return layout.tidied(table) if _lines_are_rows(table, source) else None
+    return None
+
+
+def _lines_are_rows(table: Table, source: str | bytes) -> bool:
+    """Polars pads short rows, and joins lines after a stray quotation mark, both in silence."""
+    frame, separator = table.frame, table.separator
+    assert separator is not None
+    data = np.memmap(source, mode="r") if isinstance(source, str) else np.frombuffer(source, "u1")
+    breaks, returns, zeros = _counts(data, "\n\r\0")
+    if zeros:
+        return False
+    if breaks + (data[-1] != ord("\n")) != frame.height + 1 or returns not in (0, breaks):
+        return False
+    if not frame[:, -1].has_nulls():
+        return True
+    texts = frame.select(pl.col(pl.String))
+    in_cells = sum(name.count(separator) for name in frame.columns)
+    in_cells += sum(int(one.str.count_matches(separator, literal=True).sum()) for one in texts)
+    return _counts(data, separator)[0] - in_cells == (frame.height + 1) * (frame.width - 1)
+
+
+def _counts(data: np.ndarray, characters: str) -> list[int]:
+    data, step = np.asarray(data), 1 << 18
+    counts = [
+        [np.count_nonzero(data[start : start + step] == ord(one)) for one in characters]
+        for start in range(0, len(data), step)
+    ]
+    return list(map(int, np.sum(counts, axis=0)))

@@ -1,0 +1,76 @@
+"""Joins the parts of a table in memory."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._errors import InputError, listed
+from leastloss._io.parts import JoinedTable, Part
+from leastloss._io.passes import fold_parts
+from leastloss._io.table import Table
+
+
+def check_alike(one: tuple[str, Sequence[str]], other: tuple[str, Sequence[str]]) -> None:
+    """Raises unless two parts, each given as its name and columns, have the same columns."""
+    if odd := sorted(set(one[1]) ^ set(other[1])):
+        raise InputError(
+            f"The parts of a table need the same columns, but only one of {one[0]} and "
+            f"{other[0]} has {listed(odd)}."
+        )
+
+
+def merged_declarations(one: Table, other: Table) -> None:
+    """Adds the other table's declared types to the first's, and raises if they disagree."""
+    for name, kind in other.declared.items():
+        if one.declared.setdefault(name, kind) != kind:
+            raise InputError(f"The parts order the values of {name!r} differently. Declare it.")
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    plain = [
+        frame.select(frames[0].columns).cast(
+            {pl.selectors.categorical() | pl.selectors.enum(): pl.String}
+        )
+        for frame in frames
+    ]
+    try:
+        return pl.concat(plain, how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"A column has different types in different parts: {error}") from error
+
+
+def gathered(
+    parts: Sequence[Part],
+    as_text: Collection[str] | None = None,
+    trim: Callable[[Table], Table] = lambda table: table,
+) -> Table:
+    """One table in memory, for the work that needs every row at hand."""
+
+    def read(part: Part, table: Table) -> Table:
+        table = trim(table)
+        notes = [f"In {part.name}: {note}" for note in table.notes]
+        return replace(JoinedTable.like(table, [part]), lines=part.places(table), notes=notes)
+
+    def merge(one: Any, other: Any) -> Any:
+        check_alike(*((table.part_names[0], table.frame.columns) for table in (one, other)))
+        if (one.frame.height + other.frame.height) * one.frame.width > _limits.MAX_GATHERED_CELLS:
+            raise InputError(
+                "This needs the whole table in memory, and its parts hold more than "
+                f"{_limits.MAX_GATHERED_CELLS:,} cells. See docs/scaling.md for what works in "
+                "parts."
+            )
+        if 0 in (one.frame.height, other.frame.height):
+            return one if one.frame.height else other
+        one = replace(one, declared=dict(one.declared), notes=(one.notes + other.notes)[:20])
+        merged_declarations(one, other)
+        lines = np.concatenate([one.lines, other.lines])
+        return replace(one, frame=stacked([one.frame, other.frame]), lines=lines)
+
+    table = fold_parts([(part, functools.partial(read, part)) for part in parts], merge, as_text)
+    assert table is not None
+    return JoinedTable.like(table, parts)

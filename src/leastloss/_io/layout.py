@@ -1,0 +1,270 @@
+"""Finds the table among titles, blank rows, totals and footnotes."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._errors import InputError, counted, joined, listed, quoted
+from leastloss._io.labels import MISSING_MARKERS
+from leastloss._io.numerals import last_is_sum, looks_measured, looks_numeric
+from leastloss._io.table import Table, check_width
+
+_TITLE_ROWS = 30
+_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_TOTAL = re.compile(
+    r"(grand |overall )?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\b.{0,20}", re.I
+)
+
+
+def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_short: bool) -> Table:
+    """Fills `table`. `cut_short` says that the last line had no line break."""
+    file = table.settings
+    check_width(max(map(len, rows), default=0))
+    if not any(map(_filled, rows)):
+        raise InputError(f"{file.name} is empty.")
+    if file.header_row is None:
+        start = find_header(rows)
+    elif file.header_row in lines and _filled(rows[lines.index(file.header_row)]):
+        start = lines.index(file.header_row)
+    else:
+        raise InputError(f"{file.name} has no column names in row {file.header_row}.")
+    unit = "line" if table.separator else "row"
+    if above := [_filled(row)[0] for row in rows[:start] if _filled(row)]:
+        table.note(
+            f"Took the column names from {unit} {lines[start]}, and skipped what stands above: "
+            f"{listed(above, 3)}. Change this with ll.Input(header_row=...)."
+        )
+    header = rows[start]
+    end = _end_of_body(rows, start)
+    if below := [
+        f"{quoted(_filled(rows[at])[0])} ({unit} {lines[at]})"
+        for at in range(end, len(rows))
+        if _filled(rows[at])
+    ]:
+        table.note(f"Skipped the text below the table: {joined(below, 3)}.")
+    # In a file of one column, a blank line is a row with a missing value.
+    kept = [at for at in range(start + 1, end) if rows[at] or len(header) == 1]
+    body, body_lines = [rows[at] for at in kept], [lines[at] for at in kept]
+    if len(body) > 1 and all(len(row) == len(header) + 1 and row[-1] for row in body):
+        # R's write.table gives row names no heading.
+        are_row_names = len({row[0] for row in body}) == len(body) and len(header) > 1
+        header = ["", *header] if are_row_names else header
+    _square_up(body, body_lines, len(header), table, cut_short and end == len(rows))
+
+    names = unique_names(header, table)
+    columns = zip(*body, strict=True) if body else [()] * len(names)
+    table.frame = pl.DataFrame(
+        [pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)]
+    ).with_columns(pl.all().replace("", None))
+    table.lines = np.array(body_lines, dtype=np.int64)
+    if table.letters is not None:
+        table.letters = {name: str(place) for place, name in enumerate(names)}
+    return tidied(table)
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]
+
+
+def _extent(row: list[str]) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def find_header(rows: list[list[str]]) -> int:
+    """The first row that is no title: titles are narrower than the table under them."""
+    sample = [at for at, row in enumerate(rows[:1000]) if _filled(row)][:200]
+    if not sample:
+        return next((at for at, row in enumerate(rows) if _filled(row)), 0)
+    later = sample[len(sample) // 2 :] if len(sample) > 10 else sample
+    width = Counter(len(_filled(rows[at])) for at in later).most_common(1)[0][0]
+    extent = Counter(_extent(rows[at]) for at in later).most_common(1)[0][0]
+    first = next(
+        (
+            at
+            for at in sample[:_TITLE_ROWS]
+            if not rows[at][0].startswith("# ") or len(_filled(rows[at])) == width > 2
+            if _extent(rows[at]) >= extent or 2 * len(_filled(rows[at])) > width + 1
+        ),
+        sample[0],
+    )
+    # A block of "name, value" lines may be nearly as wide, but a blank row ends it.
+    for at in sample[1:_TITLE_ROWS]:
+        if at > first and not _filled(rows[at - 1]):
+            if len(_filled(rows[at])) > max(len(_filled(row)) for row in rows[:at]):
+                first = at
+            break
+    # A row of numbers is data, whatever stands above it. Years may head columns.
+    cells = _filled(rows[first])
+    is_data = any(map(looks_measured, cells)) or (
+        all(map(looks_numeric, cells)) and not all(map(_YEAR.fullmatch, cells))
+    )
+    return sample[0] if is_data or first == sample[-1] else first
+
+
+def _end_of_body(rows: list[list[str]], start: int) -> int:
+    """Footnotes are rows of one cell of text, after a blank row or in sentences."""
+    end = last = max(at for at, row in enumerate(rows) if _filled(row)) + 1
+    if len(_filled(rows[start])) < 2:
+        return end
+    for at in range(last - 1, max(start + 1, last - _TITLE_ROWS), -1):
+        cells = _filled(rows[at])
+        if len(cells) > 1 or (cells and looks_numeric(cells[0])):
+            break
+        remark = cells and re.match(r"#|\*|```|\(\d+ rows|(source|notes?)\b.*:", cells[0], re.I)
+        if not cells or (remark and end == at + 1):
+            end = at
+    return end
+
+
+def _square_up(
+    body: list[list[str]], lines: list[int], width: int, table: Table, cut_short: bool
+) -> None:
+    short: list[str] = []
+    name = table.settings.name
+    for row, line in zip(body, lines, strict=True):
+        if len(row) == width:
+            continue
+        if _extent(row) > width:
+            raise InputError(
+                f"Line {line} of {name} has {len(row)} cells, but the header has {width}. Put "
+                f"quotes around a cell that holds {quoted(table.separator)}, or set "
+                "ll.Input(separator=...) or ll.Input(header_row=...)."
+            )
+        if len(row) < width and _filled(row) and not _TOTAL.fullmatch(_filled(row)[0].strip()):
+            if line == lines[-1] and cut_short and not short:
+                raise InputError(
+                    f"Line {line} of {name} stops after {len(row)} of {width} cells. The file "
+                    "seems to be truncated."
+                )
+            short.append(str(line))
+        row[:] = (row + [""] * width)[:width]
+    if short:
+        table.note(
+            f"Fewer cells than the header has, on {'line' if len(short) == 1 else 'lines'} "
+            f"{joined(short)}. The cells at the end were read as missing."
+        )
+
+
+def unique_names(header: list[str], table: Table) -> list[str]:
+    written = [" ".join(cell.split()) for cell in header]
+    taken, names = set(written), list[str]()
+    used = set[str]()
+    for place, name in enumerate(written, 1):
+        if not name or name in used:
+            stem, number = name or "column", 2 if name else place
+            while f"{stem}_{number}" in taken:
+                number += 1
+            if name:
+                table.note(
+                    f"The name {quoted(name)} is repeated; column {place} is called "
+                    f"{quoted(f'{stem}_{number}')}."
+                )
+            name = f"{stem}_{number}"
+            taken.add(name)
+        if name != header[place - 1]:
+            table.header[name] = header[place - 1]
+        used.add(name)
+        names.append(name)
+    return names
+
+
+def tidied(table: Table) -> Table:
+    """The table without empty unnamed columns, empty rows, repeated headers and totals."""
+    frame = table.frame
+    for series in frame:
+        if series.dtype == pl.String and series.null_count() < len(series):
+            longest = series.str.len_bytes().arg_max() or 0
+            if len(series[longest]) > _limits.MAX_CELL_CHARACTERS:
+                raise InputError(
+                    f"The cell of {quoted(series.name)} on {table.place_of(longest)} is longer "
+                    f"than the limit of {_limits.MAX_CELL_CHARACTERS:,} characters."
+                )
+    unnamed = [name for name, written in table.header.items() if not written.strip()]
+    table.frame = frame = frame.select(
+        [series for series in frame if series.name not in unnamed or not _blank(series).all()]
+    )
+    if frame.width > 1:
+        table = _without(table, _blank, "empty row")
+        table = _without(table, lambda series: _repeats_name(series, table), "repeated header")
+    if _starts_with_units(table.frame):
+        table.note(f"Skipped the units under the header, on {table.place_of(0)}.")
+        table = table.keeping(np.arange(table.frame.height) > 0)
+    for _ in range(3):  # A total may have an average under it.
+        if not _ends_with_total(table.frame):
+            break
+        table.note(f"Left out the totals on {table.place_of(table.frame.height - 1)}.")
+        table.frame = table.frame.head(-1)
+    return table
+
+
+def _blank(series: pl.Series) -> pl.Series:
+    if series.dtype != pl.String:
+        return series.is_null()
+    return series.str.strip_chars().fill_null("") == ""
+
+
+def _repeats_name(series: pl.Series, table: Table) -> pl.Series:
+    if series.dtype != pl.String:
+        return pl.repeat(False, len(series), eager=True)
+    return series.fill_null("") == table.header.get(series.name, series.name)
+
+
+def _without(table: Table, test: Callable[[pl.Series], pl.Series], noun: str) -> Table:
+    """Drops the rows whose every cell passes the test."""
+    rows = np.arange(table.frame.height)
+    for series in table.frame:
+        rows = rows[test(series if len(rows) == len(series) else series.gather(rows)).to_numpy()]
+        if len(rows) == 0:
+            return table
+    table.note(
+        f"Skipped {counted(len(rows), noun)}: "
+        f"{joined([table.place_of(row) for row in rows[:5]], total=len(rows))}."
+    )
+    keep = np.ones(table.frame.height, dtype=bool)
+    keep[rows] = False
+    return table.keeping(keep)
+
+
+def _starts_with_units(frame: pl.DataFrame) -> bool:
+    """The first row has words over two or more columns of numbers, and nothing anywhere else."""
+    if frame.height < 4:
+        return False
+    filled = [
+        series.head(50).cast(pl.String)
+        for series in frame
+        if series[0] is not None and str(series[0]).strip()
+    ]
+    return len(filled) > 1 and all(
+        not looks_numeric(cells[0])
+        and cells[0].strip() not in MISSING_MARKERS
+        and cells[0] not in cells[1:]
+        and 2 * sum(map(looks_numeric, cells.drop_nulls())) > len(cells)
+        for cells in filled
+    )
+
+
+def _ends_with_total(frame: pl.DataFrame) -> bool:
+    if frame.height < 3 or frame.width < 2:
+        return False
+    last = {
+        name: str(cell).strip()
+        for name, cell in zip(frame.columns, frame.row(-1), strict=True)
+        if cell is not None and str(cell).strip()
+    }
+    words = [name for name, cell in last.items() if not looks_numeric(cell)]
+    if words:
+        label = frame[words[0]].cast(pl.String)
+        if not _TOTAL.fullmatch(last[words[0]]) or (label == label[-1]).sum() > 1:
+            return False
+        # "Total" may be a name like any other, if the rest of its row looks like the rest.
+        plain = last[words[0]].lower().rstrip(":") in ("total", "totals", "grand total", "sum")
+        if len(words) == 1 and (plain or len(last) < frame.width or looks_numeric(label[0] or "")):
+            return True
+    elif len(last) == frame.width or frame.height < 6:
+        return False
+    sums = [last_is_sum(frame[name]) for name in last if name not in words]
+    return any(sums) if words else all(sums)

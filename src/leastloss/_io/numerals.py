@@ -1,0 +1,58 @@
+"""Recognizes numbers as people write them, which finding a header or a total needs."""
+
+import re
+
+import polars as pl
+
+from leastloss._io.labels import DecimalMark
+
+_SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱¢"
+CURRENCY = rf"(?:[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr\.?|zł|Kč)"
+_GAPS = " \u00a0\u202f\u2009'\u2019"
+_LOOSE = re.compile(
+    rf"\s*[-+\u2212(]?\s*{CURRENCY}?\s*-?[.,]?\d[\d.,{_GAPS}]*([eE][-+]?\d+)?\s*({CURRENCY}|%)?[-)]?\s*"
+)
+DECIMAL_MARKS: tuple[DecimalMark, DecimalMark] = (".", ",")
+
+
+def looks_numeric(cell: str) -> bool:
+    return len(cell) < 400 and _LOOSE.fullmatch(cell) is not None
+
+
+def looks_measured(cell: str) -> bool:
+    """Whole numbers can head a column, as years do; decimals hardly can."""
+    return re.fullmatch(r"\s*-?\d+[.,]\d+\s*", cell) is not None
+
+
+def read_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    group = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
+    mark = re.escape(decimal)
+    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    cell = pl.col("cell")
+    bare = (
+        cell.str.replace(rf"^([-+\u2212(]?)\s*{CURRENCY}\s*", "${1}")
+        .str.replace(rf"\s*(?:{CURRENCY}|%)(\)?)$", "${1}")
+        .str.replace(r"^\((.*[.,].*|\d+)\)$|^([^-]*)-$", "-${1}${2}")
+        .str.replace_all("\u2212", "-", literal=True)
+    )
+    valid = cell.str.contains(rf"^[-+]?(?:{grouped}|\d*)(?:{mark}\d*)?(?:[eE][-+]?\d+)?$")
+    digits = cell.str.replace_all(group, "").str.replace(decimal, ".", literal=True)
+    # Moving the point in the text is exact, where dividing by 100 is not.
+    shifted = digits + pl.when("percent").then(pl.lit("e-2")).otherwise(pl.lit(""))
+    return (
+        cells.rename("cell")
+        .to_frame()
+        .select(bare, percent=cell.str.contains(r"%\)?$"))
+        .select(pl.when(valid).then(shifted).cast(pl.Float64, strict=False))
+        .to_series()
+    )
+
+
+def last_is_sum(series: pl.Series) -> bool:
+    cells = series.cast(pl.String).str.strip_chars()
+    for mark in DECIMAL_MARKS:
+        values = read_numbers(cells, mark)
+        total, above = values[-1], values.head(-1)
+        if total and (above != 0).sum() > 1 and abs(above.sum() - total) <= 1e-4 * abs(total):
+            return True
+    return False

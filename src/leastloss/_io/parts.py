@@ -1,0 +1,161 @@
+"""Tables that come in parts: a Dask DataFrame, or a folder or glob of files."""
+
+import glob
+import os
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from leastloss._errors import InputError
+from leastloss._files import read_bytes
+from leastloss._io.files import read_table
+from leastloss._io.frames import STORED_INDEXES, table_of_frame
+from leastloss._io.table import Input, Table, check_width
+
+_CELLS_IN_A_PART = 1 << 24
+_LINE_BITS = 40
+_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+
+
+@dataclass
+class JoinedTable(Table):
+    """Rows from any parts. Each of `lines` holds a part's number above a line's."""
+
+    part_names: Sequence[str] = ()
+
+    def place_of(self, row: int, name: str | None = None) -> str:
+        part, line = divmod(self.line_of(row), 1 << _LINE_BITS)
+        return f"{'line' if self.separator else 'row'} {line} of {self.part_names[part]}"
+
+    @classmethod
+    def like(cls, table: Table, parts: Sequence["Part"]) -> "JoinedTable":
+        own = {one.name: getattr(table, one.name) for one in fields(Table)}
+        own["letters"] = None
+        return cls(**own, part_names=[part.name for part in parts])
+
+
+@dataclass(frozen=True)
+class Part:
+    number: int
+    name: str
+    settings: Input  # Its source is a file's path, or nothing for a Dask partition.
+    span: tuple[int, int] | None = None  # The first row and number of rows, in a Parquet file.
+    keys: tuple[tuple[str, str], ...] = ()  # From folders named like "year=2024".
+    partition: Any = None
+
+    def table(
+        self, frame: Any, as_text: Collection[str] | None, only: Collection[str] | None
+    ) -> Table:
+        if self.span is not None:
+            table = self._parquet(only)
+        elif self.settings.path:
+            table = read_table(self.settings, as_text)
+        else:
+            table = table_of_frame(frame)
+        table.file = self.settings
+        for name, value in self.keys:
+            if name not in table.frame:
+                plain = table.typed and value.isdecimal() and str(int(value)) == value
+                cell = (
+                    None
+                    if value == "__HIVE_DEFAULT_PARTITION__"
+                    else int(value)
+                    if plain
+                    else value
+                )
+                cells = pl.repeat(cell, table.frame.height, eager=True)
+                table.frame = table.frame.with_columns(cells.alias(name))
+        check_width(table.frame.width)
+        return table
+
+    def places(self, table: Table) -> np.ndarray:
+        """Each row's part and line as one number, which a `JoinedTable` can cite."""
+        return table.row_lines() + (self.number << _LINE_BITS)
+
+    def _parquet(self, only: Collection[str] | None) -> Table:
+        assert self.span is not None
+        try:
+            lazy = pl.scan_parquet(self.settings.path, glob=False, hive_partitioning=False)
+            names = [name for name in lazy.collect_schema() if name not in STORED_INDEXES]
+            if only and set(only) <= set(names):
+                names = [name for name in names if name in only]
+            table = table_of_frame(lazy.slice(*self.span).select(names).collect())
+        except _PARQUET_ERRORS as error:
+            raise InputError(f"It is a damaged or truncated Parquet file: {error}") from error
+        table.first_line += self.span[0]
+        return table
+
+
+_PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+def is_in_parts(source: object) -> bool:
+    given = source.source if isinstance(source, Input) else source
+    if isinstance(given, str | os.PathLike):
+        path = os.fspath(given)
+        return os.path.isdir(path) or (glob.escape(path) != path and not os.path.exists(path))
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(given, frames.DataFrame)
+
+
+def parts_of(source: object) -> list[Part]:
+    given = source if isinstance(source, Input) else Input(source)
+    if not given.path:
+        settings = replace(given, source="")
+        return [
+            Part(number, f"partition {number}", settings, partition=partition)
+            for number, partition in enumerate(given.source.to_delayed())
+        ]
+    parts: list[Part] = []
+    paths = _files_of(given.path)
+    root = (
+        given.path
+        if os.path.isdir(given.path)
+        else os.path.commonpath([one.parent for one in paths])
+    )
+    for path in paths:
+        name = path.relative_to(root)
+        keys = tuple(
+            (unquote(key), unquote(value))
+            for key, _, value in (folder.partition("=") for folder in name.parent.parts)
+            if key and value
+        )
+        settings = replace(given, source=os.path.abspath(path))
+        for span in _spans_of(path):
+            parts.append(Part(len(parts), str(name), settings, span, keys))
+    return parts
+
+
+def _files_of(pattern: str) -> list[Path]:
+    """Names that start with _ or . are a writer's own records."""
+    if os.path.isdir(pattern):
+        found = [
+            path
+            for path in Path(pattern).rglob("*")
+            if path.name.lower().endswith(_SUFFIXES)
+            and not any(step.startswith(("_", ".")) for step in path.relative_to(pattern).parts)
+        ]
+    else:
+        found = [Path(one) for one in glob.glob(pattern, recursive=True)]
+    paths = [path for path in found if not path.is_dir() and not path.name.startswith("_")]
+    if not paths:
+        raise InputError(f"There is no Parquet or CSV file in {pattern}.")
+    return sorted(paths, key=lambda path: (path.parent, len(path.name), path.name))  # 9 before 10.
+
+
+def _spans_of(path: Path) -> Sequence[tuple[int, int] | None]:
+    if path.suffix.lower() not in (".parquet", ".pq") and read_bytes(path, 5) != b"PAR1\x15":
+        return [None]
+    try:
+        lazy = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        rows, columns = lazy.select(pl.len()).collect().item(), len(lazy.collect_schema())
+    except _PARQUET_ERRORS as error:
+        raise InputError(f"{path} is a damaged or truncated Parquet file: {error}") from error
+    step = max(_CELLS_IN_A_PART // max(columns, 1), 1)
+    return [(start, step) for start in range(0, max(rows, 1), step)]

@@ -1,0 +1,167 @@
+"""A table before its columns have types."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._arrays import Bools, Ints
+from leastloss._errors import InputError, joined, quoted, unknown
+from leastloss._io.labels import MISSING_MARKERS, DateOrder, DecimalMark, Ordinal
+
+Declared = Literal["number", "boolean", "date", "categorical", "verbatim"] | Ordinal
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A table, with settings for what cannot be told from it. It goes wherever a table does.
+
+    Parameters
+    ----------
+    source : path or data frame
+        "-" is standard input.
+    sheet : str, optional
+        The worksheet's name. By default, the first visible one with a table.
+    encoding : str, optional
+        Needed for any but UTF-8, UTF-16 and Windows-1252.
+    separator : str, optional
+        The character between cells.
+    header_row : int, optional
+        The line or row of the column names, counting from 1.
+    missing : list of str, optional
+        The texts that mean "no value", in place of the usual ones.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    date_order : {"dmy", "mdy"}, optional
+        For dates such as 01/02/2024.
+    keep_spelling : bool, default False
+        Whether to keep apart the values that differ only in case or outer spaces.
+
+    Examples
+    --------
+    >>> table = ll.Input({"x": ["1", "2", "none"], "y": [0, 1, 1]}, missing=["none"])
+    >>> ll.fit(table, "y").describe()["targets"]
+    ['y']
+    """
+
+    source: Any
+    _: KW_ONLY
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header_row: int | None = None
+    missing: Sequence[str] | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    keep_spelling: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"The separator must be one character; got {quoted(self.separator)}.")
+        if self.decimal not in (None, ".", ","):
+            raise unknown("decimal mark", self.decimal, ".,")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f"The date order must be dmy or mdy; got {quoted(self.date_order)}.")
+        if self.header_row is not None:
+            _limits.whole("header_row", self.header_row, 1)
+        if isinstance(self.missing, str):
+            object.__setattr__(self, "missing", [self.missing])
+        try:
+            codecs.encode("", self.encoding or "utf-8").decode(self.encoding or "utf-8")
+        except (LookupError, TypeError, AttributeError):
+            raise InputError(f"There is no text encoding {quoted(self.encoding)}.") from None
+
+    @property
+    def path(self) -> str:
+        """The file's path, or "" for a data frame."""
+        return os.fspath(self.source) if isinstance(self.source, str | os.PathLike) else ""
+
+    @property
+    def name(self) -> str:
+        """What messages call the file."""
+        return "standard input" if self.path == "-" else Path(self.path).name
+
+
+@dataclass
+class Table:
+    frame: pl.DataFrame
+    file: Input | None = None
+    typed: bool = False  # Whether the source has types of its own, which are then respected.
+    notes: list[str] = field(default_factory=list)
+    declared: dict[str, Declared] = field(default_factory=dict)  # By the frame's own types.
+    separator: str | None = None
+    header: dict[str, str] = field(default_factory=dict)  # As written, where a name was changed.
+    lines: Ints | None = None  # Each row's place in the source; else from `first_line` on.
+    first_line: int = 1
+    letters: dict[str, str] | None = None  # Each column's place in a worksheet.
+    model_markers: tuple[str, ...] = MISSING_MARKERS
+    decimals: set[DecimalMark] | None = None  # The marks that its columns plainly use, once known.
+
+    @property
+    def settings(self) -> Input:
+        return self.file or _NO_SETTINGS
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        given = self.settings.missing
+        return self.model_markers if given is None else ("", *(text.strip() for text in given))
+
+    def find(self, name: object) -> str:
+        """The column that a user means, who may have spelled its case or spaces another way."""
+        if isinstance(name, str) and name in self.frame:
+            return name
+        wanted = _loosely(str(name))
+        matches = [column for column in self.frame.columns if _loosely(column) == wanted]
+        if len(matches) != 1:
+            raise unknown("column", name, self.frame.columns)
+        return matches[0]
+
+    def line_of(self, row: int) -> int:
+        return row + self.first_line if self.lines is None else int(self.lines[row])
+
+    def row_lines(self) -> Ints:
+        height = self.frame.height
+        return np.arange(height) + self.first_line if self.lines is None else self.lines[:height]
+
+    def place_of(self, row: int, name: str | None = None) -> str:
+        if self.letters and name:
+            return f"cell {self.letters[name]}{self.line_of(row)}"
+        return f"{'line' if self.separator else 'row'} {self.line_of(row)}"
+
+    def cite(self, name: str, faulty: pl.Series) -> str:
+        """Names the cells where `faulty` is true."""
+        rows = faulty.arg_true()
+        cells = self.frame[name]
+        cited = [f"{quoted(cells[row])} ({self.place_of(row, name)})" for row in rows.head(5)]
+        return joined(cited, total=len(rows))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def keeping(self, keep: Bools) -> "Table":
+        rows = keep.nonzero()[0]
+        lines = rows + self.first_line if self.lines is None else self.lines[rows]
+        return replace(self, frame=self.frame.filter(keep), lines=lines)
+
+
+_NO_SETTINGS = Input("")
+
+
+def _loosely(name: str) -> str:
+    import unicodedata
+
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def check_width(columns: int) -> None:
+    if columns > _limits.MAX_COLUMNS:
+        raise InputError(
+            f"The table has {columns:,} columns; the limit is {_limits.MAX_COLUMNS:,}."
+        )

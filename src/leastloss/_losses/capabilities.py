@@ -1,0 +1,111 @@
+"""What a loss may offer besides its costs. Solvers ask for these, and never for a loss's name."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Floats
+from leastloss._losses.base import Criterion, Form, Smoothing, last_largest
+from leastloss._schema.columns import Column
+from leastloss._schema.targets import Target
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training rows, with the native table that ranks them."""
+
+    table: _native.Table
+    targets: Sequence[Target]
+    weights: Floats
+
+    def class_codes(self) -> tuple[list[Any], list[int]]:
+        codes = [target.values.astype(np.uint16) for target in self.targets]
+        return codes, [target.classes for target in self.targets]
+
+
+@dataclass(frozen=True)
+class NativeLoss:
+    loss: _native.Loss
+    scale: float  # Rounding errors are a small multiple of 1e-16 of this.
+    caps: Floats | None = None  # By row: the most that adding it can raise a tree's loss.
+    whole: bool = False  # Whether every loss is a whole number.
+    least_scale: float = 0.0  # With `careful=True` the scale is the result's, or this if more.
+
+
+class Tallied(Criterion):
+    """A loss with a running tally in C++. Without one, the tree search calls Python for a leaf."""
+
+    @abstractmethod
+    def native(self, rows: Rows, smoothing: Sequence[Smoothing], careful: bool) -> NativeLoss:
+        """The tally for these rows. A `careful` one is slower, and rounds less."""
+
+
+class Kinked(Criterion):
+    """A loss that is linear on each side of the actual value, so a linear program fits it."""
+
+    form = Form.QUANTILE
+
+    @property
+    @abstractmethod
+    def under(self) -> float:
+        """The cost of predicting one unit too little."""
+
+    @property
+    @abstractmethod
+    def over(self) -> float:
+        """The cost of predicting one unit too much."""
+
+
+class Priced(Criterion):
+    """A loss with a price for each pair of actual and predicted class."""
+
+    reading = "classes"
+    form = Form.DECISIONS
+
+    @abstractmethod
+    def matrix(self, column: Column) -> Floats:
+        """The prices by actual and predicted class. An extra last row serves unseen classes."""
+
+    def decide(self, column: Column, counts: Floats) -> Any:
+        """The cheapest class, from counts or probabilities along the last axis."""
+        return last_largest(-(counts @ self.matrix(column)[:-1]))
+
+
+class Curved(Criterion):
+    """A loss that is smooth and convex in a row's score, which is `link` of its prediction."""
+
+    form = Form.CURVED
+
+    @abstractmethod
+    def derivatives(self, actual: Floats, scores: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the curvature of each row's cost, by its score."""
+
+    @abstractmethod
+    def dual(self, actual: Floats, gradients: Floats) -> Floats:
+        """By row, the least over all scores of cost - gradient * score; -inf if there is none."""
+
+
+def native_loss(
+    loss: Criterion, rows: Rows, smoothing: Sequence[Smoothing], careful: bool
+) -> NativeLoss:
+    """The loss as the tree search takes it: its tally, or else a call back into Python."""
+    if isinstance(loss, Tallied):
+        return loss.native(rows, smoothing, careful)
+    targets, weights = rows.targets, rows.weights
+
+    def leaf_cost(members: bytes) -> float:
+        chosen = np.frombuffer(members, np.uint32)
+        parts, held = [target.take(chosen) for target in targets], weights[chosen]
+        return sum(loss.total_at(part, held, loss.best(part, held)) for part in parts)
+
+    scale = leaf_cost(np.arange(len(weights), dtype=np.uint32).tobytes())
+    return NativeLoss(_native.callback(leaf_cost), scale)
+
+
+def calls_python(loss: Criterion) -> bool:
+    """Whether the tree search must keep to one thread of this machine."""
+    return not isinstance(loss, Tallied) and not loss.is_maximum

@@ -1,0 +1,50 @@
+"""From encoded predictions to what users and other losses expect."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastloss._losses.base import Criterion, Predictions
+from leastloss._schema.columns import Column
+
+
+def labels_of(column: Column) -> NDArray[Any]:
+    kinds = {type(level) for level in column.levels}
+    return np.array(column.levels, dtype=object if str in kinds or len(kinds) > 1 else None)
+
+
+def predicted_codes(column: Column, predictions: Predictions) -> NDArray[np.intp]:
+    """The class, or the level nearest to the predicted rank."""
+    return np.clip(np.floor(predictions.values + 0.5), 0, len(column.levels) - 1).astype(np.intp)
+
+
+def answers_of(column: Column, predictions: Predictions) -> NDArray[Any]:
+    return (
+        labels_of(column)[predicted_codes(column, predictions)]
+        if column.has_levels
+        else predictions.values
+    )
+
+
+def as_read_by(
+    loss: Criterion, own: Criterion, column: Column, predictions: Predictions
+) -> Predictions | None:
+    """Predictions made under `own`, in the form that `loss` scores; None if there is none.
+
+    With two classes, a predicted rank is a probability, and the reverse.
+    """
+    if loss.reading == own.reading:
+        return (
+            None if loss.needs_probabilities and predictions.probabilities is None else predictions
+        )
+    if loss.reading == "distances":
+        return (
+            None
+            if predictions.probabilities is None
+            else Predictions(predictions.probabilities[:, 1])
+        )
+    share = np.clip(predictions.values, 0, 1)
+    return Predictions(
+        predicted_codes(column, predictions).astype(np.float64), np.column_stack([1 - share, share])
+    )

@@ -1,0 +1,84 @@
+"""Whether held-out predictions fit their own rows better than chance would have them.
+
+A few huge or rare rows make the standard error of a gain as large as the gain, however clear the
+pattern. Shuffling the predictions among the rows assumes nothing about the target's shape.
+"""
+
+import numpy as np
+
+from leastloss._arrays import Floats, Ints
+from leastloss._losses.base import Predictions
+from leastloss._metrics.scoring import Scored
+
+_ROWS = 1_000  # This many of the dearest, and as many of the others.
+_SHUFFLES, _BATCH = 2_000, 50
+_MOST_AS_GOOD = 3
+# A few rows have so few orders that chance often matches even a perfect model.
+_FEW_ROWS, _MOST_AS_GOOD_ON_FEW = 20, 20
+_RANK_ERRORS = 3.1  # One in a thousand, on one side.
+
+
+def is_beyond_chance(scored: Scored) -> bool:
+    """Whether the predictions beat nearly every shuffle of themselves.
+
+    It is False for rows in groups, which shuffling would wrongly take to be independent.
+    """
+    if scored.units is not None:
+        return False
+    name, loss = next(iter(scored.losses.items()))
+    rng = np.random.default_rng(0)
+    rows = _rows_to_shuffle(scored, name, rng)
+    if loss.reading == "distances" and _ranks_agree(scored, rows):
+        return True
+    most_as_good = _MOST_AS_GOOD_ON_FEW if len(rows) <= _FEW_ROWS else _MOST_AS_GOOD
+    weights = np.ones(len(rows)) if scored.counts_copies else scored.weights[rows]
+
+    def totals(sources: Ints) -> np.ndarray:
+        """For each line of `sources`, the loss if the rows got those rows' predictions."""
+        flat, own = sources.ravel(), np.tile(rows, len(sources))
+        predictions = [
+            Predictions(
+                one.values[flat],
+                one.probabilities[flat]
+                if loss.needs_probabilities and one.probabilities is not None
+                else None,
+            )
+            for one in scored.predictions
+        ]
+        costs = loss.row_costs([one.take(own) for one in scored.targets], predictions)
+        costs = costs.reshape(sources.shape)
+        return costs.max(axis=1) if loss.is_maximum else costs @ weights
+
+    observed, as_good = totals(rows[None])[0] * (1 + 1e-12), 0
+    batch = max(_BATCH // max(one.classes // 4 + 1 for one in scored.targets), 1)
+    for _ in range(_SHUFFLES // batch):
+        as_good += int((totals(rng.permuted(np.tile(rows, (batch, 1)), axis=1)) <= observed).sum())
+        if as_good > most_as_good:
+            return False
+    return True
+
+
+def _ranks_agree(scored: Scored, rows: Ints) -> bool:
+    """Spearman's test, which sees a pattern in the many rows even if one giant sets the loss."""
+
+    def centred_ranks(values: Floats) -> Floats:
+        _, places, counts = np.unique(values[rows], return_inverse=True, return_counts=True)
+        return np.asarray((np.cumsum(counts) - counts / 2)[places] - len(rows) / 2)
+
+    for target, predicted in zip(scored.targets, scored.predictions, strict=True):
+        actual, ours = centred_ranks(target.values), centred_ranks(predicted.values)
+        error = np.linalg.norm(actual) * np.linalg.norm(ours) / np.sqrt(max(len(rows) - 1, 1))
+        if actual @ ours > _RANK_ERRORS * error:
+            return True
+    return False
+
+
+def _rows_to_shuffle(scored: Scored, name: str, rng: np.random.Generator) -> Ints:
+    """A sample of rows, chosen by the target alone so that it favours no model."""
+    order = np.lexsort((rng.random(len(scored.weights)), -scored.costs[name][1]))
+    ends = np.cumsum(scored.weights[order] if scored.counts_copies else np.ones(len(order)))
+    total = int(ends[-1])
+    copies = np.arange(min(total, 2 * _ROWS))
+    if total > 2 * _ROWS:
+        copies[_ROWS:] = _ROWS + rng.choice(total - _ROWS, _ROWS, replace=False)
+    return order[np.searchsorted(ends, copies, side="right")]

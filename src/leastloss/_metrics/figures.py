@@ -1,0 +1,73 @@
+"""An evaluation's figures, without its rows. A model file keeps its held-out figures this way."""
+
+import math
+from collections.abc import Sequence
+
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._errors import require
+from leastloss._metrics.chance import is_beyond_chance
+from leastloss._metrics.scoring import Scored
+from leastloss._metrics.totals import Totals
+from leastloss._schema.columns import Record, Schema
+
+
+class LossFigures(Record, frozen=True):
+    title: str
+    loss: float
+    standard_error: float | None
+    baseline_loss: float
+
+
+class Figures(Record, frozen=True):
+    method: str  # Such as "held out by 5-fold cross-validation".
+    rows: int
+    copies: int | None  # The rows that they stand for, in a table of counts.
+    losses: dict[str, LossFigures]  # The main one first.
+    gain_error: float  # The standard error of the row-by-row gain over the constant.
+    beats_constant: bool
+    confusions: list[list[list[float]]]  # By target, actual class and predicted class.
+    log_likelihood: float | None = None
+    zero_probability_rows: int = 0
+    counts_only_mistakes: bool = False  # Whether the folds' models gave no probabilities.
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, scored: Scored, totals: Totals, method: str, fits: Sequence[Hypothesis]
+    ) -> "Figures":
+        """The figures of `totals`, of which `scored` may be a sample. `fits` are the folds'."""
+        own, constant, difference = next(iter(totals.means.values()))
+        gain, noise = constant.value * (1 - 1e-9) - own.value, difference.standard_error or 0.0
+        log = totals.means["log"][0] if "log" in totals.means else None
+        return cls(
+            method,
+            # Cross-validation deals out the copies of a row, so it counts them.
+            totals.copies if fits else totals.rows,
+            totals.copies if scored.counts_copies else None,
+            {
+                name: LossFigures(
+                    totals.losses[name].title, one.value, one.standard_error, base.value
+                )
+                for name, (one, base, _) in totals.means.items()
+            },
+            noise,
+            bool(gain > 2 * noise or (gain > noise / 4 and is_beyond_chance(scored))),
+            [table.tolist() for table in totals.confusions],
+            None if log is None else 0.0 - log.value * log.weight,
+            totals.ruled_out,
+            any(not one.has_probabilities for one in fits),
+        )
+
+    @property
+    def are_finite(self) -> bool:
+        """Whether JSON can hold them."""
+        values = [(one.loss, one.standard_error, one.baseline_loss) for one in self.losses.values()]
+        others = (self.gain_error, self.log_likelihood)
+        return all(math.isfinite(one or 0) for group in (*values, others) for one in group)
+
+    def check(self, schema: Schema) -> None:
+        """Raises unless loaded figures suit the model's targets."""
+        sizes = [len(column.levels) for column in schema.targets]
+        shapes = [[len(row) for row in table] for table in self.confusions]
+        is_whole = self.method and self.losses and shapes == [[n] * (n + 1) for n in sizes]
+        require(is_whole, "its held-out figures do not match the targets")

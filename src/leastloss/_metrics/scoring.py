@@ -1,0 +1,153 @@
+"""Row-by-row losses of a model and of the best constants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._data.dataset import Dataset
+from leastloss._errors import InputError, quoted
+from leastloss._losses.base import Criterion, Estimate, Predictions, Smoothing, class_estimate
+from leastloss._losses.capabilities import Priced
+from leastloss._losses.log import ruled_out
+from leastloss._losses.predictions import as_read_by
+from leastloss._losses.table import suitable_losses
+from leastloss._schema.columns import Record
+from leastloss._schema.targets import Target
+
+
+class Baseline(Record, frozen=True):
+    """The best constant for the training rows under one loss."""
+
+    estimates: tuple[Estimate, ...]
+    training_loss: float
+
+
+@dataclass(frozen=True)
+class Scored:
+    losses: dict[str, Criterion]  # The main one first.
+    costs: dict[str, tuple[Floats, Floats]]  # The model's and the constant's.
+    targets: Sequence[Target]
+    predictions: Sequence[Predictions]  # As the main loss reads them.
+    weights: Floats
+    ruled_out: Bools  # Whether the row's class was given probability zero.
+    counts_copies: bool  # Whether each weight is a number of independent rows.
+    units: Ints | None = None  # Rows that share a number are not independent.
+
+
+def read_by(
+    loss: Criterion, trained: Criterion, data: Dataset, predictions: Sequence[Predictions]
+) -> list[Predictions] | None:
+    read = [
+        as_read_by(loss, trained, *pair)
+        for pair in zip(data.schema.targets, predictions, strict=True)
+    ]
+    return None if any(one is None for one in read) else [one for one in read if one is not None]
+
+
+def decided(
+    loss: Criterion, data: Dataset, predictions: Sequence[Predictions]
+) -> list[Predictions]:
+    """Probabilities turned into the cheapest decisions, for a model trained under another loss."""
+    if not isinstance(loss, Priced):
+        return list(predictions)
+    return [
+        one
+        if one.probabilities is None
+        else Predictions(
+            loss.decide(column, one.probabilities) * 1.0, one.probabilities, one.log_probabilities
+        )
+        for column, one in zip(data.schema.targets, predictions, strict=True)
+    ]
+
+
+def scored(
+    data: Dataset,
+    predictions: Sequence[Predictions],
+    trained: Criterion,
+    main: Criterion,
+    baselines: Mapping[str, Baseline],
+    counts_copies: bool,
+    units: Ints | None = None,
+) -> Scored:
+    for target in data.targets:
+        if main.reading == "distances" and target.classes and (target.values < 0).any():
+            place = f"{data.line_word} {data.lines[(target.values < 0).argmax()]}"
+            raise InputError(
+                f"{quoted(target.column.name)} on {place} has a value that training never saw, so "
+                "it has no rank."
+            )
+    losses, costs, zeros = {}, {}, np.zeros(len(data), dtype=bool)
+    for name, loss in suitable_losses(main, data.schema).items():
+        read = read_by(loss, trained, data, predictions)
+        unranked = loss.reading == "distances" and any(
+            one.classes and one.values.min() < 0 for one in data.targets
+        )
+        if read is not None and not unranked and name in baselines:
+            estimates = baselines[name].estimates
+            if loss.needs_probabilities:
+                row = 1.0 if counts_copies else float(np.median(data.weights))
+                estimates = tuple(map(partial(_allowing_every_class, row), estimates, data.targets))
+            constant = [
+                Predictions.constant(one, len(data), loss.needs_probabilities) for one in estimates
+            ]
+            losses[name] = loss
+            costs[name] = loss.row_costs(data.targets, read), loss.row_costs(data.targets, constant)
+            if loss.needs_probabilities:
+                zeros = np.logical_or.reduce(list(map(ruled_out, data.targets, read)))
+    own = read_by(main, trained, data, predictions)
+    if own is None:
+        raise InputError(f"The model gives no probabilities, so it has no {main.name} loss.")
+    return Scored(losses, costs, data.targets, own, data.weights, zeros, counts_copies, units)
+
+
+def _allowing_every_class(row: float, estimate: Estimate, target: Target) -> Estimate:
+    """The constant, with a pseudo-row of each class if it would rule out one that occurs.
+
+    Otherwise that one row would cost so much that any model could beat the constant.
+    """
+    counts = np.array(estimate.counts)
+    if counts[target.codes[target.codes >= 0]].all():
+        return estimate
+    return class_estimate(counts, int(estimate.value), Smoothing(row))
+
+
+def joined_scores(parts: Sequence[Scored]) -> Scored:
+    def optional(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+        present = [one for one in arrays if one is not None]
+        return np.concatenate(present) if len(present) == len(arrays) else None
+
+    first = parts[0]
+    losses = {
+        name: loss
+        for name, loss in first.losses.items()
+        if all(name in part.losses for part in parts)
+    }
+    return Scored(
+        losses,
+        {
+            name: (
+                np.concatenate([part.costs[name][0] for part in parts]),
+                np.concatenate([part.costs[name][1] for part in parts]),
+            )
+            for name in losses
+        },
+        [
+            Target(pieces[0].column, np.concatenate([one.values for one in pieces]))
+            for pieces in zip(*(part.targets for part in parts), strict=True)
+        ],
+        [
+            Predictions(
+                np.concatenate([one.values for one in pieces]),
+                optional([one.probabilities for one in pieces]),
+                optional([one.log_probabilities for one in pieces]),
+            )
+            for pieces in zip(*(part.predictions for part in parts), strict=True)
+        ],
+        np.concatenate([part.weights for part in parts]),
+        np.concatenate([part.ruled_out for part in parts]),
+        first.counts_copies,
+        optional([part.units for part in parts]),
+    )

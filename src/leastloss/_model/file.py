@@ -1,0 +1,115 @@
+"""Writes and reads a model file. What is read is checked, and none of it is run."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from leastloss import _limits
+from leastloss._classes.estimates import check_estimates
+from leastloss._classes.table import MODEL_CLASSES, check_model_class
+from leastloss._errors import InputError, quoted, require
+from leastloss._files import PathLike, read_bytes
+from leastloss._losses.table import name_for_users_loss, suitable_losses
+from leastloss._model.migrations import FORMAT_VERSION, migrated
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column
+from leastloss._schema.levels import keys_of
+
+
+def encoded(record: ModelRecord) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+
+
+def read_record(path: PathLike) -> ModelRecord:
+    most = _limits.MAX_MODEL_FILE_BYTES
+    too_large = InputError(f"{path} is larger than the limit of 1 GiB for a model file.")
+    if os.path.isfile(path) and os.path.getsize(path) > most:
+        raise too_large
+    data = read_bytes(path, most + 1).removeprefix(b"\xef\xbb\xbf")
+    if len(data) > most:  # A pipe has no size to ask for.
+        raise too_large
+    try:
+        plain = msgspec.json.decode(data, type=dict[str, Any])
+        require(plain.get("format") == "leastloss-model", "it does not say that it is one")
+        version = plain.get("version")
+        if not (type(version) is int and version > FORMAT_VERSION):
+            return _checked(migrated(plain))
+    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a leastloss model file: {error}."
+        ) from error
+    raise InputError(
+        f"{path} has format version {version}, which is newer than the {FORMAT_VERSION} "
+        "that this leastloss reads. Upgrade leastloss."
+    )
+
+
+def _checked(plain: dict[str, Any]) -> ModelRecord:
+    record = msgspec.convert(plain, ModelRecord)
+    kind = str(msgspec.convert(record.model, dict).get("class"))
+    require(kind in MODEL_CLASSES, f"its class {quoted(kind)} is unknown to this version")
+    fitted = msgspec.convert(record.model, MODEL_CLASSES[kind]._fitted)
+    record = _with_users_loss_apart(structs.replace(record, model=fitted))
+    check_model_class(record.model_class)
+    schema, loss, certificate = record.schema, record.criterion, record.certificate
+    require(schema.targets and record.rows > 0 and record.weight > 0, "it has no target or no rows")
+    columns = (*schema.features, *schema.targets)
+    require(len({column.name for column in columns}) == len(columns), "a column is named twice")
+    for column in columns:
+        _check_column(column)
+    for column in schema.targets:
+        suits = column.has_levels if loss.reading == "classes" else column.kind != "date"
+        require(
+            suits and (column.levels or not column.has_levels), "the loss does not suit a target"
+        )
+    loss.check(schema.targets)
+    classes = [len(column.levels) for column in schema.targets]
+    none = [0] * len(classes)
+    record.model.check(schema, classes if loss.reading == "classes" else none)
+    for spot in record.weak_spots:
+        require(0 <= spot.column < len(schema.features), "a flag names no column")
+    require(loss.name in record.baselines, "the best constants do not match the loss")
+    for name, other in suitable_losses(loss, schema).items():
+        if baseline := record.baselines.get(name):
+            check_estimates(baseline.estimates, classes if other.reading == "classes" else none)
+    if record.held_out:
+        record.held_out.check(schema)
+    require(
+        0 <= certificate.lower_bound <= certificate.objective
+        and certificate.optimal
+        == (certificate.objective - certificate.lower_bound <= certificate.tolerance),
+        "the certificate contradicts itself",
+    )
+    return record
+
+
+def _with_users_loss_apart(record: ModelRecord) -> ModelRecord:
+    """Renames a user's loss if a built-in one has taken its name since the file was saved."""
+    old, new = record.loss.name, name_for_users_loss(record.loss.name)
+    if not record.loss.custom or old == new:
+        return record
+    return structs.replace(
+        record,
+        loss=structs.replace(record.loss, name=new),
+        certificate=replace(record.certificate, loss_name=new),
+        baselines={new if name == old else name: one for name, one in record.baselines.items()},
+    )
+
+
+def _check_column(column: Column) -> None:
+    require(column.has_levels or not column.levels, "a column of numbers has levels")
+    require(column.kind != "boolean" or len(column.levels) == 2, "a boolean needs two values")
+    keys = [key for code in range(len(column.levels)) for key in keys_of(column, code)]
+    require(len(set(keys)) == len(keys), "a column repeats a value")
+    if column.low is not None or column.high is not None:
+        require(
+            column.low is not None
+            and column.high is not None
+            and column.low <= column.high
+            and column.holds(column.low)
+            and column.holds(column.high),
+            "a column has an impossible range",
+        )

@@ -1,0 +1,117 @@
+"""A whole model as text: what it is, how it fits, and what was proved."""
+
+from html import escape
+
+from leastloss._display import words
+from leastloss._errors import InputError, counted, joined
+from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column
+
+
+def targets_of(record: ModelRecord) -> str:
+    return " and ".join(words.safe(column.name) for column in record.schema.targets)
+
+
+def headline(record: ModelRecord) -> str:
+    return (
+        f"A {record.model.noun} for {targets_of(record)} ({record.model.size_text()}), fitted to "
+        f"{counted(record.rows, 'row')}"
+    )
+
+
+def training_sentence(record: ModelRecord) -> str:
+    loss, certificate = record.criterion, record.certificate
+    own = words.loss_value(loss.name, certificate.loss)
+    if loss.name == "zero_one" and record.schema.weights is None:
+        own += f" ({counted(certificate.total_loss, 'error')})"
+    constant = words.loss_value(loss.name, record.baselines[loss.name].training_loss)
+    return f"Training {words.safe(loss.title)}: {own}. The best constant: {constant}."
+
+
+def proof_sentence(record: ModelRecord) -> str:
+    certificate = record.certificate
+    measure, name = f"training {words.safe(record.criterion.title)}", certificate.loss_name
+    if certificate.penalty > 0:
+        measure, name = f"{measure} plus penalty", "objective"
+    own, scope = words.loss_value(name, certificate.objective), words.safe(certificate.scope)
+    if certificate.optimal:
+        return f"Proved optimal: nothing has a lower {measure} than {own}, among {scope}."
+    reason = {
+        "time_limit": "the search reached its time limit",
+        "interrupt": "the search was interrupted",
+    }.get(
+        certificate.stopped_by, f"the {words.safe(record.optimizer)} optimizer gives no proof here"
+    )
+    is_explained = record.caveat and certificate.stopped_by == "finished"
+    sentence = "Not proved optimal." if is_explained else f"Not proved optimal: {reason}."
+    if record.caveat:
+        sentence += f" {words.safe(record.caveat)}"
+    if certificate.proved_depth:
+        sentence += f" No tree of depth {certificate.proved_depth} or less is better."
+    if certificate.lower_bound > 0:
+        bound = words.loss_value(name, certificate.lower_bound)
+        if bound == own:
+            bound, own = f"{certificate.lower_bound:.10g}", f"{certificate.objective:.10g}"
+        sentence += f" Nothing has a {measure} below {bound} (this has {own}), among {scope}."
+    return sentence
+
+
+def summary_text(record: ModelRecord) -> str:
+    fit = f"{training_sentence(record)}\n{words.wrapped(proof_sentence(record))}"
+    explanation = words.wrapped(words.safe(record.criterion.explanation))
+    parts = headline(record), record.model.text(record.training), explanation, fit
+    return "\n\n".join(filter(None, parts))
+
+
+def summary_html(record: ModelRecord) -> str:
+    picture = record.model.picture(record.training, headline(record)) or ""
+    is_enough = picture and record.model.picture_says_all
+    text = "" if is_enough else f"<pre>{escape(record.model.text(record.training))}</pre>"
+    facts = f"{training_sentence(record)} {proof_sentence(record)}"
+    return (
+        f"<div><p><b>{escape(headline(record))}</b></p><div "
+        f'style="overflow-x:auto">{picture}</div>{text}<p>{escape(facts)}</p></div>'
+    )
+
+
+def drawing(record: ModelRecord, form: str) -> str:
+    """The model as "svg" or "dot"."""
+    model, training = record.model, record.training
+    if form == "svg" and (picture := model.picture(training, headline(record))):
+        return picture
+    if form == "dot" and (lines := model.graph(training)) is not None:
+        heading = ["digraph model {", "rankdir=LR;", 'node [shape=box, fillcolor="#eeeeee"];']
+        return "\n  ".join([*heading, *lines]) + "\n}\n"
+    raise InputError(f"A {model.noun} cannot be shown as {form}. Show it as rules.")
+
+
+def column_rows(record: ModelRecord) -> list[list[str]]:
+    """How each column was read."""
+    schema, used = record.schema, set(record.model.used_columns())
+    roles = [
+        *(("target", column) for column in schema.targets),
+        *(
+            ("used" if index in used else "not used", column)
+            for index, column in enumerate(schema.features)
+        ),
+    ]
+    rows = [
+        [words.safe(column.name), role, column.kind, _contents(column), f"{column.missing:,}"]
+        for role, column in roles
+    ]
+    return [["column", "role", "read as", "values", "missing"], *rows]
+
+
+def _contents(column: Column) -> str:
+    if column.low is None or column.high is None:
+        return "none"
+    if column.has_levels:
+        return joined(
+            [words.level(column, code) for code in range(min(6, len(column.levels)))],
+            total=len(column.levels),
+        )
+    how = {",": " (decimal comma)", "dmy": " (day first)", "mdy": " (month first)"}
+    return (
+        f"{column.spell(column.low)} to "
+        f"{column.spell(column.high)}{how.get(column.date_order or column.decimal or '', '')}"
+    )

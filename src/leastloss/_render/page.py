@@ -1,0 +1,74 @@
+"""Puts the page together."""
+
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._display.html import table_html
+from leastloss._display.sections import Section
+from leastloss._errors import counted
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._model import summary
+from leastloss._model.model import Model
+from leastloss._model.record import ModelRecord
+from leastloss._render import evidence
+from leastloss._version import __version__
+
+
+class Findings(NamedTuple):
+    model: Model
+    sample: Dataset | None  # Training rows, for charts.
+    evaluations: list[Evaluation]  # The page leads with the first.
+    size_curve: list[dict[str, Any]]
+    notes: list[str]
+
+
+def report_page(findings: Findings, compared: list[Section], command: str) -> str:
+    record, evaluations, curve = findings.model._record, findings.evaluations, findings.size_curve
+    title, bound = summary.headline(record), record.certificate.lower_bound
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {"table": table_html, "plain": words.safe}
+    template = environment.from_string(
+        resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    )
+    return template.render(
+        targets=summary.targets_of(record),
+        model_sentence=_model_sentence(record),
+        held_out_sentences=[one._sentence() for one in evaluations],
+        training=summary.training_sentence(record),
+        proof=summary.proof_sentence(record),
+        compared=compared,
+        sections=record.model.sections(record.training, title, findings.sample, bound),
+        evaluations=[
+            {
+                "title": one._title(),
+                "losses": one._loss_rows(),
+                "remarks": one._remarks(),
+                "confusions": one._confusion_rows(),
+                "charts": evidence.fit_charts(one),
+            }
+            for one in evaluations
+        ],
+        size_curve=evidence.size_curve(curve, record.criterion) if len(curve) > 1 else None,
+        stability=[
+            part for one in evaluations for part in record.model.stability(one._fits, record.schema)
+        ],
+        columns=summary.column_rows(record),
+        notes=list(dict.fromkeys(findings.notes)),
+        command=command,
+        version=__version__,
+    )
+
+
+def _model_sentence(record: ModelRecord) -> str:
+    used = len(record.model.used_columns())
+    return (
+        f"{summary.headline(record)}. It uses {used:,} of the "
+        f"{counted(len(record.schema.features), 'column')} offered. "
+        f"{words.safe(record.criterion.explanation)}"
+    ).rstrip()

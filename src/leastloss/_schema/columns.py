@@ -1,0 +1,85 @@
+"""What is known of each column: enough to read a new table the same way."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+
+from leastloss._io.labels import MISSING_MARKERS, DateOrder, DecimalMark, Label, spell_label
+
+Kind = Literal["number", "boolean", "date", "ordinal", "category"]
+
+# In encoded columns a level is its index, a date is microseconds since EPOCH, and missing is NaN.
+UNSEEN = -1.0
+EPOCH = datetime(1970, 1, 1)
+MICROSECONDS_PER_DAY = 86_400_000_000
+DATE_RANGE = (-62_135_596_800e6, 253_402_300_799e6)  # The years 1 to 9999.
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A part of a model file."""
+
+
+class Column(Record, frozen=True):
+    name: str
+    kind: Kind
+    levels: tuple[Label, ...] = ()
+    verbatim: bool = False  # Whether case and outer spaces tell levels apart.
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    # Of the training rows:
+    low: float | None = None
+    high: float | None = None
+    missing: int = 0
+
+    @property
+    def has_levels(self) -> bool:
+        return self.kind not in ("number", "date")
+
+    def holds(self, value: float) -> bool:
+        """Whether this could be one of the column's encoded values."""
+        if self.has_levels:
+            return value % 1 == 0 and 0 <= value < len(self.levels)
+        return self.kind == "number" or DATE_RANGE[0] <= value <= DATE_RANGE[1]
+
+    def spell(self, value: float) -> str:
+        """An encoded value as the user would write it, exactly."""
+        if self.has_levels:
+            return spell_label(self.levels[int(value)])
+        if self.kind == "number":
+            return spell_label(value)
+        return moment_of(value).isoformat(" ").removesuffix(" 00:00:00")
+
+
+class Schema(Record, frozen=True):
+    features: tuple[Column, ...]
+    targets: tuple[Column, ...]
+    weights: str | None = None
+    missing_markers: tuple[str, ...] = MISSING_MARKERS
+
+
+def moment_of(microseconds: float) -> datetime:
+    return EPOCH + timedelta(microseconds=int(microseconds))
+
+
+def nearest_level(column: Column, value: float) -> int:
+    return min(max(math.floor(value + 0.5), 0), len(column.levels) - 1)
+
+
+def by_target(schema: Schema, values: Sequence[Any]) -> Any:
+    """The value itself for one target; a dict by name for several."""
+    if len(values) == 1:
+        return values[0]
+    return {column.name: value for column, value in zip(schema.targets, values, strict=True)}
+
+
+def prediction_name(schema: Schema, target: Column) -> str:
+    return "prediction" if len(schema.targets) == 1 else f"prediction_{target.name}"
+
+
+def probability_name(schema: Schema, target: Column, code: int) -> str:
+    return (
+        f"probability_{'' if len(schema.targets) == 1 else target.name + '_'}{target.spell(code)}"
+    )

@@ -1,0 +1,138 @@
+"""Dates as people write them, as microseconds since 1970 (in UTC, where a zone is given)."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from leastloss._errors import InputError, quoted
+from leastloss._io.labels import DateOrder
+from leastloss._io.table import Table
+from leastloss._schema.columns import EPOCH, MICROSECONDS_PER_DAY
+
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
+_TIME = (
+    r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY, _NAME, _YEAR = (
+    r"(?P<day>\d\d?)(?:st|nd|rd|th)?",
+    r"(?P<name>[a-z]{3,9})\.?",
+    r"(?P<year>\d{4}|\d\d)",
+)
+_FORMS = [
+    re.compile(_WEEKDAY + form + _TIME, re.I | re.ASCII)
+    for form in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<one>\d\d?)([-/.])(?P<two>\d\d?)\2(?P<year>\d{4})",
+        r"(?P<one>\d\d?)/(?P<two>\d\d?)/(?P<year>\d\d)",
+        r"(?P<one>\d\d)([-.])(?P<two>\d\d)\2(?P<year>\d\d)",  # Not 1.2.10, a version.
+        rf"{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}",
+        rf"{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
+    )
+]
+
+
+@dataclass(frozen=True)
+class Parsed:
+    values: pl.Series  # Null where a cell is missing or no date.
+    order: DateOrder | None = None
+
+
+def looks_like_dates(cells: pl.Series) -> bool:
+    sample = cells.drop_nulls().head(50)
+    return 2 * sum(_fields(cell) is not None for cell in sample) > len(sample)
+
+
+def of_temporal(series: pl.Series) -> pl.Series:
+    return series.dt.epoch("us").cast(pl.Float64)
+
+
+def of_numbers(numbers: pl.Series) -> pl.Series:
+    """Reads numbers that are known to be dates: 20240131, or a spreadsheet's count of days."""
+    compact = (
+        numbers.cast(pl.Int64, strict=False).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    )
+    milliseconds = ((numbers - 25_569) * (MICROSECONDS_PER_DAY // 1000)).round()
+    serial = (milliseconds * 1000).set(~numbers.is_between(3_000, 110_000).fill_null(False), None)
+    return of_temporal(compact).zip_with((numbers >= 1e7).fill_null(False), serial)
+
+
+def parse(cells: pl.Series, table: Table, usual: DateOrder | None = None) -> Parsed:
+    """Reads trimmed cells as dates. `usual` is the day and month order of the training table."""
+    for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+        if cells.str.contains(r"^\d{4}-").all():
+            standard = cells.str.to_datetime(form, time_unit="us", strict=False)
+            if standard.null_count() == cells.null_count():
+                return Parsed(of_temporal(standard))
+    found = {cell: fields for cell in cells.drop_nulls().unique() if (fields := _fields(cell))}
+    order = table.settings.date_order or _order_of(found, cells, table, usual)
+    moments = {cell: _microseconds(fields, order) for cell, fields in found.items()}
+    return Parsed(cells.replace_strict(moments, default=None, return_dtype=pl.Float64), order)
+
+
+def _fields(cell: str) -> dict[str, str] | None:
+    for form in _FORMS:
+        if match := form.fullmatch(cell):
+            fields = {name: text for name, text in match.groupdict().items() if text}
+            if "name" in fields:
+                name = fields["name"].lower()
+                months = [at for at, month in enumerate(_MONTHS, 1) if month.startswith(name)]
+                if not months:
+                    return None
+                fields["month"] = str(months[0])
+            return fields
+    return None
+
+
+def _order_of(
+    found: dict[str, dict[str, str]], cells: pl.Series, table: Table, usual: DateOrder | None
+) -> DateOrder | None:
+    pairs = {
+        cell: (int(one["one"]), int(one["two"])) for cell, one in found.items() if "one" in one
+    }
+    day_first = sum(one > 12 >= two for one, two in pairs.values())
+    month_first = sum(two > 12 >= one for one, two in pairs.values())
+    if day_first or month_first:
+        return "dmy" if day_first >= month_first else "mdy"
+    doubtful = [cell for cell, (one, two) in pairs.items() if one != two and one <= 12]
+    if usual or not doubtful:
+        return usual
+    raise InputError(
+        f"The dates in {quoted(cells.name)} fit both day-first and month-first: "
+        f"{table.cite(cells.name, cells.is_in(doubtful))}. Settle it with "
+        "ll.Input(date_order='dmy') or ll.Input(date_order='mdy')."
+    )
+
+
+def _microseconds(fields: dict[str, str], order: DateOrder | None) -> float | None:
+    number = {name: int(text) for name, text in fields.items() if text.isdigit()}
+    if "one" in number:
+        one, two = number["one"], number["two"]
+        number["month"], number["day"] = (one, two) if order == "mdy" else (two, one)
+    year, hour = number["year"], number.get("hour", 0)
+    if len(fields["year"]) == 2:
+        year += 2000 if year < 69 else 1900  # As POSIX strptime does.
+    if "half" in fields:
+        hour = hour % 12 + (12 if fields["half"].lower() == "pm" else 0)
+    zone = fields.get("zone", "+0")
+    offset = timedelta(hours=int(zone), minutes=int(zone[0] + fields.get("zone_minutes", "0")))
+    fraction = int(fields.get("fraction", "").ljust(6, "0")[:6])
+    try:
+        moment = datetime(
+            year,
+            number["month"],
+            number["day"],
+            hour,
+            number.get("minute", 0),
+            number.get("second", 0),
+            fraction,
+        )
+        return float((moment - offset - EPOCH) // timedelta(microseconds=1))
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,169 @@
+"""Infers one schema for all the parts of a table.
+
+Each part sends a digest of each column. The digests are joined into a small stand-in column, which
+the ordinary inference then types, so that a table reads the same whole or in parts.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._errors import InputError, quoted
+from leastloss._io.gathering import check_alike, merged_declarations, stacked
+from leastloss._io.numerals import looks_numeric
+from leastloss._io.parts import JoinedTable, Part
+from leastloss._io.passes import fold_parts
+from leastloss._io.table import Table
+from leastloss._schema import dates, numbers
+from leastloss._schema.cells import cells_of
+from leastloss._schema.columns import Schema
+from leastloss._schema.inference import may_be_identifier
+from leastloss._schema.roles import (
+    Roles,
+    declared_in,
+    feature_names,
+    targets_in,
+    typed_columns,
+    weights_of,
+)
+from leastloss._schema.targets import Reading
+
+_MOST_MEASUREMENTS = 2_000  # Above the limit on classes.
+_STAND_IN_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class _ColumnDigest:
+    cells: pl.DataFrame  # Distinct: `cell`, its `count`, and the `place` of its first row.
+    most: int  # Past this many, only a sample is kept.
+    is_whole: bool
+    distinct: int  # At most so many in all.
+
+    @classmethod
+    def of(
+        cls, cells: pl.DataFrame, most: int, is_whole: bool = True, distinct: int | None = None
+    ) -> "_ColumnDigest":
+        cells = cells.group_by("cell").agg(pl.sum("count"), pl.min("place")).sort("place")
+        is_whole &= cells.height <= most
+        distinct = cells.height if is_whole or distinct is None else distinct
+        return cls(cells if is_whole else _informative_cells(cells), most, is_whole, distinct)
+
+    def merged(self, other: "_ColumnDigest") -> "_ColumnDigest":
+        return self.of(
+            stacked([self.cells, other.cells]),
+            max(self.most, other.most),
+            self.is_whole and other.is_whole,
+            self.distinct + other.distinct,
+        )
+
+
+def _informative_cells(cells: pl.DataFrame) -> pl.DataFrame:
+    """An even sample, and a few of each kind of cell that could change the column's type."""
+    kept = [cells.gather_every(max(cells.height // _MOST_MEASUREMENTS, 1))]
+    if cells["cell"].dtype == pl.String:
+        shape = (
+            pl.col("cell")
+            .str.head(24)
+            .str.replace_all("[1-9]", "1")
+            .str.replace_all(r"([\w])\w+", "${1}w")
+        )
+        kept.append(cells.filter(shape.is_first_distinct()).head(_MOST_MEASUREMENTS))
+    return pl.concat(kept).unique("place").sort("place")
+
+
+@dataclass(frozen=True)
+class _TableDigest:
+    first: str  # The name of the first part.
+    header: Table  # It has no rows.
+    rows: int
+    digests: dict[str, _ColumnDigest]
+
+
+def _digest_of(part: Part, roles: Roles, table: Table) -> _TableDigest:
+    targets, declared = targets_in(table, roles), table.declared | declared_in(table, roles)
+    usable = np.ones(table.frame.height, dtype=bool)
+    for cells in (cells_of(table, name) for name in targets):
+        usable &= (
+            (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null().to_numpy()
+        )
+    if (weights := weights_of(table, roles.weights)) is not None:
+        usable &= weights != 0
+    table = table if usable.all() else table.keeping(usable)
+    places, digests = part.places(table), {}
+    for name in (*targets, *feature_names(table, roles)) if len(places) else ():
+        series = table.frame[name]
+        is_text = series.dtype == pl.String
+        if not (is_text or series.dtype.is_numeric()):
+            cells_of(table, name)  # Refuses what no model can use.
+        frame = pl.DataFrame({"cell": series, "place": places}).select(
+            "cell", pl.lit(1, pl.Int64).alias("count"), "place"
+        )
+        is_measured = _looks_measured(series) and declared.get(name) in (None, "number", "date")
+        if is_measured and not (is_text or name in targets or may_be_identifier(table, name)):
+            frame = frame.head(1)  # Its type says it all.
+        digests[name] = _ColumnDigest.of(
+            frame, _MOST_MEASUREMENTS if is_measured else _limits.MAX_LEVELS_IN_PARTS
+        )
+    marks = numbers.marks_in(table) if table.separator else None
+    header = replace(table, frame=table.frame.clear(), lines=None, notes=[], decimals=marks)
+    return _TableDigest(part.name, header, len(places), digests)
+
+
+def _looks_measured(series: pl.Series) -> bool:
+    if series.dtype != pl.String:
+        return series.dtype.is_numeric() or series.dtype in (pl.Date, pl.Datetime)
+    some = series.drop_nulls().head(50)
+    are_numbers = 2 * sum(map(looks_numeric, some)) >= len(some)
+    return (are_numbers and not numbers.looks_like_codes(some)) or dates.looks_like_dates(some)
+
+
+def _merged(one: _TableDigest, other: _TableDigest) -> _TableDigest:
+    check_alike(*((each.first, each.header.frame.columns) for each in (one, other)))
+    if not (one.rows and other.rows):
+        return one if one.rows else other
+    marks = one.header.decimals and one.header.decimals | (other.header.decimals or set())
+    header = replace(
+        one.header, declared=dict(one.header.declared), decimals=marks or other.header.decimals
+    )
+    merged_declarations(header, other.header)
+    digests = {name: digest.merged(other.digests[name]) for name, digest in one.digests.items()}
+    return _TableDigest(one.first, header, one.rows + other.rows, digests)
+
+
+def infer_in_parts(
+    parts: Sequence[Part], roles: Roles, reading: Reading
+) -> tuple[Schema, list[str]]:
+    """The inferred schema, and the notes on how the table was read."""
+    jobs = [(part, functools.partial(_digest_of, part, roles)) for part in parts]
+    whole = fold_parts(jobs, _merged, {*(roles.columns or ()), *roles.ignore})
+    if whole is None or whole.rows == 0:
+        raise InputError("The table has no rows with a value for the target.")
+    header = JoinedTable.like(whole.header, parts)
+    digests, rows = whole.digests, whole.rows
+
+    def stand_in(name: str) -> Table:
+        cells = digests[name].cells
+        counts = cells["count"].to_numpy()
+        repeats = np.ceil(counts * min(1, _STAND_IN_ROWS / counts.sum())).astype(np.intp)
+        # Each cell comes once before any comes again, since errors cite the first few.
+        chosen = np.concatenate(
+            [np.arange(len(counts)), np.repeat(np.arange(len(counts)), repeats - 1)]
+        )
+        frame = cells["cell"].gather(chosen).to_frame(name)
+        return replace(header, frame=frame, lines=cells["place"].to_numpy()[chosen])
+
+    schema = typed_columns(
+        header, roles, reading, stand_in, lambda name: digests[name].distinct >= 0.95 * rows
+    )[0]
+    for column in (*schema.features, *schema.targets):
+        if column.kind == "category" and not digests[column.name].is_whole:
+            raise InputError(
+                f"{quoted(column.name)} has more than {digests[column.name].most:,} categories. A "
+                f"table in parts can have {_limits.MAX_LEVELS_IN_PARTS:,} in a column that is "
+                "declared with columns={name: 'categorical'}. Or leave it out with ignore=."
+            )
+    return schema, header.notes

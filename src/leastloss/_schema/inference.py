@@ -1,0 +1,230 @@
+"""Decides a training column's type."""
+
+import re
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from leastloss._arrays import Floats
+from leastloss._errors import InputError, quoted, unknown
+from leastloss._io.labels import MISSING_MARKERS, Ordinal, spell_label
+from leastloss._io.table import Declared, Table
+from leastloss._schema import dates, levels, numbers
+from leastloss._schema.cells import (
+    cells_of,
+    check_all_read,
+    checked_finite,
+    encode,
+    floats_of,
+    note_merged_values,
+    trimmed_measurements,
+)
+from leastloss._schema.columns import Column
+
+Typed = tuple[Column, Floats]
+
+_SYNONYMS = {"category": "categorical", "numeric": "number"}
+_DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
+FEWEST_ROWS_FOR_IDENTIFIERS = 50
+_LONG_COLUMN = 2_000
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: "
+    r"0)|.*[a-z](Id|ID)"
+)
+
+
+def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
+    declared = table.declared.get(name) if declared is None else _checked(declared)
+    if declared is None and (plain := _plain_text(table, name)):
+        return plain
+    cells = cells_of(table, name)
+    if isinstance(declared, Ordinal):
+        return _ordinal(cells, table, declared)
+    if declared == "boolean" or (declared != "number" and cells.dtype == pl.Boolean):
+        return _boolean(cells, table)
+    if declared in ("categorical", "verbatim"):
+        return _categories(cells, table, verbatim=declared == "verbatim")
+    if cells.dtype == pl.String and (typed := _measurements(cells, table, declared)):
+        return typed
+    if cells.dtype == pl.String and declared is None:
+        return _categories(cells, table, verbatim=False, or_boolean=True)
+    is_date = declared == "date" or (declared is None and cells.dtype.is_temporal())
+    column = Column(name, "date" if is_date else "number")
+    return column, encode(table, name, column)
+
+
+def _plain_text(table: Table, name: str) -> Typed | None:
+    """A shorter way to the same result, for a long column of whole numbers or of a few words."""
+    cells = table.frame[name]
+    if cells.dtype != pl.String or len(cells) < _LONG_COLUMN or table.markers != MISSING_MARKERS:
+        return None
+    head = cells.head(_LONG_COLUMN).drop_nulls()
+    if not table.typed and len(head) and not head.cast(pl.Int64, strict=False).has_nulls():
+        values = cells.cast(pl.Int64, strict=False)
+        if values.null_count() == cells.null_count() and not numbers.looks_like_codes(cells):
+            return Column(name, "number"), floats_of(values)
+    if not len(head) or head.str.contains(r"\d").any() or 4 * head.n_unique() > len(head):
+        return None
+    spellings = levels.by_frequency(cells)
+    words = cells_of(Table(pl.DataFrame({name: spellings}), typed=True), name)
+    if words.str.contains(r"(?i)\d|#|^\s*[-+]?(inf|nan)").any():
+        return None
+    column = _column_of_words(name, words.drop_nulls().to_list(), table, False, or_boolean=True)
+    places = cells.cast(pl.Enum(spellings)).to_physical().cast(pl.UInt32).fill_null(len(spellings))
+    return column, np.append(levels.codes_of(words, column), np.nan).take(places.to_numpy())
+
+
+def _checked(declared: object) -> Declared:
+    if isinstance(declared, Ordinal):
+        return declared
+    kind = _SYNONYMS.get(str(declared), declared)
+    if kind not in _DECLARABLE:
+        raise unknown("column type", declared, (*_DECLARABLE, "ll.Ordinal([...])"))
+    return kind  # type: ignore[return-value]
+
+
+def _measurements(written: pl.Series, table: Table, declared: Declared | None) -> Typed | None:
+    """Numbers or dates, if that is what the text holds."""
+    name = written.name
+    cells = trimmed_measurements(written, table)
+    if cells.count() == 0:
+        return None
+    if declared != "number" and dates.looks_like_dates(cells):
+        moments = dates.parse(cells, table)
+        if declared is None and not _mostly_read(moments.values, cells):
+            return None
+        check_all_read(moments.values, cells, table, "dates")
+        values = note_merged_values(floats_of(moments.values), cells, table, are_dates=True)
+        return Column(name, "date", date_order=moments.order), values
+    if declared == "date":
+        return None
+    if declared is None and numbers.looks_like_codes(cells):
+        if cells.str.contains(r"^\d+$").all():
+            table.note(f"Kept {quoted(name)} as categories: its numbers look like codes.")
+        return None
+    parsed = numbers.parse(cells, table)
+    if declared is None:
+        if not _mostly_read(parsed.values, cells):
+            return None
+        if (
+            table.typed
+            and table.frame[name].count() == parsed.values.count()
+            and not parsed.decimal
+        ):
+            if cells.n_unique() > 12:
+                table.note(
+                    f"Kept {quoted(name)} as categories: it is text, though it looks like numbers."
+                )
+            return None
+    check_all_read(parsed.values, cells, table, "numbers")
+    values = checked_finite(floats_of(parsed.values), table, name)
+    return Column(name, "number", decimal=parsed.decimal), note_merged_values(values, cells, table)
+
+
+def _mostly_read(values: pl.Series, cells: pl.Series) -> bool:
+    """Whether the cells that failed are slips, and not a sign of categories."""
+    read, total = values.count(), cells.count()
+    if read == total or 2 * read <= total:
+        return read == total
+    strays = cells.filter(values.is_null()).drop_nulls().unique()
+    if (
+        values.n_unique() <= 10
+        and strays.str.contains(r"^[<>]=? ?\d+$|^\d+ ?(\+|or more|more)$").all()
+    ):
+        return False  # A scale such as 0, 1, 2, 3+.
+    if values.n_unique() <= 4 and total - read >= 0.2 * total and total >= 20:
+        return False  # A few codes, of which some are words.
+    return len(strays) <= 5 or read >= 0.9 * total
+
+
+def _boolean(cells: pl.Series, table: Table) -> Typed:
+    spelled = cells.dtype == pl.String and levels.truth_levels(levels.by_frequency(cells))
+    column = Column(cells.name, "boolean", spelled or (False, True))
+    return _with_known_levels(column, table, "yes or no")
+
+
+def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
+    texts = [spell_label(level) for level in order.levels]
+    if len(set(texts)) < len(texts):
+        raise InputError(f"The order of {quoted(cells.name)} names a value twice.")
+    if clash := [text for text in texts if text in table.markers]:
+        raise InputError(
+            f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing "
+            "value. Leave it out of the order, or set the markers with ll.Input(missing=...)."
+        )
+    verbatim = table.settings.keep_spelling or len(set(map(levels.canonical, texts))) < len(texts)
+    column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)
+    return _with_known_levels(column, table, "one of the values in its declared order")
+
+
+def _with_known_levels(column: Column, table: Table, wanted: str) -> Typed:
+    codes = encode(table, column.name, column)
+    if (codes < 0).any():
+        stray = table.cite(column.name, pl.Series(codes < 0))
+        raise InputError(
+            f"Each cell of {quoted(column.name)} should be {wanted}, but it has {stray}."
+        )
+    return column, codes
+
+
+def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool = False) -> Typed:
+    name = cells.name
+    if cells.dtype.is_temporal():
+        cells = cells.cast(pl.String)
+    may_be_numbers = cells.dtype == pl.String and not (table.typed or verbatim or or_boolean)
+    if may_be_numbers and cells.str.contains(r"^\s*(0|-?[1-9]\d{0,14})\s*$").all():
+        cells = cells.str.strip_chars().cast(pl.Int64)
+    if cells.dtype != pl.String:
+        cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        if cells.dtype.is_float():
+            checked_finite(floats_of(cells), table, name)
+        column = Column(name, "category", tuple(cells.drop_nulls().unique().sort()))
+        return column, levels.codes_of(cells, column)
+    column = _column_of_words(name, levels.by_frequency(cells), table, verbatim, or_boolean)
+    return column, levels.codes_of(cells, column)
+
+
+def _column_of_words(
+    name: str, spellings: list[str], table: Table, verbatim: bool, or_boolean: bool
+) -> Column:
+    if verbatim or table.settings.keep_spelling:
+        return Column(name, "category", tuple(sorted(spellings)), verbatim=True)
+    truths = levels.truth_levels(spellings) if or_boolean else None
+    column = Column(
+        name, "boolean" if truths else "category", truths or levels.merged_levels(spellings)
+    )
+    levels.note_merges(spellings, column, table)
+    return column
+
+
+def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:
+    """A column of numbers, with each value as a class."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    whole = not are_floats and bool(np.all(distinct % 1 == 0)) and np.abs(distinct).max() < 2**53
+    labels = tuple((distinct.astype(np.int64) if whole else distinct).tolist())
+    return replace(column, kind="category", levels=labels), codes.astype(np.float64)
+
+
+def _is_unnamed_first(table: Table, name: str) -> bool:
+    return name == table.frame.columns[0] and not table.header.get(name, name).strip()
+
+
+def is_named_like_an_identifier(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(name) is not None
+
+
+def may_be_identifier(table: Table, name: str) -> bool:
+    """Whether a column of numbers could be an identifier."""
+    return _is_unnamed_first(table, name) or is_named_like_an_identifier(name)
+
+
+def is_identifier(table: Table, column: Column, values: Floats) -> bool:
+    """Cautious: a column of numbers must be named like one, as well as having no repeats."""
+    if len(values) < FEWEST_ROWS_FOR_IDENTIFIERS and not _is_unnamed_first(table, column.name):
+        return False
+    if column.kind == "category":
+        return len(column.levels) >= (0.95 if len(values) >= 100 else 1) * len(values)
+    if column.kind != "number" or not may_be_identifier(table, column.name):
+        return False
+    return bool(np.all(values % 1 == 0)) and len(np.unique(values)) == len(values)

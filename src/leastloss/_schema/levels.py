@@ -1,0 +1,107 @@
+"""Which cells count as the same category. The exports repeat these rules in their own languages."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from leastloss._arrays import Floats
+from leastloss._errors import joined, quoted
+from leastloss._io.labels import Label, spell_label
+from leastloss._io.table import Table
+from leastloss._schema.columns import UNSEEN, Column
+
+SPACES = " \t\u00a0"
+TRUTH_WORDS = (("no", "n", "false", "f", "0"), ("yes", "y", "true", "t", "1"))
+
+
+def folded(text: str) -> str:
+    """Trimmed, and in lower case letter by letter, as databases do it."""
+    text = text.strip(SPACES)
+    return text.lower() if text.isascii() else "".join(letter.lower()[0] for letter in text)
+
+
+def canonical(text: str) -> str:
+    """Folded, with each accent joined to its letter: macOS writes them apart."""
+    return unicodedata.normalize("NFC", folded(text))
+
+
+def keys_of(column: Column, code: int) -> tuple[str, ...]:
+    """The texts that stand for a level, once folded (unless the column is verbatim)."""
+    if column.kind == "boolean":
+        return TRUTH_WORDS[code]
+    text = spell_label(column.levels[code])
+    if column.verbatim or text.isascii():
+        return (text if column.verbatim else folded(text),)
+    joined_up = canonical(text)
+    return tuple(dict.fromkeys([joined_up, unicodedata.normalize("NFD", joined_up)]))
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(column.levels) and all(type(level) in (int, float) for level in column.levels)
+
+
+def truth_levels(spellings: Sequence[str]) -> tuple[str, str] | None:
+    """The commonest spellings of no and yes, if the column holds both and nothing else."""
+    sides = [[text for text in spellings if folded(text) in words] for words in TRUTH_WORDS]
+    keys = {folded(text) for text in spellings}
+    if not all(sides) or sum(map(len, sides)) < len(spellings) or keys <= {"0", "1"}:
+        return None
+    if keys & {"t", "f"} and keys & {"y", "n"} and all(len(key) == 1 for key in keys):
+        return None  # Letters that stand for something else.
+    return sides[0][0].strip(SPACES), sides[1][0].strip(SPACES)
+
+
+def by_frequency(cells: pl.Series) -> list[str]:
+    counts = cells.rename("cell").value_counts(name="count").iter_rows()
+    return [
+        text for _, text in sorted((-count, text) for text, count in counts if text is not None)
+    ]
+
+
+def merged_levels(spellings: Sequence[str]) -> tuple[Label, ...]:
+    """The commonest spelling of each value, in alphabetical order."""
+    first: dict[str, str] = {}
+    for text in spellings:
+        first.setdefault(canonical(text), text.strip(SPACES))
+    return tuple(first[key] for key in sorted(first))
+
+
+def note_merges(spellings: Sequence[str], column: Column, table: Table) -> None:
+    code_of = _codes_by_key(column)
+    groups = defaultdict(list)
+    for text in spellings:
+        groups[code_of.get(canonical(text))].append(quoted(text))
+    if merges := [" = ".join(texts[:4]) for texts in groups.values() if len(texts) > 1]:
+        table.note(
+            f"Merged spellings in {quoted(column.name)}: {joined(merges, 3)}. "
+            "Keep them apart with ll.Input(keep_spelling=True)."
+        )
+
+
+def _codes_by_key(column: Column) -> dict[str, int]:
+    return {key: code for code in range(len(column.levels)) for key in keys_of(column, code)}
+
+
+def code_of_label(column: Column, label: Label) -> int | None:
+    """The level that a user means in an option."""
+    text = spell_label(label)
+    code_of = _codes_by_key(column)
+    code = code_of.get(text if column.verbatim else canonical(text))
+    if code is None and isinstance(label, bool):
+        return code_of.get(str(int(label)))
+    return code_of.get(text.removesuffix(".0")) if code is None and is_numeric(column) else code
+
+
+def codes_of(cells: pl.Series, column: Column) -> Floats:
+    """Each cell's level as a code. The cells are text, numbers or booleans, and null if missing."""
+    code_of = _codes_by_key(column)
+    distinct = (cells.drop_nulls() if cells.has_nulls() else cells).unique()
+    if len(distinct) == 0:
+        return np.full(len(cells), np.nan)
+    texts = [spell_label(value) for value in distinct]
+    codes = [code_of.get(text if column.verbatim else canonical(text), UNSEEN) for text in texts]
+    mapped = cells.replace_strict(distinct, pl.Series(codes, dtype=pl.Float64), default=None)
+    return mapped.to_numpy()

@@ -1,0 +1,113 @@
+"""Which columns are targets, features and weights, and the schema that follows."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from leastloss._arrays import Floats
+from leastloss._errors import InputError, listed, quoted
+from leastloss._io.table import Declared, Table
+from leastloss._schema.cells import encode
+from leastloss._schema.columns import Column, Schema
+from leastloss._schema.inference import infer, is_identifier
+from leastloss._schema.targets import Reading, Target, is_two_valued, target_of
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns."""
+
+    target: str | Sequence[str]
+    features: Sequence[str] | None = None
+    columns: Mapping[str, Declared] | None = None
+    weights: str | None = None
+    ignore: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.columns is not None and not isinstance(self.columns, Mapping):
+            raise InputError("columns must be a dict, such as {'zip': 'categorical'}.")
+        several = isinstance(self.ignore, Iterable) and not isinstance(self.ignore, str)
+        names = self.ignore if several else [] if self.ignore is None else [self.ignore]
+        object.__setattr__(self, "ignore", tuple(names))
+
+    def without(self, name: str | None) -> "Roles":
+        """These roles with one more column left out, unless the features were named."""
+        is_kept = name is None or self.features is not None
+        return self if is_kept else replace(self, ignore=[*self.ignore, str(name)])
+
+
+def names_in(table: Table, given: object) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(dict.fromkeys(table.find(name) for name in (given if several else [given])))  # type: ignore[attr-defined]
+
+
+def declared_in(table: Table, roles: Roles) -> dict[str, Declared]:
+    return {table.find(name): kind for name, kind in (roles.columns or {}).items()}
+
+
+def targets_in(table: Table, roles: Roles) -> list[str]:
+    names = names_in(table, roles.target)
+    if not names:
+        raise InputError("Name at least one target column.")
+    if roles.weights is not None and table.find(roles.weights) in names:
+        raise InputError(f"{quoted(roles.weights)} cannot be both a target and the weights.")
+    return names
+
+
+def weights_of(table: Table, name: str | None) -> Floats | None:
+    if name is None:
+        return None
+    name = table.find(name)
+    return encode(table, name, Column(name, "number"))
+
+
+def feature_names(table: Table, roles: Roles) -> list[str]:
+    targets = targets_in(table, roles)
+    if roles.features is None:
+        weights = [] if roles.weights is None else [table.find(roles.weights)]
+        ignored = {*targets, *weights, *names_in(table, roles.ignore)}
+        return [name for name in table.frame.columns if name not in ignored]
+    ignored = set(names_in(table, roles.ignore))
+    names = [name for name in names_in(table, roles.features) if name not in ignored]
+    if clash := [name for name in names if name in targets]:
+        raise InputError(f"{listed(clash)} cannot be both a target and a feature.")
+    return names
+
+
+def typed_columns(
+    table: Table,
+    roles: Roles,
+    reading: Reading,
+    holder_of: Callable[[str], Table],
+    has_few_repeats: Callable[[str], bool],
+) -> tuple[Schema, list[Floats], tuple[Target, ...]]:
+    """The schema, with the encoded features and targets.
+
+    `holder_of` gives the table with a column's cells, or with a stand-in for them.
+    """
+    declared = declared_in(table, roles)
+    typed = [infer(holder_of(name), name, declared.get(name)) for name in targets_in(table, roles)]
+    if reading == "either":
+        two_valued = all(column.has_levels or is_two_valued(values) for column, values in typed)
+        reading = "classes" if two_valued else "distances"
+    targets = tuple(target_of(holder_of(one[0].name), *one, reading) for one in typed)
+
+    features, identifiers = [], []
+    for name in feature_names(table, roles):
+        column, values = infer(holder_of(name), name, declared.get(name))
+        is_asked_for = roles.features is not None or name in declared
+        if not is_asked_for and has_few_repeats(name) and is_identifier(table, column, values):
+            identifiers.append(name)
+        else:
+            features.append((column, values))
+    if identifiers:
+        table.note(
+            f"Left out {listed(identifiers)}: a different value in each row identifies rows, and "
+            "predicts nothing. To use such a column, name it with features=."
+        )
+    schema = Schema(
+        tuple(column for column, _ in features),
+        tuple(target.column for target in targets),
+        None if roles.weights is None else table.find(roles.weights),
+        table.markers,
+    )
+    return schema, [values for _, values in features], targets

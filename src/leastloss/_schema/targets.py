@@ -1,0 +1,102 @@
+"""A target column, read as classes or as distances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from leastloss import _limits
+from leastloss._arrays import Floats, Ints
+from leastloss._errors import InputError, quoted
+from leastloss._io.table import Table
+from leastloss._schema.columns import Column
+from leastloss._schema.inference import as_classes
+
+Reading = Literal["classes", "distances", "either"]
+
+
+@dataclass(frozen=True)
+class Target:
+    column: Column
+    values: Floats
+
+    @property
+    def classes(self) -> int:
+        return len(self.column.levels)
+
+    @cached_property
+    def codes(self) -> Ints:
+        return self.values.astype(np.intp)
+
+    def counts(self, weights: Floats) -> Floats:
+        """The weight of each class."""
+        return np.bincount(self.codes, weights, self.classes).astype(np.float64, copy=False)
+
+    def take(self, rows: Ints) -> "Target":
+        return Target(self.column, self.values[rows])
+
+
+def is_two_valued(values: Floats) -> bool:
+    low, high = values.min(), values.max()
+    return bool(low < high and np.all((values == low) | (values == high)))
+
+
+def _look_like_counts(values: Floats, rows: Ints) -> bool:
+    """Codes for classes are few and run without gaps. Counts thin out towards the top."""
+    if len(values) < 4 or values[0] < 0:
+        return False
+    has_gaps = len(values) > 5 and values[-1] - values[0] >= len(values)
+    return bool(has_gaps or len(values) > 30 or 5 * rows[-1] < rows.max())
+
+
+def target_of(table: Table, column: Column, values: Floats, reading: Reading) -> Target:
+    name = quoted(column.name)
+    if column.kind == "date":
+        raise InputError(
+            f"The target {name} holds dates. Turn them into a number, such as days since a start."
+        )
+    if reading == "distances":
+        if column.kind == "category" and len(column.levels) > 2:
+            raise InputError(
+                f"This loss measures distances, but {name} holds {len(column.levels)} categories "
+                "with no order. Use zero_one or log, or declare the order with "
+                "columns={name: ll.Ordinal(...)}."
+            )
+        low, high = values.min(), values.max()
+        size, spread = max(-low, high), high / 2 - low / 2
+        if size > _limits.LARGEST_AMOUNT or 0 < spread < _limits.SMALLEST_AMOUNT:
+            raise InputError(
+                f"The target {name} is outside the limits of 1e-50 to 1e50. Rescale it."
+            )
+        return Target(column, values)
+    if column.kind == "number":
+        whole = bool(np.all(np.rint(values) == values))
+        column, codes = as_classes(
+            column,
+            values,
+            table.typed and table.frame[column.name].dtype in (pl.Float32, pl.Float64),
+        )
+        count = len(column.levels)
+        if count > 2 and (not whole or count > max(50, len(values) / 4)):
+            raise InputError(
+                f"This loss counts classes, but {name} holds measurements ({count:,} different "
+                "numbers). Use squared or absolute, or declare the column with "
+                "columns={name: 'categorical'}."
+            )
+        if _look_like_counts(np.array(column.levels), np.bincount(codes.astype(np.intp))):
+            table.note(
+                f"The values of {name} look like counts or amounts, but this loss takes them as "
+                f"{count} classes with no order. Use squared or absolute, or declare the column "
+                "with columns={name: 'categorical'}."
+            )
+        values = codes
+    if len(column.levels) > _limits.MAX_CLASSES:
+        raise InputError(
+            f"The target {name} has {len(column.levels):,} classes; the limit is "
+            f"{_limits.MAX_CLASSES:,}."
+        )
+    if len(column.levels) == 1:
+        table.note(f"The target {name} has only one class, so every model predicts it.")
+    return Target(column, values)

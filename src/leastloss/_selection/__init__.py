@@ -1,1 +1,0 @@
-"""Choosing among model classes by cross-validation."""

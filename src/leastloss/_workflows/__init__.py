@@ -1,0 +1,1 @@
+"""The public functions: each joins a table, model classes and a loss into a result."""

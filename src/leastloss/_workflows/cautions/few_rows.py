@@ -1,0 +1,129 @@
+"""Finds the classes, levels and gaps of which the training rows say too little."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import counted, joined, listed, quoted
+from leastloss._model.record import WeakSpot
+from leastloss._schema.columns import Column
+
+_FEW_ROWS = 5
+_CLASS_COUNTS = Cache[None, list[list[Floats]]]()  # By part and target.
+
+
+def _is_rare(counts: Floats) -> Bools:
+    """Which counts are small, both in themselves and as a share of the table."""
+    return np.asarray((counts > 0) & (counts < min(_FEW_ROWS, counts.sum() / 15)))
+
+
+def _tally(column: Column, values: Floats, weights: Floats | None) -> Floats:
+    """Rows by level, or the rows with a value; then those without."""
+    size = max(len(column.levels), 1)
+    places = np.fmin(values, size) if column.levels else np.isnan(values)
+    return np.bincount(places.astype(np.intp), weights, size + 1).astype(np.float64)
+
+
+def rare_class_notes(data: Source) -> list[str]:
+    columns, copies = data.schema.targets, data.counts_copies
+
+    def read(part: Dataset) -> list[Floats]:
+        weights = part.weights if copies else None
+        return [_tally(one.column, one.values, weights) for one in part.targets]
+
+    notes = []
+    if any(column.levels for column in columns):
+        by_part = _CLASS_COUNTS.get(data, None, lambda: data.map(read, ()))
+        for column, *parts in zip(columns, *by_part, strict=True):
+            counts = np.sum(parts, axis=0)
+            if column.levels and (rare := np.flatnonzero(_is_rare(counts)).tolist()):
+                named = [
+                    f"{quoted(column.levels[at])} ({counted(counts[at], 'row')})" for at in rare
+                ]
+                notes.append(
+                    f"{quoted(column.name)} has too few rows of {joined(named, 5)} to learn from "
+                    "or to test on. Check for a slip, or merge the class with another."
+                )
+    return notes
+
+
+def rare_values(data: Source, used: Sequence[int]) -> list[WeakSpot]:
+    columns, copies = data.measured_schema.features, data.counts_copies
+    used = [at for at in used if columns[at].has_levels or 0 < columns[at].missing < _FEW_ROWS]
+
+    def read(part: Dataset) -> list[Floats]:
+        weights = part.weights if copies else None
+        return [_tally(columns[at], part.features[at], weights) for at in used]
+
+    spots = []
+    for at, *parts in zip(used, *data.map(read, used), strict=True) if used else ():
+        rare = _is_rare(np.sum(parts, axis=0))
+        # An ordinal's level borrows strength from its neighbours.
+        is_unordered = columns[at].kind in ("category", "boolean")
+        codes = np.flatnonzero(rare[:-1] & is_unordered).tolist()
+        if codes or rare[-1]:
+            spots.append(WeakSpot(at, "rare", tuple(codes), bool(rare[-1])))
+    return spots
+
+
+def rare_value_notes(data: Source, spots: Sequence[WeakSpot]) -> list[str]:
+    cases = []
+    for spot in spots:
+        column = data.schema.features[spot.column]
+        if spot.missing:
+            cases.append(f"{quoted(column.name)} missing")
+        if spot.codes:
+            values = listed((column.levels[code] for code in spot.codes), 3)
+            cases.append(f"{quoted(column.name)} being {values}")
+    if not cases:
+        return []
+    more = f"; and {counted(len(cases) - 8, 'more such case')}" if len(cases) > 8 else ""
+    return [
+        f"Fewer than {_FEW_ROWS} training rows have {'; '.join(cases[:8])}{more}. Predictions that "
+        "lean on these rest on little, and are flagged."
+    ]
+
+
+def separated_values(data: Source, separating: Sequence[int]) -> list[WeakSpot]:
+    """The values of these columns at which some class never occurs, and is given no chance."""
+    columns = data.schema.features
+
+    def read(part: Dataset) -> list[tuple[Floats, Floats]]:
+        found = []
+        for at, target in ((at, one) for at in separating for one in part.targets):
+            values, ends = part.features[at], np.full((target.classes, 2), -np.inf)
+            np.fmax.at(ends, target.codes, np.column_stack([-values, values]))
+            by_class = [
+                _tally(columns[at], values[target.codes == code], None)
+                for code in range(target.classes)
+            ]
+            found.append((np.array(by_class), ends))
+        return found
+
+    places, spots = [at for at in separating for _ in data.schema.targets], []
+    for at, *parts in zip(places, *data.map(read, separating), strict=True) if places else ():
+        counts, ends = (
+            np.sum([one[0] for one in parts], axis=0),
+            np.max([one[1] for one in parts], axis=0),
+        )
+        totals = counts.sum(axis=1)
+        matters = (totals > 0) & (~_is_rare(totals) | (len(totals) == 2))
+        lacks = (counts[matters] == 0).any(axis=0) & counts.any(axis=0)
+        is_category = columns[at].kind == "category"
+        codes = np.flatnonzero(lacks[:-1] & is_category).tolist()
+        below, above = (None, None) if is_category else _beyond_overlap(-ends[:, 0], ends[:, 1])
+        if codes or lacks[-1] or below is not None:
+            spots.append(WeakSpot(at, "separation", tuple(codes), bool(lacks[-1]), below, above))
+    return spots
+
+
+def _beyond_overlap(lows: Floats, highs: Floats) -> tuple[float | None, float | None]:
+    """Where the upper classes start and the lower ones end, if one value parts them."""
+    order = np.lexsort((highs, lows))[: np.count_nonzero(np.isfinite(lows))]
+    for start, end in zip(lows[order][1:], np.maximum.accumulate(highs[order]), strict=False):
+        if end <= start:
+            return float(start), float(end)
+    return None, None

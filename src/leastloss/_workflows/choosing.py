@@ -1,0 +1,104 @@
+"""Picks the simplest candidate that is within noise of the best."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._classes.model_class import CONSTANT
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion
+from leastloss._metrics.chance import is_beyond_chance
+from leastloss._metrics.scoring import read_by
+from leastloss._metrics.totals import standard_error
+from leastloss._workflows.held_out.folds import Folds, Split
+from leastloss._workflows.held_out.trials import Trials
+
+_LUCK = 0.7  # Standard errors, beyond the lead that the best of many has on average.
+
+
+@dataclass(frozen=True)
+class HeldOutCosts:
+    """By candidate and held-out row; for a maximum, by candidate and fold."""
+
+    costs: Floats
+    weights: Floats
+    units: Ints | None = None
+    counts_copies: bool = False
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.asarray(self.costs @ (self.weights / self.weights.sum()))
+
+    def noise(self, index: int, other: int | None = None) -> float:
+        """The standard error of one candidate's loss, or of the difference between two."""
+        costs = self.costs[index] if other is None else self.costs[index] - self.costs[other]
+        return standard_error(costs, self.weights, self.units, self.counts_copies) or 0.0
+
+    def is_within(self, errors: float, index: int, best: int) -> bool:
+        margin = errors * self.noise(index, best)
+        return bool(self.means[index] <= self.means[best] * (1 + 1e-12) + margin)
+
+
+class Contest:
+    """The candidates' losses on the held-out rows of some splits."""
+
+    def __init__(
+        self, trials: Trials, splits: Sequence[Split], folds: Folds, loss: Criterion
+    ) -> None:
+        self.trials, self.splits, self.folds, self.loss = trials, splits, folds, loss
+        tests = [split.held_out(trials.data) for split in splits]
+        parts = list(map(self._costs_on, splits, tests))
+        if loss.is_maximum:
+            maxima = np.column_stack([part.max(axis=1) for part in parts])
+            self.all_rows = self.fair_rows = HeldOutCosts(maxima, np.ones(len(parts)))
+            return
+        costs, weights = np.hstack(parts), np.concatenate([test.weights for test in tests])
+        rows = np.concatenate([split.test for split in splits])
+        units, copies = (
+            None if folds.groups is None else folds.groups[rows],
+            folds.counts is not None,
+        )
+        self.all_rows = self.fair_rows = HeldOutCosts(costs, weights, units, copies)
+        if loss.needs_probabilities:
+            # What a class that training never saw costs depends on the smoothing, and not on skill.
+            seen = np.concatenate(list(map(self._has_trained_class, splits, tests)))
+            if seen.any() and not seen.all():
+                units = None if units is None else units[seen]
+                self.fair_rows = HeldOutCosts(costs[:, seen], weights[seen], units, copies)
+
+    def _costs_on(self, split: Split, test: Dataset) -> Floats:
+        loss, costs = self.loss, []
+        for index, candidate in enumerate(self.trials.candidates):
+            predictions = self.trials.predictions(
+                split, index, test, loss, loss.needs_probabilities
+            )
+            read = read_by(loss, candidate.loss, test, predictions)
+            assert read is not None
+            costs.append(loss.row_costs(test.targets, read))
+        return np.array(costs)
+
+    def _has_trained_class(self, split: Split, test: Dataset) -> Bools:
+        pairs = zip(self.trials.data.targets, test.targets, strict=True)
+        seen = [np.isin(held.codes, whole.codes[split.train]) for whole, held in pairs]
+        return np.asarray(np.all(seen, axis=0))
+
+    def winner(self, simplicity: float) -> int:
+        costs = self.fair_rows
+        best = int(costs.means.argmin())
+        ranks = [candidate.model_class._complexity() for candidate in self.trials.candidates]
+        close = [index for index in range(len(ranks)) if costs.is_within(simplicity, index, best)]
+        constants = [index for index, rank in enumerate(ranks) if rank == CONSTANT]
+        if simplicity and constants and not set(constants) & set(close):
+            # The best of many beats a constant by a standard error or two even on pure noise.
+            luck = math.sqrt(2 * math.log(len(ranks))) + _LUCK
+            if self.loss.is_maximum:  # Its noise is judged from one figure a fold: Student's t.
+                luck *= 1 + (luck**2 + 1) / (4 * max(len(self.splits) - 1, 1))
+            lucky = [index for index in constants if costs.is_within(luck, index, best)]
+            chosen = [(split, best) for split in self.splits]
+            if lucky and not is_beyond_chance(self.trials.scores(self.folds, chosen, self.loss)):
+                close += lucky
+        return min(close, key=lambda index: (ranks[index], costs.means[index]))

@@ -1,0 +1,263 @@
+"""`fit`: finds the optimizer for a model class and a loss, and certifies what it returns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from leastloss._budget import Budget
+from leastloss._certificate import Claim, certify
+from leastloss._classes.condensing import condensed
+from leastloss._classes.constant.fitted import FittedConstant
+from leastloss._classes.exactness import fits_exactly
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._classes.model_class import Method, ModelClass
+from leastloss._classes.recounting import recount, recounts
+from leastloss._classes.table import check_model_class
+from leastloss._classes.task import Task
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset, Source
+from leastloss._data.encoding import training_set, usable_rows
+from leastloss._data.partitioned import Partitioned
+from leastloss._errors import InputError, Interrupted, quoted
+from leastloss._io.parts import is_in_parts
+from leastloss._io.sources import open_table
+from leastloss._io.table import Declared, Table
+from leastloss._losses.base import Criterion
+from leastloss._losses.table import LOSSES, LossLike, record_of, resolve_loss, suitable_losses
+from leastloss._metrics.scoring import Baseline
+from leastloss._model.migrations import FORMAT_VERSION
+from leastloss._model.model import Model
+from leastloss._model.record import ModelRecord
+from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
+from leastloss._schema.roles import Roles
+from leastloss._workflows.cautions.few_rows import rare_values, separated_values
+from leastloss._workflows.cautions.fits import cautions
+
+_BASELINES = Cache[Criterion, dict[str, Baseline]]()
+
+
+def fit(
+    table: Any,
+    target: str | Sequence[str],
+    model_class: ModelClass = Tree(),  # noqa: B008 (it is immutable)
+    *,
+    loss: LossLike = "auto",
+    optimizer: str | Optimizer = "auto",
+    features: Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    columns: Mapping[str, Declared] | None = None,
+    weights: str | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Model:
+    """Finds the model of a class with the least loss, and certifies how close to the best it is.
+
+    Parameters
+    ----------
+    table : path, Input, data frame or dict
+        The training rows: a file, a dict of columns, or a pandas, polars or Arrow table. A Dask
+        DataFrame, a folder or a glob is read in parts, and need not fit in memory.
+    target : str or list of str
+        The column to predict, or several.
+    model_class : model class, default Tree()
+        What may be learned, such as `Tree(max_depth=2)` or `Linear()`.
+    loss : str, Quantile, Costs or Loss, default "auto"
+        "zero_one", "absolute", "squared", "worst_case", "log", or an object. "auto" is squared for
+        numbers; for classes it is zero_one, or log for `Linear`.
+    optimizer : str or optimizer, default "auto"
+        "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the best for
+        the class and loss, and stops a search after 10 s unless `time_limit` is given.
+    features : list of str, optional
+        The columns to use. By default all the others, except identifiers.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    columns : dict, optional
+        Types by column: "number", "boolean", "date", "categorical", "verbatim" (categories that
+        keep case and spaces apart) or an `Ordinal`.
+    weights : str, optional
+        A column that counts copies of each row.
+    time_limit : float, optional
+        Seconds for the whole call. The best model so far is then returned.
+    seed : int, default 0
+        For the optimizers that draw samples. No tree depends on it.
+    threads : int, optional
+        By default, one for each processor.
+
+    Returns
+    -------
+    Model
+        The fitted model, with its `certificate`.
+
+    Raises
+    ------
+    InputError
+        If the table or an option cannot be used.
+    Interrupted
+        On Ctrl-C. Its `result` is the best model so far.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.fit(table, "y", ll.Tree(max_depth=1)).certificate.optimal
+    True
+    """
+    check_model_class(model_class)
+    budget = Budget.start(time_limit, threads, seed)
+    chosen = resolve_optimizer(optimizer)
+    roles = Roles(target, features, columns, weights, ignore)
+    data: Source
+    if stays_in_parts(table, model_class, chosen):
+        data, criterion = prepare_parts(table, roles, loss, model_class, chosen)
+    else:
+        _, data, criterion = prepare(table, roles, loss, [model_class])
+    with budget.running():
+        model = fit_dataset(data, model_class, criterion, chosen, budget)
+    if budget.interrupted:
+        raise Interrupted(model)
+    return model
+
+
+def prepare(
+    source: Any, roles: Roles, loss: Any, model_classes: Sequence[ModelClass]
+) -> tuple[Table, Dataset, Criterion]:
+    """Reads the table, and settles the loss."""
+    criterion = resolve_loss(loss)
+    table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
+    data = training_set(table, roles, criterion.reading if criterion else "either")
+    return table, data, _settled(criterion, model_classes, data)
+
+
+def stays_in_parts(source: object, model_class: ModelClass, optimizer: Optimizer | None) -> bool:
+    """Whether the table is in parts, and the optimizer does not bring them into memory."""
+    gathering = [one.optimizer for one in model_class._methods if one.gathers]
+    return is_in_parts(source) and not (optimizer and optimizer.name in gathering)
+
+
+def prepare_parts(
+    source: Any, roles: Roles, loss: Any, model_class: ModelClass, optimizer: Optimizer | None
+) -> tuple[Partitioned, Criterion]:
+    criterion = resolve_loss(loss)
+    method_for(model_class, criterion or LOSSES["squared"], optimizer, in_parts=True)  # Early.
+    data = Partitioned.for_training(source, roles, criterion.reading if criterion else "either")
+    return data, _settled(criterion, [model_class], data)
+
+
+def _settled(
+    loss: Criterion | None, model_classes: Sequence[ModelClass], data: Source
+) -> Criterion:
+    targets = data.schema.targets
+    if loss is None:
+        wanted = {one._loss_for_classes for one in model_classes}
+        for_classes = wanted.pop() if len(wanted) == 1 else "zero_one"
+        loss = LOSSES[for_classes if all(column.levels for column in targets) else "squared"]
+    loss.check(targets)
+    for rows in condensed(data, [loss])[0] if loss.is_users else ():
+        loss.check_best(*rows)
+    return loss
+
+
+def method_for(
+    model_class: ModelClass, loss: Criterion, optimizer: Optimizer | None, in_parts: bool = False
+) -> Method:
+    name = type(model_class).__name__
+    serving = [one for one in model_class._methods if one.serves(loss)]
+    if not serving:
+        raise InputError(
+            f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient "
+            "method."
+        )
+    for method in serving:
+        is_wanted = optimizer is None or optimizer.name == method.optimizer
+        if is_wanted and (not in_parts or method.in_parts(loss)):
+            return method
+    if in_parts:
+        by = "" if optimizer is None else f" by the {optimizer.name} optimizer"
+        raise InputError(
+            f"{name} under {loss.name} loss{by} cannot be fitted to a table in parts. These can: "
+            "constants; exact linear models under squared, log, absolute, quantile and worst_case "
+            "loss; and greedy trees under zero_one, costs, log and squared loss. The exact "
+            "optimizer for trees gathers the parts, if they fit in memory."
+        )
+    assert optimizer is not None
+    choices = " or ".join(method.optimizer for method in serving)
+    raise InputError(
+        f"The {optimizer.name} optimizer cannot fit {name} under {loss.name} loss. Use {choices}."
+    )
+
+
+def search(
+    data: Source,
+    model_class: ModelClass,
+    loss: Criterion,
+    optimizer: Optimizer | None,
+    budget: Budget,
+    notes: list[str],
+) -> tuple[Hypothesis, Claim]:
+    method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
+    if optimizer is None and method.may_not_end:
+        budget = budget.or_default()
+    return method.fit(
+        model_class,
+        Task(
+            data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes, optimizer is None
+        ),
+    )
+
+
+def fit_dataset(
+    data: Source,
+    model_class: ModelClass,
+    loss: Criterion,
+    optimizer: Optimizer | None,
+    budget: Budget,
+) -> Model:
+    notes = list(data.notes)
+    fitted, claim = search(data, model_class, loss, optimizer, budget, notes)
+    baselines = baselines_of(data, loss)
+    mean, total = recount(fitted, data, loss)
+    certificate = certify(
+        claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean)
+    )
+    method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
+    rare = rare_values(data, fitted.used_columns()) if fitted.flags_rare_values else []
+    record = ModelRecord(
+        format="leastloss-model",
+        version=FORMAT_VERSION,
+        schema=data.measured_schema,
+        loss=record_of(loss),
+        settings=msgspec.json.decode(msgspec.json.encode(model_class)),
+        optimizer=method.optimizer,
+        model=fitted,
+        certificate=certificate,
+        baselines=baselines,
+        rows=len(data),
+        weight=data.total_weight,
+        checksum=f"{data.checksum:016x}",
+        caveat="" if certificate.optimal else claim.caveat,
+        weak_spots=(*rare, *separated_values(data, claim.separating)),
+    )
+    return Model(record, loss)._with(notes=(*notes, *cautions(record, data)))
+
+
+def is_exact_fit(fitted: Hypothesis, data: Source, loss: Criterion, mean_loss: float) -> bool:
+    """Whether the model's loss is zero but for rounding, and also tiny beside the constant's."""
+    is_tiny = mean_loss <= 1e-6 * baselines_of(data, loss)[loss.name].training_loss
+    return mean_loss == 0 or (is_tiny and fits_exactly(fitted, data, loss))
+
+
+def baselines_of(data: Source, own: Criterion) -> dict[str, Baseline]:
+    def compute() -> dict[str, Baseline]:
+        losses = list(suitable_losses(own, data.schema).values())
+        pairs = [
+            (FittedConstant(tuple(loss.best(*rows) for rows in by_target)), loss)
+            for loss, by_target in zip(losses, condensed(data, losses), strict=True)
+        ]
+        return {
+            loss.name: Baseline(constant.estimates, mean)
+            for (constant, loss), (mean, _) in zip(pairs, recounts(pairs, data), strict=True)
+        }
+
+    return _BASELINES.get(data, own, compute)

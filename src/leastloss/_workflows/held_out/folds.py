@@ -1,0 +1,193 @@
+"""Which rows are held out together."""
+
+import itertools
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._arrays import Floats, Ints
+from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import InputError, quoted
+from leastloss._io.table import Table
+from leastloss._schema.inference import infer
+from leastloss._workflows.held_out.copies import dealt_copies
+
+S = TypeVar("S", bound=Source)
+_MOST_FOLDS_TO_PAIR = 7
+
+
+@dataclass(frozen=True)
+class Split:
+    name: frozenset[object]  # Splits with one name have the same training rows.
+    train: Ints
+    test: Ints
+    # In a table of counts, a row may have copies on both sides.
+    train_counts: Floats | None = None
+    test_counts: Floats | None = None
+
+    def training(self, data: S) -> S:
+        return cast(S, data.take(self.train, self.train_counts))
+
+    def held_out(self, data: S) -> S:
+        return cast(S, data.take(self.test, self.test_counts))
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    seed: int
+    strata: Floats
+    groups: Ints | None
+    times: Floats | None
+    manner: str  # Follows "cross-validation".
+    counts: Floats | None  # The weights, if they count copies.
+
+    @classmethod
+    def of(
+        cls,
+        table: Table | None,
+        data: Dataset,
+        count: int,
+        seed: int,
+        group: str | None,
+        time_order: str | None,
+    ) -> "Folds":
+        groups = times = None
+        manner = ""
+        if table is not None and group is not None:
+            codes = infer(table, table.find(group), "categorical")[1]
+            # A row with no group is related to no other.
+            groups = np.unique(codes, return_inverse=True, equal_nan=False)[1]
+            manner = f", keeping each {quoted(group)} together"
+        if table is not None and time_order is not None:
+            column, times = infer(table, table.find(time_order))
+            if column.kind == "category" or np.isnan(times).any():
+                raise InputError(
+                    f"The time order {quoted(time_order)} needs a number or a date in every row."
+                )
+            manner += f", testing only on later {quoted(time_order)}"
+        counts = data.weights if data.counts_copies else None
+        count = _limits.whole("folds", count, 2)
+        return cls(count, seed, data.targets[0].values, groups, times, manner, counts)
+
+    def outer(self, rows: Ints) -> list[Split]:
+        splits = self._splits(rows, self.count, "outer")
+        if len(splits) < self.count:
+            if self.times is not None:
+                what = f"{self.count + 1} different times, with rows left to train on"
+            else:
+                what = f"{self.count} {'rows' if self.groups is None else 'groups'}"
+            raise InputError(
+                f"Cross-validation with {self.count} folds needs at least {what}. Use fewer folds."
+            )
+        return splits
+
+    def inner(self, outer: list[Split]) -> list[list[Split]]:
+        """For each outer split, splits of its training rows alone."""
+        if self.times is not None and self.groups is None:
+            first = self._splits(outer[0].train, 1, "first")
+            return [first + outer[:index] for index in range(len(outer))]
+        if self.times is not None or not 3 <= len(outer) <= _MOST_FOLDS_TO_PAIR:
+            return [self._splits(split.train, 3, split.name, split.train_counts) for split in outer]
+        # Leaving out folds i and j serves both i's inner loop and j's.
+        inner: list[list[Split]] = [[] for _ in outer]
+        for (i, one), (j, other) in itertools.combinations(enumerate(outer), 2):
+            train = np.intersect1d(one.train, other.train, assume_unique=True)
+            counts = None
+            if one.train_counts is not None and other.train_counts is not None:
+                assert self.counts is not None
+                counts = sum(
+                    [
+                        one.train_counts[np.searchsorted(one.train, train)],
+                        other.train_counts[np.searchsorted(other.train, train)],
+                    ],
+                    -self.counts[train],
+                )
+                train, counts = train[counts > 0], counts[counts > 0]
+            name = one.name | other.name
+            inner[i].append(Split(name, train, other.test, counts, other.test_counts))
+            inner[j].append(Split(name, train, one.test, counts, one.test_counts))
+        return inner
+
+    def _splits(
+        self, rows: Ints, count: int, family: object, counts: Floats | None = None
+    ) -> list[Split]:
+        """Splits these rows into folds. `counts` are their copies, if some are already held out."""
+        if counts is None:
+            counts = np.ones(len(rows)) if self.counts is None else self.counts[rows]
+        if self.counts is not None and self.times is None and self.groups is None:
+            rng = np.random.default_rng(self.seed)
+            hands = (
+                dealt_copies(counts, self.strata[rows], int(min(count, counts.sum())), rng).T * 1.0
+            )
+            return [
+                Split(
+                    frozenset({(family, fold)}),
+                    rows[held < counts],
+                    rows[held > 0],
+                    (counts - held)[held < counts],
+                    held[held > 0],
+                )
+                for fold, held in enumerate(hands)
+                if 0 < held.sum() < counts.sum()
+            ]
+        if self.times is not None:
+            blocks = _blocks_in_time(self.times[rows], counts, count + 1)
+            pairs = [(rows[blocks < fold], rows[blocks == fold]) for fold in range(1, count + 1)]
+            if self.groups is not None:
+                pairs = [
+                    (train[~np.isin(self.groups[train], self.groups[test])], test)
+                    for train, test in pairs
+                ]
+        else:
+            folds = self._dealt(rows, counts, count)
+            pairs = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+        return [
+            Split(frozenset({(family, fold)}), *pair)
+            for fold, pair in enumerate(pairs)
+            if all(map(len, pair))
+        ]
+
+    def _dealt(self, rows: Ints, counts: Floats, count: int) -> Ints:
+        """Each row's fold, dealt like cards in order of the target so that the folds are alike."""
+        rng = np.random.default_rng(self.seed)
+        units = (
+            np.arange(len(rows))
+            if self.groups is None
+            else np.unique(self.groups[rows], return_inverse=True)[1]
+        )
+        sizes = np.bincount(units, counts)
+        count = min(count, len(sizes))
+        order = np.lexsort(
+            (rng.random(len(sizes)), np.bincount(units, self.strata[rows] * counts) / sizes)
+        )
+        folds = np.zeros(len(sizes), np.intp)
+        if sizes.max() == 1:
+            rounds = np.tile(np.arange(count), (len(sizes) // count + 1, 1))
+            few_kinds = len(np.unique(self.strata[rows])) * count <= len(rows)
+            folds[order] = (rounds if few_kinds else rng.permuted(rounds, axis=1)).ravel()[
+                : len(sizes)
+            ]
+            return folds[units]
+        filled = np.zeros(count)
+        for start in range(0, len(order), count):  # In each round, the largest to the emptiest.
+            hand = order[start : start + count]
+            takers = np.argsort(filled, kind="stable")[: len(hand)]
+            hand = hand[np.argsort(-sizes[hand], kind="stable")]
+            folds[hand] = takers
+            filled[takers] += sizes[hand]
+        return folds[units]
+
+
+def _blocks_in_time(times: Floats, counts: Floats, count: int) -> Ints:
+    """Each row's period, among periods of about equal size. Rows of one time stay together."""
+    places = np.unique(times, return_inverse=True)[1]
+    sizes = np.bincount(places, counts)
+    if len(sizes) < count:
+        return places
+    wanted = np.searchsorted(np.cumsum(sizes), np.arange(1, count) * sizes.sum() / count) + 1
+    steps = np.arange(1, count)
+    starts = np.minimum(np.maximum.accumulate(wanted - steps), len(sizes) - count) + steps
+    return np.searchsorted(starts, places, side="right")

@@ -1,0 +1,154 @@
+"""Scoring and cross-validation for a table that stays in its parts."""
+
+import functools
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._arrays import Ints
+from leastloss._budget import Budget
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._data.dataset import Dataset
+from leastloss._data.partitioned import Partitioned
+from leastloss._errors import InputError
+from leastloss._losses.base import Criterion
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.scoring import Baseline, Scored, joined_scores, scored
+from leastloss._metrics.totals import Totals
+from leastloss._workflows.fit import baselines_of, search
+from leastloss._workflows.held_out.folds import Folds
+from leastloss._workflows.held_out.trials import Candidate, fold_notes
+
+_ROWS_FOR_CHARTS = 20_000
+# Up to here the folds are those of the same table in memory; past it, a list of rows is too large.
+MOST_ROWS_TO_LIST = 2_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    totals: Totals
+    sample: Scored
+
+    def merged(self, other: "Scores") -> "Scores":
+        return Scores(self.totals.merged(other.totals), joined_scores([self.sample, other.sample]))
+
+
+def scores_of(
+    data: Partitioned,
+    model: Hypothesis,
+    trained: Criterion,
+    main: Criterion,
+    baselines: Mapping[str, Baseline],
+    counts_copies: bool,
+    step: int | None = None,
+) -> Scores:
+    """The sample has every `step`-th row of each part."""
+    step = step or -(-len(data) // _ROWS_FOR_CHARTS)
+
+    def score(part: Dataset) -> Scored:
+        predictions = model.predict(part.features, len(part), with_probabilities=True)
+        return scored(part, predictions, trained, main, baselines, counts_copies)
+
+    def read(part: Dataset) -> Scores:
+        return Scores(Totals.of(score(part)), score(part.take(np.arange(0, len(part), step))))
+
+    return data.fold(read, Scores.merged, model.used_columns())
+
+
+@dataclass(frozen=True)
+class PartFolds:
+    data: Partitioned
+    count: int
+    seed: int
+    listed: Folds | None
+
+    @classmethod
+    def of(
+        cls, data: Partitioned, count: int, seed: int, group: str | None, time_order: str | None
+    ) -> "PartFolds":
+        names = [name for name in (group, time_order) if name is not None]
+        if len(data) > MOST_ROWS_TO_LIST:
+            if names:
+                raise InputError(
+                    f"Groups and a time order work on up to {MOST_ROWS_TO_LIST:,} rows in parts. "
+                    "Split the table yourself, and use evaluate."
+                )
+            return cls(data, _limits.whole("folds", count, 2, 1000), seed, None)
+        table = data.cells(names) if names else None
+        folds = Folds.of(table, data.in_memory(features=()), count, seed, group, time_order)
+        folds.outer(np.arange(len(data)))  # Too few rows is better heard of before any fit.
+        return cls(data, count, seed, folds)
+
+    def splits(self) -> Iterator[tuple[Partitioned, Partitioned, Ints | None]]:
+        """The training rows, the held-out rows, and the groups of those."""
+        data, folds = self.data, self.listed
+        if folds is not None:
+            for split in folds.outer(np.arange(len(data))):
+                groups = None if folds.groups is None else folds.groups[split.test]
+                yield split.training(data), split.held_out(data), groups
+            return
+        for fold in range(self.count):
+            yield self._dealt(fold, held=False), self._dealt(fold, held=True), None
+
+    def _dealt(self, fold: int, held: bool) -> Partitioned:
+        data, copies = self.data, self.data.counts_copies
+        choose = functools.partial(_dealt_rows, self.seed, self.count, fold, held, copies)
+        sizes = data.map(lambda part: len(choose(part)), ())
+        return data.choosing([choose] * len(sizes), sizes)
+
+
+def _dealt_rows(
+    seed: int, count: int, fold: int, held: bool, copies: bool, part: Dataset
+) -> Dataset:
+    """A part's rows inside or outside a fold, drawn so that every pass gets the same ones."""
+    own = zlib.crc32(np.ascontiguousarray(part.targets[0].values[:1000]).tobytes())
+    rng = np.random.default_rng([seed, own, len(part)])
+    if not copies:
+        folds = rng.integers(count, size=len(part), dtype=np.int16)
+        return part.take(np.flatnonzero((folds == fold) == held))
+    left = part.weights.astype(np.int64)
+    for turn in range(fold + 1):
+        hand = rng.binomial(left, 1 / (count - turn))
+        left -= hand
+    counts = np.asarray(hand if held else part.weights - hand, np.float64)
+    return part.take(np.flatnonzero(counts), counts[counts > 0])
+
+
+def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -> Evaluation | None:
+    """Cross-validates one candidate on a table in parts. Returns None after Ctrl-C."""
+    loss, parts, fits, late = candidate.loss, [], [], 0
+    step = -(-len(folds.data) // _ROWS_FOR_CHARTS)
+    for done, (train, test, groups) in enumerate(folds.splits()):
+        share = budget.share(1 / (folds.count - done))
+        fitted, claim = search(train, candidate.model_class, loss, candidate.optimizer, share, [])
+        if budget.interrupted:
+            return None
+        scores = scores_of(
+            test,
+            fitted,
+            loss,
+            loss,
+            baselines_of(train, loss),
+            folds.data.counts_copies,
+            step if groups is None else 1,
+        )
+        if groups is not None:  # A group can span parts, so its rows are brought together.
+            sample = replace(scores.sample, units=groups)
+            scores = Scores(Totals.of(sample), sample)
+        parts.append(scores)
+        fits.append(fitted)
+        late += claim.stopped_by == "time_limit"
+    whole = functools.reduce(Scores.merged, parts)
+    manner = folds.listed.manner if folds.listed else ""
+    method = f"held out by {folds.count}-fold cross-validation{manner}"
+    return Evaluation._of(
+        whole.sample,
+        folds.data.schema,
+        method,
+        fold_notes(folds.data, manner, late, len(fits)),
+        fits,
+        whole.totals,
+    )

@@ -1,0 +1,176 @@
+"""Fits candidates to many training sets at once, inside one time limit."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+
+from leastloss._budget import Budget
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._classes.model_class import ModelClass
+from leastloss._data.dataset import Dataset, Source
+from leastloss._distributed import Held, current_cluster, is_abandoned
+from leastloss._errors import quoted
+from leastloss._losses.base import Criterion, Predictions
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.scoring import Scored, decided, joined_scores, scored
+from leastloss._optimizers import Optimizer
+from leastloss._workflows.cautions.few_rows import rare_class_notes
+from leastloss._workflows.fit import baselines_of, method_for, search
+from leastloss._workflows.held_out.folds import Folds, Split
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model_class: ModelClass
+    loss: Criterion  # It may differ from the loss by which the candidate is judged.
+    optimizer: Optimizer | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    fitted: Hypothesis
+    timed_out: bool
+
+
+def limited(budget: Budget, candidates: Sequence[Candidate], times: float = 1.0) -> Budget:
+    """The budget, with the default time limit if a search that we chose might not end."""
+    methods = [
+        (one.optimizer, method_for(one.model_class, one.loss, one.optimizer)) for one in candidates
+    ]
+    needs_limit = any(optimizer is None and method.may_not_end for optimizer, method in methods)
+    return budget.or_default(times) if needs_limit else budget
+
+
+def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> list[Trial]:
+    trials = []
+    for done, one in enumerate(candidates):
+        fitted, claim = search(
+            data,
+            one.model_class,
+            one.loss,
+            one.optimizer,
+            budget.share(1 / (len(candidates) - done)),
+            [],
+        )
+        trials.append(Trial(fitted, claim.stopped_by in ("time_limit", "interrupt")))
+    return trials
+
+
+def _fit_on_worker(
+    split: Split, candidates: Sequence[Candidate], start: Callable[[], Budget], held: Held[Dataset]
+) -> list[Trial]:
+    return fit_all(
+        split.training(held.get()), candidates, replace(start(), is_abandoned=is_abandoned)
+    )
+
+
+def fold_notes(data: Source, manner: str, late: int, folds: int) -> list[str]:
+    """The notes on a cross-validation. `manner` is empty for plain folds; `late` ones timed out."""
+    notes = rare_class_notes(data)
+    if data.counts_copies and not manner:
+        notes.append(
+            f"Each weight in {quoted(data.schema.weights)} was taken as that many separate rows, "
+            "which may fall in different folds. If they are survey weights or sizes, that flatters "
+            "the model: scale them to a mean of 1."
+        )
+    if late:
+        notes.append(
+            f"The time limit stopped the search in {late} of {folds} folds, so the held-out "
+            "figures are for the best models found by then, and may vary between runs."
+        )
+    return notes
+
+
+class Trials:
+    """Each candidate, fitted to the training rows of each split."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        candidates: Sequence[Candidate],
+        splits: Sequence[Split],
+        budget: Budget,
+    ) -> None:
+        self.data, self.candidates = data, candidates
+        sets = {split.name: split for split in splits}
+        cluster = current_cluster()
+        slots = budget.threads if cluster is None else cluster.slots
+        # Candidates share work on the same rows, so only idle machines are a reason to part them.
+        batches = 1 if cluster is None else min(max(slots // len(sets), 1), len(candidates))
+        size = -(-len(candidates) // batches)
+        jobs = [
+            (name, candidates[at : at + size])
+            for name in sets
+            for at in range(0, len(candidates), size)
+        ]
+        workers = min(slots, len(jobs))
+        each = replace(
+            budget, threads=max(budget.threads // workers, 1), quiet=True, sharers=workers
+        )
+        turns = itertools.count()
+        held = cluster and cluster.hold(lambda: data)
+
+        def job(split: Split, some: Sequence[Candidate]) -> list[Trial]:
+            rounds_left = -(-(len(jobs) - next(turns)) // workers)
+            share = each.share(1 / rounds_left)
+            if budget.interrupted:
+                return []
+            if cluster is None:
+                return fit_all(split.training(data), some, share)
+            work = functools.partial(_fit_on_worker, split, some, share.for_elsewhere())
+            return cluster.run(lambda: budget.interrupted, work, held) or []
+
+        with ThreadPoolExecutor(workers) as pool:
+            futures = [pool.submit(job, sets[name], some) for name, some in jobs]
+            while pending := wait(futures, 0.05).not_done:
+                budget.poll(
+                    lambda: f"cross-validating, {len(jobs) - len(pending)} of {len(jobs)} done"
+                )
+        self.results: dict[object, list[Trial]] = {name: [] for name in sets}
+        for (name, _), future in zip(jobs, futures, strict=True):
+            self.results[name] += future.result()
+
+    def predictions(
+        self, split: Split, index: int, test: Dataset, loss: Criterion, with_probabilities: bool
+    ) -> list[Predictions]:
+        is_own = self.candidates[index].loss == loss
+        predictions = self.results[split.name][index].fitted.predict(
+            test.features, len(test), with_probabilities or not is_own
+        )
+        return predictions if is_own else decided(loss, test, predictions)
+
+    def scores(self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion) -> Scored:
+        """The held-out scores of one chosen candidate for each split."""
+        parts = []
+        for split, index in chosen:
+            test = split.held_out(self.data)
+            parts.append(
+                scored(
+                    test,
+                    self.predictions(split, index, test, loss, with_probabilities=True),
+                    self.candidates[index].loss,
+                    loss,
+                    baselines_of(split.training(self.data), loss),
+                    folds.counts is not None,
+                    None if folds.groups is None else folds.groups[split.test],
+                )
+            )
+        return joined_scores(parts)
+
+    def evaluation(
+        self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion, method: str
+    ) -> Evaluation:
+        trials = [self.results[split.name][index] for split, index in chosen]
+        notes = fold_notes(
+            self.data, folds.manner, sum(trial.timed_out for trial in trials), len(trials)
+        )
+        method = f"held out by {folds.count}-fold {method}{folds.manner}"
+        return Evaluation._of(
+            self.scores(folds, chosen, loss),
+            self.data.schema,
+            method,
+            notes,
+            [trial.fitted for trial in trials],
+        )

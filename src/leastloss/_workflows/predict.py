@@ -1,0 +1,164 @@
+"""`write_predictions`: a table with a model's predictions beside it."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from leastloss._errors import InputError, counted, quoted, unknown
+from leastloss._files import PathLike, check_writable, write_atomically
+from leastloss._io.labels import spell_label
+from leastloss._io.parts import Part, is_in_parts, parts_of
+from leastloss._io.passes import fold_parts
+from leastloss._io.sources import open_table
+from leastloss._io.table import Table
+from leastloss._io.writing import csv_of, write_table
+from leastloss._losses.predictions import predicted_codes
+from leastloss._model.flags import flags_of
+from leastloss._model.model import Model, check_model
+from leastloss._schema.columns import prediction_name, probability_name
+
+
+@dataclass(frozen=True)
+class Annotated:
+    frame: pl.DataFrame
+    header: list[str]  # As the input wrote it.
+
+
+def write_predictions(
+    model: Model,
+    table: Any,
+    path: PathLike,
+    *,
+    probabilities: bool = False,
+    explain: bool = False,
+    encoded: Literal["0/1", "-1/1"] | None = None,
+    as_json: bool = False,
+) -> list[str]:
+    """Writes a table's columns as they were, then the model's predictions and flags.
+
+    Parameters
+    ----------
+    model : Model
+        As `fit` or `load` returns it.
+    table : path, Input, data frame or dict
+        The rows. A dict of single values, or a pandas Series, is one row.
+    path : str or path
+        A .csv, .tsv, .parquet or .xlsx file, or "-" for standard output. For a table in parts, a
+        name with no suffix is a new folder of parts.
+    probabilities : bool, default False
+        Whether to add a column for each class.
+    explain : bool, default False
+        Whether to add the result of `Model.explain`.
+    encoded : "0/1" or "-1/1", optional
+        Write instead the result of `Model.encode`, with binary columns in this form.
+    as_json : bool, default False
+        Whether to write JSON, whatever the file's name.
+
+    Returns
+    -------
+    list of str
+        Notes on how the table was read, and on the rows that were flagged.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> ll.write_predictions(model, table, "scored.csv")
+    []
+    """
+    check_model(model, "write_predictions")
+    if encoded not in (None, "0/1", "-1/1"):
+        raise unknown("encoding of binary columns", encoded, ("0/1", "-1/1"))
+
+    def answered(opened: Table) -> Annotated:
+        if encoded is None:
+            return _annotated(model, opened, probabilities, explain)
+        frame = model._record.model.encoded(model._record.schema, opened, encoded == "-1/1")
+        return Annotated(frame, frame.columns)
+
+    if is_in_parts(table) and path != "-" and not Path(path).suffix and not as_json:
+        return _write_parts(table, answered, Path(path))
+    opened = open_table(table, as_text=None)
+    result = answered(opened)
+    as_text = f"{result.frame.write_json()}\n".encode() if as_json else None
+    if path == "-":
+        sys.stdout.buffer.write(as_text or csv_of(result.frame, result.header))
+        sys.stdout.flush()
+    elif as_text:
+        write_atomically(path, as_text)
+    else:
+        write_table(result.frame, result.header, path)
+    return opened.notes
+
+
+def _write_parts(source: object, answered: Callable[[Table], Annotated], folder: Path) -> list[str]:
+    """Each worker writes the parts that it reads. Gives the first few notes."""
+    parts, folder = parts_of(source), folder.absolute()
+    check_writable(folder.parent / "_")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder.name} is already there. Name a new or empty folder.")
+    folder.mkdir(exist_ok=True)
+
+    def write(part: Part, table: Table) -> list[str]:
+        result, suffix = answered(table), "csv" if part.span is None else "parquet"
+        write_table(result.frame, result.header, folder / f"part-{part.number:05}.{suffix}")
+        return [f"In {part.name}: {note}" for note in table.notes]
+
+    jobs = [(part, functools.partial(write, part)) for part in parts]
+    return (fold_parts(jobs, operator.add, as_text=None) or [])[:10]
+
+
+def _annotated(model: Model, table: Table, probabilities: bool, explain: bool) -> Annotated:
+    """The input's columns as they were written, and then what the model adds."""
+    record, schema = model._record, model._record.schema
+    features, rows = model._features(table), table.frame.height
+    predictions = record.model.predict(features, rows, probabilities)
+    added = []
+    for column, predicted in zip(schema.targets, predictions, strict=True):
+        values = pl.Series(predicted.values)
+        if column.has_levels:
+            alike = len({type(level) for level in column.levels}) == 1
+            values = pl.Series(
+                column.levels if alike else list(map(spell_label, column.levels))
+            ).gather(predicted_codes(column, predicted))
+        added.append(values.rename(prediction_name(schema, column)))
+    if probabilities:
+        for column, by_class in zip(schema.targets, model._probabilities(predictions), strict=True):
+            added += [
+                pl.Series(probability_name(schema, column, code), np.ascontiguousarray(one))
+                for code, one in enumerate(by_class.T)
+            ]
+    if explain:
+        added.append(
+            pl.Series(
+                "explanation", record.model.explain(record.training, features, rows), pl.String
+            )
+        )
+    flags = pl.Series("flags", flags_of(record, table).tolist(), pl.String).replace("", None)
+    if flags.count():
+        table.note(
+            f"{counted(flags.count(), 'row')} of {rows:,} had values that training saw rarely or "
+            "never; see the column 'flags'."
+        )
+
+    frame = table.frame
+    header = [table.header.get(name, name) for name in frame.columns]
+    for series in (*added, flags):
+        name = series.name
+        while name in frame:
+            name += "_new"
+        if name != series.name:
+            table.note(
+                f"The table already has a column {quoted(series.name)}, so the new one is "
+                f"{quoted(name)}."
+            )
+        frame = frame.with_columns(series.rename(name))
+        header.append(name)
+    return Annotated(frame, header)

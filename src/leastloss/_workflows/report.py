@@ -1,0 +1,96 @@
+"""`report`: one page on a model, for people who will not run it."""
+
+from contextlib import suppress
+from typing import Any
+
+from leastloss._data.dataset import Dataset
+from leastloss._data.encoding import scoring_set
+from leastloss._data.partitioned import Partitioned
+from leastloss._display.sections import Section
+from leastloss._errors import InputError
+from leastloss._files import PathLike, check_writable, write_atomically
+from leastloss._io.parts import is_in_parts, parts_of
+from leastloss._io.sources import open_table
+from leastloss._model.model import Model
+from leastloss._workflows.comparison import Comparison
+from leastloss._workflows.evaluate import evaluated
+from leastloss._workflows.select import chart_sample
+from leastloss._workflows.selection import Selection
+from leastloss._workflows.study import Study
+
+
+def report(
+    result: Model | Selection | Comparison | Study,
+    path: PathLike,
+    *,
+    table: Any = None,
+    command: str = "",
+) -> None:
+    """Writes one HTML page on a model, its evidence and its proof. It needs no network.
+
+    Parameters
+    ----------
+    result : Model, Selection, Comparison or Study
+        For a comparison, the page goes on to describe the best model.
+    path : str or path
+        The file to write.
+    table : path, Input, data frame or dict, optional
+        The training table, from which a model's charts are drawn; or any other, on which the model
+        is scored.
+    command : str, optional
+        A command or code that makes the page again, shown at its end.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+    >>> model = ll.fit(table, "y")
+    >>> ll.report(model, "page.html", table=table)
+    """
+    from leastloss._render.page import Findings, report_page  # It brings Matplotlib with it.
+
+    check_writable(path)
+    compared: list[Section] = []
+    if isinstance(result, Model):
+        findings = Findings(result, None, list(filter(None, [result.held_out])), [], result.notes)
+    elif isinstance(result, Study):
+        sample = chart_sample(result._data)
+        findings = Findings(
+            result.model, sample, result._evaluations, result.size_curve, result.notes
+        )
+    elif isinstance(result, Selection | Comparison):
+        chosen = result if isinstance(result, Selection) else result._best.selection
+        notes = (
+            result.notes
+            if isinstance(result, Comparison)
+            else chosen.best.notes + chosen.held_out.notes
+        )
+        findings = Findings(
+            chosen.best, chosen._sample, [chosen.held_out], chosen.size_curve, notes
+        )
+        compared = result._sections() if isinstance(result, Comparison) else []
+    else:
+        raise InputError("report takes a Model, a Selection, a Comparison or a Study first.")
+    if table is not None:
+        model = findings.model
+        opened = table if is_in_parts(table) else model._open(table)
+        if (sample_rows := _training_sample(model, opened)) is not None:
+            findings = findings._replace(sample=sample_rows)
+        else:
+            test = evaluated(model, opened, model._loss, "on a table other than the training table")
+            findings = findings._replace(
+                evaluations=[*findings.evaluations, test], notes=findings.notes + test.notes
+            )
+    write_atomically(path, report_page(findings, compared, command))
+
+
+def _training_sample(model: Model, table: Any) -> Dataset | None:
+    """Some rows of the table, if it is the one that the model was fitted to."""
+    schema = model._record.schema
+    every, data = range(len(schema.features)), None
+    with suppress(InputError):  # A test table may lack the columns that the model does not use.
+        data = (
+            Partitioned.read_by(parts_of(table), schema, every)
+            if is_in_parts(table)
+            else scoring_set(open_table(table), schema, every)
+        )
+    return chart_sample(data) if data is not None and model._record.was_fitted_to(data) else None

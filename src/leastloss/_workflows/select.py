@@ -1,0 +1,268 @@
+"""`select`: chooses among model classes, and says how well the choosing does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._budget import Budget
+from leastloss._classes.constant.spec import Constant
+from leastloss._classes.model_class import CONSTANT, ModelClass
+from leastloss._classes.table import check_model_class
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import InputError, Interrupted, require
+from leastloss._io.table import Declared
+from leastloss._losses.base import Criterion
+from leastloss._losses.table import LossLike
+from leastloss._model.model import Model
+from leastloss._optimizers import Optimizer, resolve_optimizer
+from leastloss._schema.roles import Roles
+from leastloss._workflows.cautions.fits import no_gain_notes
+from leastloss._workflows.choosing import Contest
+from leastloss._workflows.cross_validate import prepare_folds
+from leastloss._workflows.fit import fit_dataset
+from leastloss._workflows.held_out.folds import Folds
+from leastloss._workflows.held_out.trials import Candidate, Trials, limited
+from leastloss._workflows.selection import Selection
+
+SIMPLICITY = 0.25
+_ROWS_FOR_CHARTS = 5_000
+_MOST_CELLS = 1_000_000  # Past this, a time-limited choice is made on a sample of the rows.
+
+
+def select(
+    table: Any,
+    target: str | Sequence[str],
+    candidates: Iterable[ModelClass] | None = None,
+    *,
+    up_to: ModelClass | None = None,
+    folds: int = 5,
+    simplicity: float = SIMPLICITY,
+    group: str | None = None,
+    time_order: str | None = None,
+    loss: LossLike = "auto",
+    optimizer: str | Optimizer = "auto",
+    features: Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    columns: Mapping[str, Declared] | None = None,
+    weights: str | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Selection:
+    """Chooses a model class by cross-validation, and fits it.
+
+    Parameters
+    ----------
+    table, target
+        As for `fit`.
+    candidates : list of model classes, optional
+        The classes to try. By default, a constant and a range of trees.
+    up_to : model class, optional
+        In place of `candidates`, the top of that range: a `Tree` for sizes up to its own (by
+        default, depth 3), or a `Linear` for a range of penalties.
+    simplicity : float, default 0.25
+        A simpler candidate wins unless it is worse by this many standard errors. A constant gets a
+        wider margin. 0 takes the lowest held-out loss.
+    folds, group, time_order
+        As for `cross_validate`.
+    loss, optimizer, features, ignore, columns, weights, time_limit, seed, threads
+        As for `fit`.
+
+    Returns
+    -------
+    Selection
+        The chosen model, and held-out figures that allow for the choosing.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C. Its `result` is the best model so far.
+
+    Examples
+    --------
+    >>> table = {"x": list(range(40)), "y": ["no"] * 20 + ["yes"] * 20}
+    >>> ll.select(table, "y").best.describe()["leaves"]
+    2
+    """
+    budget = Budget.start(time_limit, threads, seed)
+    chosen, simplicity = resolve_optimizer(optimizer), _limits.amount("simplicity", simplicity)
+    if candidates is not None and up_to is not None:
+        raise InputError("Give either candidates or up_to, not both.")
+    if not (up_to is None or (isinstance(up_to, ModelClass) and up_to._has_candidates)):
+        raise InputError(
+            "up_to must be a class with a size or penalty, such as ll.Tree(max_depth=4)."
+        )
+    top = up_to or Tree()
+    given = [top] if candidates is None else classes_in(candidates)
+    data, criterion, plan = prepare_folds(
+        table,
+        Roles(target, features, columns, weights, ignore),
+        loss,
+        given,
+        folds,
+        seed,
+        group,
+        time_order,
+    )
+    classes = range_up_to(top, data, criterion) if candidates is None else given
+    with budget.running():
+        selection = selected(
+            data, candidates_of(classes, criterion, chosen), criterion, plan, budget, simplicity
+        )
+    if not isinstance(selection, Selection) or budget.interrupted:
+        raise Interrupted(selection.best if isinstance(selection, Selection) else selection)
+    return selection
+
+
+def classes_in(given: Any) -> list[ModelClass]:
+    """One model class or several, as a checked list."""
+    classes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    require(classes, "Give at least one candidate.")
+    for one in classes:
+        check_model_class(one)
+    return classes
+
+
+def range_up_to(top: ModelClass, data: Dataset, loss: Criterion) -> list[ModelClass]:
+    return [Constant(smoothing=top._pseudo_rows(data, loss)), *top._candidates(data, loss)]
+
+
+def candidates_of(
+    classes: Sequence[ModelClass], loss: Criterion, optimizer: Optimizer | None
+) -> list[Candidate]:
+    return [
+        Candidate(one, loss, optimizer if len(one._methods) > 1 else None)
+        for one in dict.fromkeys(classes)
+    ]
+
+
+def selected(
+    data: Dataset,
+    candidates: Sequence[Candidate],
+    loss: Criterion,
+    folds: Folds,
+    budget: Budget,
+    simplicity: float = SIMPLICITY,
+) -> Selection | Model:
+    """Chooses among the candidates and fits the winner. After an early Ctrl-C it gives a Model."""
+    budget = limited(budget, candidates)
+
+    def fitted(index: int, share: float) -> Model:
+        one = candidates[index]
+        return fit_dataset(data, one.model_class, one.loss, one.optimizer, budget.share(share))
+
+    rows = _rows_to_use(data, folds, budget)
+    outer = folds.outer(rows)
+    inner = folds.inner(outer) if len(candidates) > 1 else [[] for _ in outer]
+    ranks = [one.model_class._complexity() for one in candidates]
+    sized = [index for index, one in enumerate(candidates) if one.model_class._without_size()]
+    # Something to show after Ctrl-C; it also sorts the columns while there is surely time.
+    first = fitted(max(sized, key=ranks.__getitem__), 0.02) if sized else None
+    trials = Trials(
+        data,
+        candidates,
+        [*outer, *(split for splits in inner for split in splits)],
+        budget.stage(0.65),
+    )
+    if budget.interrupted:
+        return first or fitted(0, 1)
+
+    simplest = ranks.index(min(ranks))
+    picks = [
+        Contest(trials, splits, folds, loss).winner(simplicity) if splits else simplest
+        for splits in inner
+    ]
+    method = "nested cross-validation" if len(candidates) > 1 else "cross-validation"
+    held_out = trials.evaluation(folds, list(zip(outer, picks, strict=True)), loss, method)
+    if len(rows) < len(data):
+        held_out.notes.append(
+            f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} "
+            "rows."
+        )
+    contest = Contest(trials, outer, folds, loss)
+    winner, costs = contest.winner(simplicity), contest.all_rows
+    family = _family(
+        candidates,
+        winner if winner in sized or not sized else min(sized, key=costs.means.__getitem__),
+    )
+    models = {winner: fitted(winner, 0.75 if family else 1)}
+    for done, index in enumerate(family):
+        if index not in models and not budget.with_grace().spent:
+            models[index] = fitted(index, 1 / (len(family) - done))
+    best = models[winner]
+    if len(candidates) > 1 and ranks[winner] == CONSTANT:
+        best = best._with(notes=(*best.notes, *no_gain_notes(best._record)))
+    return Selection(
+        # Under another loss the figures are those of decisions that the model alone does not take.
+        best._with_held_out(held_out) if best._loss == loss else best,
+        candidates[winner].model_class,
+        held_out,
+        [
+            {
+                "model_class": one.model_class,
+                "held_out_loss": float(costs.means[index]),
+                "standard_error": costs.noise(index),
+            }
+            for index, one in enumerate(candidates)
+        ],
+        [
+            _point(candidates[index].model_class, models[index], float(costs.means[index]))
+            for index in family
+            if index in models
+        ],
+        chart_sample(data),
+    )
+
+
+def size_curve_of(
+    data: Dataset, largest: Candidate, model: Model, folds: Folds, budget: Budget
+) -> list[dict[str, Any]]:
+    """The size curve of a class whose size the user fixed: the model, and smaller ones like it."""
+    smaller = largest.model_class._smaller(model._record.model)
+    candidates = [*(replace(largest, model_class=one) for one in smaller), largest]
+    outer = folds.outer(_rows_to_use(data, folds, budget))
+    trials = Trials(data, candidates, outer, budget.stage(0.7))
+    if budget.interrupted:
+        return []
+    models = [
+        fit_dataset(data, one.model_class, one.loss, one.optimizer, budget.share(0.5))
+        for one in candidates[:-1]
+    ]
+    means = Contest(trials, outer, folds, largest.loss).all_rows.means.tolist()
+    return list(map(_point, [one.model_class for one in candidates], [*models, model], means))
+
+
+def chart_sample(data: Source) -> Dataset:
+    """A copy of some rows, which does not keep the fits' caches alive."""
+    return replace(data.sample(_ROWS_FOR_CHARTS, 0))
+
+
+def _rows_to_use(data: Dataset, folds: Folds, budget: Budget) -> np.ndarray:
+    most = max(10_000, _MOST_CELLS // max(len(data.features), 10))
+    if len(data) <= most or budget.seconds_left > 10 * len(data) / most:
+        return np.arange(len(data))
+    return np.sort(np.random.default_rng(folds.seed).choice(len(data), most, replace=False))
+
+
+def _family(candidates: Sequence[Candidate], member: int) -> list[int]:
+    """The constant and the candidates that differ from one only in size, smallest first."""
+    classes = [one.model_class for one in candidates]
+    kind, ranks = classes[member]._without_size(), [one._complexity() for one in classes]
+    family = [
+        at for at, one in enumerate(classes) if ranks[at] == CONSTANT or one._without_size() == kind
+    ]
+    return sorted(family, key=ranks.__getitem__) if kind else []
+
+
+def _point(model_class: ModelClass, model: Model, held_out_loss: float) -> dict[str, Any]:
+    certificate = model.certificate
+    return {
+        "leaves": model_class._size(model._record.model),
+        "training_loss": certificate.loss,
+        "held_out_loss": held_out_loss,
+        "proved": certificate.optimal,
+    }

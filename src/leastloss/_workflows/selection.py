@@ -1,0 +1,90 @@
+"""What `select` returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from leastloss._classes.model_class import ModelClass
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._files import PathLike
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._model.model import Model
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The outcome of `select`. It predicts and saves as its best model does.
+
+    Attributes
+    ----------
+    best : Model
+        The chosen class, fitted to all the rows.
+    model_class : model class
+        The chosen class.
+    held_out : Evaluation
+        The figures of the whole procedure, choosing included, on rows that the choice never saw.
+    candidates : list of dict
+        Each one's `model_class`, `held_out_loss` and `standard_error`. The lowest of these is
+        flattered by having been picked, so quote `held_out` instead.
+    size_curve : list of dict
+        For trees, by `leaves`: `training_loss`, `held_out_loss`, and whether the former is
+        `proved`.
+
+    Examples
+    --------
+    >>> table = {"x": list(range(40)), "y": ["no"] * 20 + ["yes"] * 20}
+    >>> ll.select(table, "y").predict({"x": 35}).tolist()
+    ['yes']
+    """
+
+    best: Model
+    model_class: ModelClass
+    held_out: Evaluation
+    candidates: list[dict[str, Any]]
+    size_curve: list[dict[str, Any]]
+    _sample: Dataset | None = field(default=None, compare=False)  # For the report's charts.
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        """The predictions of `best`; see `Model.predict`."""
+        return self.best.predict(table)
+
+    def predict_proba(self, table: Any) -> Any:
+        """The probabilities of `best`; see `Model.predict_proba`."""
+        return self.best.predict_proba(table)
+
+    def save(self, path: PathLike) -> None:
+        """Saves `best`, with its held-out figures. `load` opens the file as a `Model`."""
+        self.best.save(path)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Selection: {self.model_class._as_code()}, held-out {self.held_out.loss_name} "
+            f"{self.held_out.loss:.6g}>"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.best}\n\n{self._choice()}\n\n{self.held_out}"
+
+    def _repr_html_(self) -> str:
+        return self.best._repr_html_() + self.held_out._repr_html_()
+
+    def _choice(self) -> str:
+        text = f"Chosen from {len(self.candidates)} candidates: {self.model_class._as_code()}"
+        if not self.size_curve:
+            return text
+        name = self.held_out.loss_name
+        rows = [
+            [
+                str(one["leaves"]),
+                words.loss_value(name, one["training_loss"]),
+                "yes" if one["proved"] else "no",
+                words.loss_value(name, one["held_out_loss"]),
+            ]
+            for one in self.size_curve
+        ]
+        return (
+            f"{text}\n"
+            f"{words.aligned([['leaves', 'training', 'proved', 'held out'], *rows], left=0)}"
+        )

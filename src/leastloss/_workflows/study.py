@@ -1,0 +1,293 @@
+"""`study`: a model with the evidence on how it holds up, as the `fit` command gives it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastloss import _limits
+from leastloss._budget import Budget
+from leastloss._classes.model_class import ModelClass
+from leastloss._classes.table import check_model_class
+from leastloss._classes.tree.spec import Tree
+from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import Interrupted, require
+from leastloss._io.parts import is_in_parts
+from leastloss._io.sources import open_table
+from leastloss._io.table import Declared, Input
+from leastloss._losses.base import Criterion
+from leastloss._losses.table import LossLike
+from leastloss._metrics.evaluation import Evaluation
+from leastloss._model import summary
+from leastloss._model.model import Model
+from leastloss._optimizers import Optimizer, resolve_optimizer
+from leastloss._schema.roles import Roles
+from leastloss._workflows.cross_validate import prepare_folds, validated
+from leastloss._workflows.evaluate import evaluated
+from leastloss._workflows.fit import fit_dataset, prepare_parts, stays_in_parts
+from leastloss._workflows.held_out.folds import Folds
+from leastloss._workflows.held_out.in_parts import PartFolds, validated_in_parts
+from leastloss._workflows.held_out.trials import Candidate, limited
+from leastloss._workflows.select import candidates_of, range_up_to, selected, size_curve_of
+from leastloss._workflows.selection import Selection
+
+_FEWEST_ROWS_TO_CHOOSE = 20
+
+
+@dataclass(frozen=True)
+class _Plan:
+    model_class: ModelClass
+    optimizer: Optimizer | None
+    folds: int
+    insists: bool  # Whether the user asked for folds, so that too few rows is an error.
+    chooses: bool
+    wants_curve: bool
+    group: str | None
+    time_order: str | None
+
+
+@dataclass(repr=False)
+class Study:
+    """The outcome of `study`. Printing it gives the text of the `fit` command.
+
+    Attributes
+    ----------
+    model : Model
+        The fitted model, with its held-out figures.
+    held_out, test : Evaluation or None
+        The figures from cross-validation, and on the test table.
+    selection : Selection or None
+        How the size was chosen, if it was.
+    size_curve : list of dict
+        As for `Selection`.
+
+    Examples
+    --------
+    >>> table = {"x": list(range(40)), "y": ["no"] * 20 + ["yes"] * 20}
+    >>> ll.study(table, "y").held_out.rows
+    40
+    """
+
+    _data: Source
+    model: Model
+    held_out: Evaluation | None = None
+    selection: Selection | None = None
+    size_curve: list[dict[str, Any]] = field(default_factory=list)
+    _remarks: list[str] = field(default_factory=list)
+    _test_table: Any = None
+    _test_name: str = ""
+
+    @cached_property
+    def test(self) -> Evaluation | None:
+        """The figures on the test table, counted on first use, so that no fault loses the fit."""
+        if self._test_table is None:
+            return None
+        name = self._test_name
+        test = evaluated(self.model, self._test_table, self.model._loss, f"tested on {name}")
+        test.notes = [f"In {name}: {note}" for note in test.notes]
+        return test
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The notes of the model and of its evaluations, each once."""
+        held_out = (note for one in self._evaluations for note in one.notes)
+        return list(dict.fromkeys([*self.model.notes, *self._remarks, *held_out]))
+
+    @property
+    def _evaluations(self) -> list[Evaluation]:
+        return [one for one in (self.held_out, self.test) if one is not None]
+
+    def describe(self) -> dict[str, Any]:
+        """The study as plain data, ready for JSON."""
+        described = {
+            "rows": self.model.rows,
+            "loss": self.model.certificate.loss_name,
+            "model": self.model.describe(),
+            "certificate": asdict(self.model.certificate),
+            "held_out": self._evaluations[0].describe() if self._evaluations else None,
+            "notes": self.notes,
+        }
+        if self.test is not None:
+            described["test"] = self.test.describe()
+        return described | ({"size_curve": self.size_curve} if self.size_curve else {})
+
+    def __str__(self) -> str:
+        choice = [self.selection._choice()] if self.selection else []
+        return "\n\n".join(map(str, [self.model, *choice, *self._evaluations]))
+
+    def __repr__(self) -> str:
+        return f"<Study: {summary.headline(self.model._record)}>"
+
+
+def study(
+    table: Any,
+    target: str | Sequence[str],
+    model_class: ModelClass = Tree(),  # noqa: B008 (it is immutable)
+    *,
+    choose: bool | None = None,
+    folds: int | None = None,
+    test: Any = None,
+    size_curve: bool = False,
+    group: str | None = None,
+    time_order: str | None = None,
+    loss: LossLike = "auto",
+    optimizer: str | Optimizer = "auto",
+    features: Sequence[str] | None = None,
+    ignore: str | Sequence[str] = (),
+    columns: Mapping[str, Declared] | None = None,
+    weights: str | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Study:
+    """Does what the `fit` command does: chooses a size, fits, and scores on unseen rows.
+
+    Unlike `select`, it does without the choice or the folds, and says so, where a table is too
+    small or is in parts.
+
+    Parameters
+    ----------
+    table, target, model_class
+        As for `fit`.
+    choose : bool, optional
+        Whether to choose a size or penalty, as `select(up_to=model_class)` does. By default it does
+        where it can. True also brings a table's parts into memory.
+    folds : int, optional
+        The folds of cross-validation, or 0 for none. By default 5, if there are enough rows.
+    test : path, Input, data frame or dict, optional
+        A second table to score the model on.
+    size_curve : bool, default False
+        Whether to fit the smaller trees too, for the report, when no size is chosen.
+    group, time_order
+        As for `cross_validate`.
+    loss, optimizer, features, ignore, columns, weights, time_limit, seed, threads
+        As for `fit`.
+
+    Returns
+    -------
+    Study
+        The model and its evidence.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C. Its `result` is the study so far.
+
+    Examples
+    --------
+    >>> table = {"x": list(range(40)), "y": ["no"] * 20 + ["yes"] * 20}
+    >>> ll.study(table, "y", test={"x": [3], "y": ["no"]}).test.loss
+    0.0
+    """
+    check_model_class(model_class)
+    budget = Budget.start(time_limit, threads, seed)
+    count = 5 if folds is None else folds and _limits.whole("folds", folds, 2)
+    can_choose = count > 0 and model_class._has_candidates
+    require(
+        can_choose or not choose, "choose=True needs a size or a penalty, and cross-validation."
+    )
+    insists = bool(folds is not None or choose or group or time_order)
+    chooses = can_choose and choose is not False
+    plan = _Plan(
+        model_class,
+        resolve_optimizer(optimizer),
+        count,
+        insists,
+        chooses,
+        size_curve,
+        group,
+        time_order,
+    )
+    name = (test if isinstance(test, Input) else Input(test)).name or "the test table"
+    if test is not None and not is_in_parts(test):
+        test = open_table(test, as_text=None)  # A fault in it is better heard of before the fit.
+    in_parts = not choose and stays_in_parts(table, model_class, plan.optimizer)
+    roles = Roles(target, features, columns, weights, ignore)
+    found = (_in_parts if in_parts else _in_memory)(table, roles, loss, plan, budget)
+    found._test_table, found._test_name = test, name
+    if found.held_out is not None:
+        found.model = found.model._with_held_out(found.held_out)
+    if budget.interrupted:
+        raise Interrupted(found)
+    return found
+
+
+def _in_memory(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget) -> Study:
+    data, criterion, folds = prepare_folds(
+        source,
+        roles,
+        loss,
+        [plan.model_class],
+        plan.folds or 2,
+        budget.seed,
+        plan.group,
+        plan.time_order,
+    )
+    remarks = []
+    if plan.folds and not plan.insists and data.copies < 2 * plan.folds:
+        plan = replace(plan, folds=0, chooses=False)
+        remarks.append(
+            "There are too few rows to hold any out, so nothing is known about unseen rows."
+        )
+    elif plan.chooses and not plan.insists and data.copies < _FEWEST_ROWS_TO_CHOOSE:
+        plan = replace(plan, chooses=False)
+        remarks.append(
+            f"There are too few rows to choose a size by, so this is the best "
+            f"{plan.model_class._as_code()}."
+        )
+    with budget.running():
+        study = (_chosen if plan.chooses else _fixed)(data, criterion, folds, plan, budget)
+    study._remarks += remarks
+    return study
+
+
+def _in_parts(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget) -> Study:
+    model_class, optimizer = plan.model_class, plan.optimizer
+    data, criterion = prepare_parts(source, roles.without(plan.group), loss, model_class, optimizer)
+    folds = None
+    if plan.folds and (plan.insists or data.copies >= 2 * plan.folds):
+        folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order)
+    with budget.running():
+        share = budget.share(0.6 if folds else 1)
+        study = Study(data, fit_dataset(data, model_class, criterion, optimizer, share))
+        if folds and not budget.interrupted:
+            candidate = Candidate(model_class, criterion, optimizer)
+            study.held_out = validated_in_parts(candidate, folds, budget)
+    if plan.chooses:
+        study._remarks.append(
+            f"No size is chosen for a table in parts, so this is a {model_class._as_code()}. If it "
+            "fits in memory, choose=True chooses the size, and optimizer='exact' proves a tree."
+        )
+    return study
+
+
+def _chosen(data: Dataset, loss: Criterion, folds: Folds, plan: _Plan, budget: Budget) -> Study:
+    candidates = candidates_of(range_up_to(plan.model_class, data, loss), loss, plan.optimizer)
+    outcome = selected(data, candidates, loss, folds, budget)
+    if isinstance(outcome, Selection):
+        return Study(data, outcome.best, outcome.held_out, outcome, size_curve=outcome.size_curve)
+    return Study(
+        data, outcome, _remarks=["Interrupted before cross-validation could choose a size."]
+    )
+
+
+def _fixed(data: Dataset, loss: Criterion, folds: Folds, plan: _Plan, budget: Budget) -> Study:
+    candidate = Candidate(plan.model_class, loss, plan.optimizer)
+    if plan.folds:
+        folds.outer(np.arange(len(data)))  # Too few rows is better heard of before the search.
+    study = Study(
+        data,
+        fit_dataset(
+            data, plan.model_class, loss, plan.optimizer, budget.share(0.6 if plan.folds else 1)
+        ),
+    )
+    if not plan.folds or budget.interrupted:
+        return study
+    budget = limited(budget, [candidate], 1.6)
+    with_curve = plan.wants_curve and plan.model_class._without_size() is not None
+    study.held_out = validated(data, candidate, folds, budget.share(0.6 if with_curve else 1))
+    if with_curve:
+        study.size_curve = size_curve_of(data, candidate, study.model, folds, budget)
+    return study
