@@ -94,7 +94,7 @@ def test_select_finds_the_true_size_and_draws_the_curve():
 def test_folds_equal_fits_that_never_saw_the_held_out_rows(model_class):
     rng = np.random.default_rng(0)
     table = noise(0, 120, classes=False).with_columns(
-        many=pl.Series([f"v{code}" for code in rng.integers(30, size=120)]),
+        many=pl.Series([f"v{code}" for code in rng.integers(14, size=120)]),
         gaps=pl.Series(rng.exponential(size=120)).scatter(range(0, 120, 5), None),
     )
     plan = prepare_folds(table, Roles("y"), "auto", [], 5, 3, None, None)[2]

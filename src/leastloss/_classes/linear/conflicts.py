@@ -46,7 +46,8 @@ class Wishes:
         signs = np.eye(self.classes, dtype=np.int8)[:, 1:].astype(x.dtype)
         signs = signs[self.labels[self.owners[places]]] - signs[self.rivals[places]]
         points = x[self.rows[self.owners[places]]]
-        return (signs[:, :, None] * points[:, None, :]).reshape(len(places), -1)
+        leads = signs[:, :, None] * points[:, None, :]
+        return leads.reshape(len(places), (self.classes - 1) * self.width)
 
     def granted(self, chosen: Bools) -> Floats | None:
         """A model that grants them all, with a row of coefficients for each class."""
