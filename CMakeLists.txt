@@ -31,6 +31,7 @@ endif()
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/python/module.cpp
+  native/python/additive.cpp
   native/python/losses.cpp
   native/python/rows.cpp
   native/search/frontier.cpp

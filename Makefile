@@ -7,7 +7,7 @@ CORE := $(shell find native -type f)
 .PHONY: demo test lint sanitize benchmark
 
 demo: $(VENV)/.core
-	$(BIN)/leastloss fit examples/penguins.csv --target species
+	$(BIN)/leastloss fit examples/penguins.csv --target sex --model auto
 
 test: $(VENV)/.test
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4

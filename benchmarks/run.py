@@ -2,6 +2,7 @@
 
 import sys
 
+import additive
 import held_out
 import linear
 import networks
@@ -11,7 +12,7 @@ import trees
 
 SECTIONS = {
     section.__name__: section
-    for module in (trees, linear, reading, networks, held_out, scaling)
+    for module in (trees, linear, additive, reading, networks, held_out, scaling)
     for section in module.SECTIONS
 }
 

@@ -8,6 +8,9 @@ from leastloss._errors import InputError, quoted
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_DEPTH = 100
+MAX_PAIRS = 100
+MAX_CUTS = 1_000
+MAX_ADDITIVE_TERMS = 4_000  # In a solve at one time.
 MAX_CELL_CHARACTERS = 100_000
 MAX_THREADS = 1_024
 MAX_MODEL_FILE_BYTES = 1 << 30

@@ -95,6 +95,28 @@ def tally_bins(
 ) -> None:
     """Adds each row's amounts to `sums[slot, bin]`. Rows with a negative slot are skipped."""
 
+def add_shape(
+    codes: NDArray[np.uint16], values: _Floats, spans: _Floats, shape: _Floats, scores: _Floats, /
+) -> None:
+    """Adds a shape to each row's score. With no `spans`, it has one number for each bin."""
+
+def sum_by_bin(
+    codes: NDArray[np.uint16], values: _Floats, spans: _Floats, amounts: _Floats, sums: _Floats, /
+) -> None:
+    """The transpose of `add_shape`."""
+
+def minimize_lasso(
+    hessian: _Floats,
+    gradient: _Floats,
+    penalties: _Floats,
+    signs: _Floats,
+    tolerance: float,
+    seconds: float,
+    x: _Floats,
+    /,
+) -> None:
+    """Moves `x` to the minimum of the penalized quadratic that has this gradient at `x`."""
+
 def best_cuts(
     table: Table,
     impurity: Loss,

@@ -2,6 +2,7 @@
 
 from leastloss._causal.network import Network
 from leastloss._certificate import Certificate
+from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
@@ -29,6 +30,7 @@ from leastloss._workflows.study import Study, study
 from leastloss._workflows.verify import Verification, verify
 
 __all__ = [
+    "Additive",
     "Certificate",
     "Comparison",
     "Constant",

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from leastloss import _errors
+from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.model_class import CONSTANT
@@ -30,6 +31,8 @@ except ImportError:
     raise ImportError(str(_errors.missing_extra("leastloss.sklearn", "sklearn"))) from None
 
 __all__ = [
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "ConstantClassifier",
     "ConstantRegressor",
     "LinearClassifier",
@@ -218,6 +221,29 @@ class _Linear(_Estimator):
         return values[0] if self._flat and not is_classifier(self) else values
 
 
+class _Additive(_Estimator):
+    _model_class = Additive
+
+    def __init__(
+        self,
+        *,
+        l1: float | None = None,
+        max_terms: int | None = None,
+        pairs: Any = 0,
+        shapes: str = "lines",
+        monotone: Any = None,
+        cuts: Any = None,
+        special: Any = None,
+        event: Any = None,
+        loss: Any = "auto",
+        columns: Any = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.l1, self.max_terms, self.pairs, self.shapes = l1, max_terms, pairs, shapes
+        self.monotone, self.cuts, self.special, self.event = monotone, cuts, special, event
+        self.loss, self.columns, self.time_limit = loss, columns, time_limit
+
+
 class _Constant(_Estimator):
     _model_class = Constant
 
@@ -326,5 +352,39 @@ class ConstantRegressor(_Regressor, _Constant):
     Examples
     --------
     >>> ConstantRegressor().fit([[1], [2], [3], [4]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
+
+
+class AdditiveClassifier(_Classifier, _Additive):
+    """An additive model for classes; by default, under log loss.
+
+    Parameters
+    ----------
+    l1, max_terms, pairs, shapes, monotone, cuts, special
+        As for `leastloss.Additive`. The columns of an array are called x0, x1 and so on.
+    event, loss, columns, time_limit
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> AdditiveClassifier(l1=0).fit([[1], [1], [2], [2]], [0, 1, 0, 1]).certificate_.optimal
+    True
+    """
+
+
+class AdditiveRegressor(_Regressor, _Additive):
+    """An additive model for numbers, under squared loss.
+
+    Parameters
+    ----------
+    l1, max_terms, pairs, shapes, monotone, cuts, special
+        As for `leastloss.Additive`. The columns of an array are called x0, x1 and so on.
+    event, loss, columns, time_limit
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> AdditiveRegressor(l1=0).fit([[1], [1], [2], [2]], [0, 1, 0, 1]).certificate_.optimal
     True
     """

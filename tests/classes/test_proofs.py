@@ -56,6 +56,17 @@ def test_a_row_of_fill_values_does_not_make_two_columns_one():
     assert model.certificate.loss < 1e-20 or not model.certificate.optimal
 
 
+@pytest.mark.parametrize("order", [("x", "kind"), ("kind", "x")])
+@pytest.mark.parametrize("fill", [1e20, 1e30, 1e38, -1e38, 1e100])
+@pytest.mark.parametrize("rows_filled", [3, 30])
+def test_fill_values_that_mark_a_category_do_not_make_a_column_redundant(order, fill, rows_filled):
+    x, y = [1.0, 2, 3, 4] + [fill] * rows_filled, [10.0, 20, 30, 40] + [0.0] * rows_filled
+    table = {"x": x, "kind": ["a"] * 4 + ["b"] * rows_filled, "y": y}
+    certificate = ll.fit(table, "y", ll.Linear(), features=order).certificate
+    # A slope of 10, with the category taking off what the fill adds, fits every row.
+    assert certificate.lower_bound == 0 and (not certificate.optimal or certificate.loss < 1e-9)
+
+
 def test_a_column_that_varies_in_its_last_bit_is_no_worse_than_none():
     model = ll.fit({"z": [0.3, 0.3, 0.1 + 0.2, 0.1 + 0.2], "y": [1.0, 2, 3, 4]}, "y", ll.Linear())
     certificate = model.certificate
@@ -160,7 +171,7 @@ def test_a_tree_is_not_optimal_until_every_subset_is_covered():
     assert "Not all the subsets of the values of 'a', 'b'" in " ".join(str(model).split())
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", [*range(200), 1150])  # There a solver names no rows to blame.
 def test_awkward_numbers_get_no_false_certificate(seed, run):
     attack = Attack.random(seed)
     model = attack.fit()

@@ -138,6 +138,17 @@ def test_a_fit_in_parts_is_the_fit_in_memory(model_class, target, loss, frame, c
     check_same(ll.fit(divided(frame), **options), expected, frame)
 
 
+@pytest.mark.parametrize("target", ["amount", "kind"])
+def test_an_additive_fit_on_workers_is_the_fit_in_memory(target, frame, connect):
+    options = roles(target) | {"model_class": ll.Additive(l1=0.05, pairs=1)}
+    expected = ll.fit(frame, **options).certificate
+    connect()
+    found = ll.fit(divided(frame), **options).certificate
+    assert (found.objective, found.lower_bound) == pytest.approx(
+        (expected.objective, expected.lower_bound)
+    )
+
+
 def test_a_quantile_is_found_though_the_sample_misleads(frame, monkeypatch):
     monkeypatch.setattr(condensing, "_SAMPLE_ROWS", 200)
     heavy = frame.assign(w=np.where(frame["amount"] == frame["amount"].max(), 1e6, 1.0))

@@ -91,6 +91,8 @@ CASES = {
         "greedy",
     ],
     "linear": ["--target", "amount " + HOSTILE, "--model", "linear"],
+    "additive": ["--target", "amount " + HOSTILE, "--model", "additive", "--pairs", 3, "--cv", 0],
+    "additive classes": ["--target", "kind", "--model", "additive", "--max-terms", 12, "--cv", 0],
     "descent": [
         "--target",
         "amount " + HOSTILE,
@@ -122,7 +124,7 @@ def test_the_page_is_clean_in_a_browser(browser, run, case):
     page.close()
 
 
-@pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(), ll.Constant()])
+@pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(), ll.Additive(), ll.Constant()])
 def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     table = awkward_table().rename({"kind": "kind\x01 " + HOSTILE})
     model = ll.fit(table, table.columns[-1], model_class, time_limit=0.5)
@@ -130,7 +132,7 @@ def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     assert (
         ElementTree.fromstring(run("show", "m.json", "--as", "svg").stdout)
         .get("aria-label")
-        .startswith("A ")
+        .startswith(("A ", "An "))
     )
     for html in (model._repr_html_(), ll.evaluate(model, table)._repr_html_()):
         assert "&lt;script" in html

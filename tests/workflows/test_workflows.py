@@ -39,7 +39,7 @@ def test_a_selection_predicts_and_keeps_its_figures_in_its_file(selection, frame
     assert ll.fit(frame, "species", STUMP).held_out is None
 
 
-@pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(l2=0.1), ll.Lookup()])
+@pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(l2=0.1), ll.Additive(), ll.Lookup()])
 def test_one_row_is_a_dict_or_a_series(model_class):
     rng = np.random.default_rng(0)
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(99, size=30), "D")

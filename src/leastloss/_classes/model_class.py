@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, cast
 
+from leastloss._budget import Budget
 from leastloss._certificate import Claim
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError
 from leastloss._losses.base import Criterion
+from leastloss._schema.columns import Schema
 
 CONSTANT = (0.0,)  # The complexity of a class whose models ignore the features.
 
@@ -49,6 +51,14 @@ class ModelClass(ABC):
     def _broken_limits(self, fitted: Any, data: Dataset) -> list[str]:
         """The names of the settings that the model does not keep to."""
 
+    def _as_certified(self, fitted: Any, schema: Schema) -> "ModelClass":
+        """The class with what the fit chose by rule made explicit, for a second search."""
+        return self
+
+    def _family(self) -> str:
+        """The kind of model, in words. `select(up_to="any")` shows the best of each."""
+        return self._fitted.noun
+
     def _lowest_nearby(self, fitted: Any, data: Dataset, loss: Criterion) -> float | None:
         """For a convex fit, the least objective that a step downhill from the model reaches."""
         return None
@@ -57,7 +67,7 @@ class ModelClass(ABC):
     def _has_candidates(self) -> bool:
         return type(self)._candidates is not ModelClass._candidates
 
-    def _candidates(self, data: Dataset, loss: Criterion) -> "Sequence[ModelClass]":
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> "Sequence[ModelClass]":
         """The range that `select(up_to=self)` tries beside the constant."""
         return [self]
 

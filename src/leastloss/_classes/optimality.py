@@ -82,6 +82,7 @@ class Penalties:
     l1: Floats
     l2: Floats
     at: Floats
+    signs: Floats | None = None  # Shaped like `at`: 1 or -1 where b must keep that sign.
 
     def of(self, coefficients: Floats) -> float:
         return float((self.l1 * np.abs(coefficients) + self.l2 * coefficients**2).sum())
@@ -161,9 +162,11 @@ class Descent:
         """Newton's step. Under a penalty, that of each coefficient by itself."""
         x, penalties = self.directions.values, self.penalties
         diagonal = x.power(2).T @ (self.shares * curvatures) + 2 * penalties.l2 + 1e-300
-        if penalties.l1.any() or penalties.l2.any():
+        signs = 0 * penalties.at if penalties.signs is None else penalties.signs
+        if penalties.l1.any() or penalties.l2.any() or signs.any():
             at = penalties.at[equation]
             aim = at + (x.T @ (self.shares * shortfalls) - 2 * penalties.l2 * at) / diagonal
+            aim *= aim * signs[equation] >= 0
             return np.asarray(
                 np.sign(aim) * np.maximum(np.abs(aim) - penalties.l1 / diagonal, 0) - at
             )
@@ -224,6 +227,8 @@ class Descent:
         for length in np.exp2(np.arange(2.0, -30, -1)):
             coefficients = penalties.at.copy()
             coefficients[equation] += length * step
+            if penalties.signs is not None and length > 1:
+                continue  # Past its aim, a coefficient could break its limit.
             loss = loss_after(length * move, self.doubts + length * doubt)
             objectives.append(loss + penalties.of(coefficients))
             if len(objectives) > 1 and objectives[-1] > objectives[-2]:

@@ -1,5 +1,6 @@
 """The one table of model classes. A class that is not in it cannot be fitted or loaded."""
 
+from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
@@ -10,6 +11,7 @@ from leastloss._errors import InputError, quoted
 MODEL_CLASSES: dict[str, type[ModelClass]] = {
     "tree": Tree,
     "linear": Linear,
+    "additive": Additive,
     "constant": Constant,
     "lookup": Lookup,
 }

@@ -19,6 +19,7 @@ class Task:
     budget: Budget
     notes: list[str]  # For the user; a search adds to them.
     is_automatic: bool = False  # Whether the user left the optimizer to us.
+    is_trial: bool = False  # Whether the fit only helps to choose, and needs no certificate.
 
     @property
     def data(self) -> Dataset:

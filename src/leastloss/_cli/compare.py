@@ -27,9 +27,9 @@ def command(
     as_json: bool,
     reading: options.ReadOptions,
 ) -> None:
-    """Compare a constant, a greedy tree, an exact tree and a linear model on the same folds.
+    """Compare a constant, greedy and exact trees, and linear and additive models on the same folds.
 
-    The linear model's penalty is chosen by cross-validation, and so is the trees' size unless an
+    The penalties are chosen by cross-validation, and so is the trees' size unless an
     option sets it.
     """
     output.check_outputs([report], [table])

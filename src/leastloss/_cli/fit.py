@@ -11,6 +11,7 @@ from leastloss._cli.options import option
 _MODEL_CLASSES: dict[str, Any] = {
     "tree": ll.Tree,
     "linear": ll.Linear,
+    "additive": ll.Additive,
     "constant": ll.Constant,
     "lookup": ll.Lookup,
 }
@@ -19,7 +20,13 @@ _MODEL_CLASSES: dict[str, Any] = {
 @click.command("fit")
 @click.argument("table")
 @options.columns
-@option("--model", type=click.Choice(list(_MODEL_CLASSES)), default="tree", show_default=True)
+@option(
+    "--model",
+    type=click.Choice(["auto", *_MODEL_CLASSES]),
+    default="tree",
+    show_default=True,
+    help="auto tries each kind, and takes the simplest that is about as good as the best.",
+)
 @options.loss
 @option(
     "--optimizer",
@@ -28,8 +35,9 @@ _MODEL_CLASSES: dict[str, Any] = {
     help="exact (until proved), greedy, local or gradient. By default, the best for the model.",
 )
 @options.tree
+@options.additive
 @option("--smoothing", type=float, metavar="X", help="Pseudo-rows in each leaf.")
-@option("--l1", type=float, metavar="X", help="Linear: penalty on the coefficients' sizes.")
+@option("--l1", type=float, metavar="X", help="Linear, additive: penalty on coefficients' sizes.")
 @option("--l2", type=float, metavar="X", help="Linear: penalty on their squares.")
 @option("--no-intercept", is_flag=True, help="Linear: no constant term.")
 @option("--bins", type=int, metavar="N", help="Greedy trees: cut numbers into this many bins.")
@@ -61,6 +69,7 @@ def command(
     loss: options.LossOptions,
     optimizer: str,
     tree: options.TreeOptions,
+    additive: options.AdditiveOptions,
     no_intercept: bool,
     bins: int | None,
     batch_size: int | None,
@@ -78,20 +87,26 @@ def command(
     """Fit a model to a table, and say what was proved.
 
     TABLE is a CSV, TSV, xlsx or Parquet file, a folder or glob of files, or - for standard input.
-    With no size option, a tree's size is chosen by cross-validation. Ctrl-C stops the search, and
+    With no size option, a tree's size or an additive model's penalty is chosen by cross-validation.
+    Ctrl-C stops the search, and
     keeps the best so far.
 
     \b
-      leastloss fit penguins.csv --target species
+      leastloss fit penguins.csv --target species --model auto
+      leastloss fit loans.csv --target status --event bad --model additive --monotone income=falling
       leastloss fit loans.csv --target status --cost bad good 5 --max-leaves 8 -o model.json
       leastloss fit houses.xlsx --target price --model linear --loss absolute
     """
     output.check_outputs([saved, report], [table, test])
     if "-" in (saved, report):
         raise ll.InputError("-o and --report need the name of a file.")
-    given = tree.given | {name: value for name, value in settings.items() if value is not None}
+    given = (
+        tree.given
+        | additive.given
+        | {name: value for name, value in settings.items() if value is not None}
+    )
     tuning = {"bins": bins, "batch_size": batch_size, "subtree_depth": subtree_depth}
-    is_open = model == "tree" and not tree.sets_size
+    is_open = not tree.sets_size if model == "tree" else model in ("auto", "additive")
     with output.even_if_interrupted(
         lambda: ll.study(
             reading.of(table),
@@ -116,11 +131,11 @@ def command(
 
 
 def _model_class(name: str, settings: dict[str, Any]) -> Any:
-    known = {one.name for one in fields(_MODEL_CLASSES[name])}
+    known = set() if name == "auto" else {one.name for one in fields(_MODEL_CLASSES[name])}
     for setting in sorted(settings.keys() - known):
         flag = "no-intercept" if setting == "intercept" else setting.replace("_", "-")
         raise ll.InputError(f"--{flag} does not apply to --model {name}.")
-    return _MODEL_CLASSES[name](**settings)
+    return "any" if name == "auto" else _MODEL_CLASSES[name](**settings)
 
 
 def _optimizer(name: str, settings: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ _PHRASES = {
     "columns={name: ll.Ordinal(...)}": "--ordinal",
     "ll.Costs": "--cost",
     "features=": "--feature",
+    "special=": "--special",
     "ignore=": "--ignore",
     "choose=True": "--select",
     "search=True": "--search",

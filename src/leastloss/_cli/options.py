@@ -16,6 +16,15 @@ option = click.option
 json_flag = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
+def _listed(flag: str, text: str, example: str) -> tuple[str, list[str]]:
+    """The column and the values of an option such as 'COLUMN=a,b,c'."""
+    name, _, values = text.partition("=")
+    if not values.strip():
+        raise ll.InputError(f"--{flag} takes 'COLUMN={example}'; got {text!r}.")
+    cells = next(csv.reader([values.replace("\n", " ")], skipinitialspace=True))
+    return name, [cell.strip() for cell in cells]
+
+
 def _bundle(
     name: str, kind: Any, *options: Callable[[Command], Command]
 ) -> Callable[[Command], Command]:
@@ -95,6 +104,7 @@ class ColumnOptions:
     feature: tuple[str, ...]
     ignore: tuple[str, ...]
     weights: str | None
+    event: str | None
     categorical: tuple[str, ...]
     number: tuple[str, ...]
     date: tuple[str, ...]
@@ -106,17 +116,8 @@ class ColumnOptions:
         declared |= dict.fromkeys(self.number, "number")
         declared |= dict.fromkeys(self.date, "date")
         for text in self.ordinal:
-            name, _, values = text.partition("=")
-            if not values.strip():
-                raise ll.InputError(f"--ordinal takes 'COLUMN=low,mid,high'; got {text!r}.")
-            declared[name] = ll.Ordinal(
-                [
-                    value.strip()
-                    for value in next(
-                        csv.reader([values.replace("\n", " ")], skipinitialspace=True)
-                    )
-                ]
-            )
+            name, values = _listed("ordinal", text, "low,mid,high")
+            declared[name] = ll.Ordinal(values)
         if len(declared) < sum(
             len(set(one)) for one in (self.categorical, self.number, self.date, self.ordinal)
         ):
@@ -127,6 +128,7 @@ class ColumnOptions:
             "ignore": self.ignore,
             "columns": declared,
             "weights": self.weights,
+            "event": self.event,
         }
 
 
@@ -143,6 +145,9 @@ columns = _bundle(
     option("--feature", multiple=True, metavar="COL", help="Use only these columns. Repeatable."),
     option("--ignore", multiple=True, metavar="COL", help="Leave this column out. Repeatable."),
     option("--weights", metavar="COL", help="A column that counts copies of each row."),
+    option(
+        "--event", metavar="CLASS", help="The class that probabilities and directions are about."
+    ),
     option("--categorical", multiple=True, metavar="COL", help="Read as categories. Repeatable."),
     option(
         "--number",
@@ -256,6 +261,57 @@ tree = _bundle(
         "--splits",
         type=click.Choice(["binary", "multiway"]),
         help="multiway gives each category a branch.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class AdditiveOptions:
+    max_terms: int | None
+    pairs: int | None
+    shapes: str | None
+    monotone: tuple[str, ...]
+    cuts: tuple[str, ...]
+    special: tuple[str, ...]
+
+    @property
+    def given(self) -> dict[str, Any]:
+        directions = (_listed("monotone", text, "rising") for text in self.monotone)
+        given = vars(self) | {
+            "monotone": {name: ",".join(values) for name, values in directions},
+            "cuts": dict(_listed("cuts", text, "25,40,60") for text in self.cuts),
+            "special": dict(_listed("special", text, "-1,9999") for text in self.special),
+        }
+        return {name: value for name, value in given.items() if value not in (None, {})}
+
+
+additive = _bundle(
+    "additive",
+    AdditiveOptions,
+    option("--max-terms", type=int, metavar="N", help="Additive: the most fitted numbers."),
+    option("--pairs", type=int, metavar="N", help="Additive: the most pairs of columns."),
+    option(
+        "--shapes",
+        type=click.Choice(["lines", "steps"]),
+        help="Additive: steps are flat between cuts.",
+    ),
+    option(
+        "--monotone",
+        multiple=True,
+        metavar="COL=rising",
+        help="Additive: or COL=falling. Repeatable.",
+    ),
+    option(
+        "--cuts",
+        multiple=True,
+        metavar="'COL=25,40'",
+        help="Additive: a column's only cuts. Repeatable.",
+    ),
+    option(
+        "--special",
+        multiple=True,
+        metavar="'COL=-1'",
+        help="Additive: values outside the column's order. Repeatable.",
     ),
 )
 

@@ -20,7 +20,7 @@ from leastloss._cli.options import option
     "new folder.",
 )
 @option("--probabilities", is_flag=True, help="Add a column for each class.")
-@option("--explain", is_flag=True, help="Add each row's rule, or its largest linear terms.")
+@option("--explain", is_flag=True, help="Add each row's rule, or what each column adds.")
 @option(
     "--encoded",
     type=click.Choice(["0/1", "-1/1"]),

@@ -43,7 +43,7 @@ def fitted_text(text: str, width: float) -> str:
     return "".join(svg.wrap(text, width, 1))
 
 
-def _tick(value: float) -> str:
+def tick_text(value: float) -> str:
     for size, suffix in ((1e9, " bn"), (1e6, " m")):
         if size <= abs(value) < 1000 * size:
             return f"{value / size:.5g}{suffix}"
@@ -61,7 +61,7 @@ def drawing(chart: Chart, width: int = 480, height: int = 320, left: int = 96) -
         )
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: tick_text(value)))
         yield axes
         if axes.get_legend_handles_labels()[0]:
             axes.legend(

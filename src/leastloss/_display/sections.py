@@ -9,6 +9,7 @@ class Chart:
     caption: str  # Also its text alternative.
     svg: str = ""
     height: int = 0
+    width: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

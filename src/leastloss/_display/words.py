@@ -27,6 +27,11 @@ def wrapped(text: str) -> str:
     return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
+def with_article(noun: str) -> str:
+    """The noun at the start of a sentence."""
+    return f"{'An' if noun[0] in 'aeiou' else 'A'} {noun}"
+
+
 def number(value: float, digits: int = 4) -> str:
     """A number rounded for reading. It is not for thresholds, which are shown exactly."""
     if 10**digits <= abs(value) < 1e15:
@@ -76,7 +81,8 @@ def rate(column: Column, estimate: Estimate) -> str:
         code = int(estimate.value)
         return f"{percent(estimate.counts[code] / sum(estimate.counts))} {level(column, code)}"
     if len(column.levels) == 2:
-        return f"probability of {level(column, 1)} {number(estimate.value)}"
+        probability = estimate.value if column.event_code else 1 - estimate.value
+        return f"probability of {level(column, column.event_code)} {number(probability)}"
     return f"rank {number(estimate.value)}" if column.has_levels and estimate.value % 1 else ""
 
 

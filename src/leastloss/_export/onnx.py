@@ -140,7 +140,7 @@ class _Graph:
                 name = self.schema.features[index].name
                 scaled = (
                     name
-                    if unit == 1
+                    if (origin, unit) == (0, 1)
                     else node("Div", node("Sub", name, constant(origin)), constant(unit))
                 )
                 return node("Where", node("IsNaN", name), constant(fill), scaled)

@@ -151,7 +151,7 @@ class _Writer:
             case ex.Value(index, fill, origin, unit):
                 value_text = (
                     self._read(index)
-                    if unit == 1
+                    if (origin, unit) == (0, 1)
                     else f"({self._read(index)} - {origin!r}) / {unit!r}"
                 )
                 return f"_filled({value_text}, {fill!r})"
@@ -168,12 +168,13 @@ class _Writer:
             case ex.Nearest(inner, count):
                 return f"min(max(math.floor({self._number(inner)} + 0.5), 0), {count - 1})"
         assert isinstance(part, ex.Case)
-        (first, *_), then = part.branches[0]
-        if not isinstance(first, ex.Among):
-            return (
-                f"({self._number(then)} if {self._condition(first)} else "
-                f"{self._number(part.otherwise)})"
+        first = part.branches[0][0][0]
+        if not (isinstance(first, ex.Among) and isinstance(part.branches[0][1], ex.Constant)):
+            choices = (
+                f"{self._number(then)} if {self._condition(when)} else "
+                for (when,), then in part.branches
             )
+            return f"({''.join(choices)}{self._number(part.otherwise)})"
         lines = [
             f"        {key!r}: {self._number(then)},\n"
             for (when,), then in part.branches

@@ -144,19 +144,19 @@ class _Writer:
                 )
             case ex.Value(index, fill, origin, unit):
                 measure = self._measure(index)
-                if unit != 1:
+                if self._has_nan and self.schema.features[index].kind != "date":
+                    measure = exp.Nullif(this=measure, expression=self._nan())
+                if unit != 1 or origin:
                     measure = exp.Div(
                         this=grouped(chain(exp.Sub, [measure, self._float(origin)])),
                         expression=self._float(unit),
                         typed=self.dialect in ("sqlite", "postgres"),
                         safe=self.dialect in ("duckdb", "sqlite"),
                     )
-                elif self._has_nan:
-                    measure = exp.Nullif(this=measure, expression=self._nan())
                 return exp.Coalesce(this=measure, expressions=[self._float(fill)])
             case ex.Affine(intercept, terms):
                 products = [
-                    self.double(one)
+                    grouped(self.double(one))
                     if factor == 1
                     else chain(exp.Mul, [self._float(factor), self.double(one)])
                     for factor, one in terms

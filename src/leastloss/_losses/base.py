@@ -39,6 +39,17 @@ class Predictions:
         return cls(values, np.array([estimate.probabilities for estimate in estimates])[index])
 
     @classmethod
+    def of_scores(cls, scores: Floats, with_probabilities: bool) -> "Predictions":
+        """The class with the largest score, and the softmax. `scores` is by class and row."""
+        chosen = (scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)) * 1.0
+        if not with_probabilities:
+            return cls(chosen)
+        scores -= scores.max(axis=0)
+        odds = np.exp(scores)
+        total = odds.sum(axis=0)
+        return cls(chosen, (odds / total).T, (scores - np.log(total)).T)
+
+    @classmethod
     def constant(cls, estimate: Estimate, rows: int, with_probabilities: bool) -> "Predictions":
         values, probabilities = np.full(rows, estimate.value), estimate.probabilities
         if not (with_probabilities and probabilities):

@@ -100,6 +100,9 @@ def _with_users_loss_apart(record: ModelRecord) -> ModelRecord:
 
 
 def _check_column(column: Column) -> None:
+    require(
+        column.event is None or column.event in range(len(column.levels)), "the event is no class"
+    )
     require(column.has_levels or not column.levels, "a column of numbers has levels")
     require(column.kind != "boolean" or len(column.levels) == 2, "a boolean needs two values")
     keys = [key for code in range(len(column.levels)) for key in keys_of(column, code)]

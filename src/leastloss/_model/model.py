@@ -72,6 +72,15 @@ class Model:
         return labels[0] if len(labels) == 1 else labels
 
     @property
+    def event(self) -> Any:
+        """The class that probabilities and directions are about, or None; a list for several."""
+        events = [
+            one.levels[one.event_code] if one.has_levels else None
+            for one in self._record.schema.targets
+        ]
+        return events[0] if len(events) == 1 else events
+
+    @property
     def rows(self) -> int:
         """The number of rows that it was fitted to."""
         return self._record.rows

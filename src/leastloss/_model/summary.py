@@ -14,7 +14,8 @@ def targets_of(record: ModelRecord) -> str:
 
 def headline(record: ModelRecord) -> str:
     return (
-        f"A {record.model.noun} for {targets_of(record)} ({record.model.size_text()}), fitted to "
+        f"{words.with_article(record.model.noun)} for {targets_of(record)} "
+        f"({record.model.size_text()}), fitted to "
         f"{counted(record.rows, 'row')}"
     )
 
@@ -82,7 +83,9 @@ def drawing(record: ModelRecord, form: str) -> str:
     if form == "dot" and (lines := model.graph(training)) is not None:
         heading = ["digraph model {", "rankdir=LR;", 'node [shape=box, fillcolor="#eeeeee"];']
         return "\n  ".join([*heading, *lines]) + "\n}\n"
-    raise InputError(f"A {model.noun} cannot be shown as {form}. Show it as rules.")
+    raise InputError(
+        f"{words.with_article(model.noun)} cannot be shown as {form}. Show it as rules."
+    )
 
 
 def column_rows(record: ModelRecord) -> list[list[str]]:

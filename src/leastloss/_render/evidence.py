@@ -66,12 +66,19 @@ def fit_charts(evaluation: Evaluation) -> list[Chart]:
         elif predicted.probabilities is not None or (
             target.classes == 2 and scored.losses[evaluation.loss_name].reading == "distances"
         ):
-            what = words.level(column, 1) if target.classes == 2 else "the likeliest class"
+            what = (
+                words.level(column, column.event_code)
+                if target.classes == 2
+                else "the likeliest class"
+            )
             if predicted.probabilities is None:
-                claimed, happened = np.clip(predicted.values, 0, 1), target.codes == 1
+                claimed = np.clip(
+                    predicted.values if column.event_code else 1 - predicted.values, 0, 1
+                )
+                happened = target.codes == column.event_code
             else:
                 asked = (
-                    np.ones(len(target.codes), np.intp)
+                    np.full(len(target.codes), column.event_code)
                     if target.classes == 2
                     else predicted.probabilities.argmax(axis=1)
                 )

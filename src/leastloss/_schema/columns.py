@@ -33,10 +33,16 @@ class Column(Record, frozen=True):
     low: float | None = None
     high: float | None = None
     missing: int = 0
+    event: int | None = None  # For a target, the class that the user named as the event.
 
     @property
     def has_levels(self) -> bool:
         return self.kind not in ("number", "date")
+
+    @property
+    def event_code(self) -> int:
+        """The class that a probability or a direction is about. By default, the last."""
+        return len(self.levels) - 1 if self.event is None else self.event
 
     def holds(self, value: float) -> bool:
         """Whether this could be one of the column's encoded values."""

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from leastloss._arrays import Floats
-from leastloss._errors import InputError, listed, quoted
+from leastloss._errors import InputError, listed, quoted, require, unknown
+from leastloss._io.labels import Label, plain_label
 from leastloss._io.table import Declared, Table
 from leastloss._schema.cells import encode
 from leastloss._schema.columns import Column, Schema
 from leastloss._schema.inference import infer, is_identifier
+from leastloss._schema.levels import code_of_label
 from leastloss._schema.targets import Reading, Target, is_two_valued, target_of
 
 
@@ -21,6 +25,7 @@ class Roles:
     columns: Mapping[str, Declared] | None = None
     weights: str | None = None
     ignore: Sequence[str] = ()
+    event: Label | None = None
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):
@@ -73,6 +78,14 @@ def feature_names(table: Table, roles: Roles) -> list[str]:
     return names
 
 
+def _with_event(target: Target, event: Label) -> Target:
+    column = target.column
+    require(column.has_levels, f"{quoted(column.name)} is read as numbers, so it has no event.")
+    if (code := code_of_label(column, event)) is None:
+        raise unknown(f"class of {quoted(column.name)} called", event, column.levels)
+    return Target(structs.replace(column, event=code), target.values)
+
+
 def typed_columns(
     table: Table,
     roles: Roles,
@@ -90,6 +103,9 @@ def typed_columns(
         two_valued = all(column.has_levels or is_two_valued(values) for column, values in typed)
         reading = "classes" if two_valued else "distances"
     targets = tuple(target_of(holder_of(one[0].name), *one, reading) for one in typed)
+
+    if roles.event is not None:
+        targets = tuple(_with_event(one, plain_label(roles.event)) for one in targets)
 
     features, identifiers = [], []
     for name in feature_names(table, roles):

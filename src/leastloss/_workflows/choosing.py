@@ -17,6 +17,7 @@ from leastloss._metrics.totals import standard_error
 from leastloss._workflows.held_out.folds import Folds, Split
 from leastloss._workflows.held_out.trials import Trials
 
+_KIND_PRICE = 0.01  # The share of the loss that a simpler kind of model may cost.
 _LUCK = 0.7  # Standard errors, beyond the lead that the best of many has on average.
 
 
@@ -86,11 +87,40 @@ class Contest:
         seen = [np.isin(held.codes, whole.codes[split.train]) for whole, held in pairs]
         return np.asarray(np.all(seen, axis=0))
 
-    def winner(self, simplicity: float) -> int:
+    def leaders(self, simplicity: float, winner: int | None = None) -> list[int]:
+        """The simplest good candidate of each kind of model, or the winner; simplest kind first."""
+        costs, classes = self.fair_rows, [one.model_class for one in self.trials.candidates]
+        families: dict[str, list[int]] = {}
+        for index in sorted(
+            range(len(classes)), key=lambda at: (classes[at]._complexity(), costs.means[at])
+        ):
+            families.setdefault(classes[index]._family(), []).append(index)
+        leaders = []
+        for members in families.values():
+            best = min(members, key=costs.means.__getitem__)
+            close = [index for index in members if costs.is_within(simplicity, index, best)]
+            leaders.append(winner if winner in members else close[0])
+        return leaders
+
+    def winner(self, simplicity: float, by_family: bool = False) -> int:
+        """With `by_family`, a simpler kind of model gets a wider margin, if it costs little."""
         costs = self.fair_rows
         best = int(costs.means.argmin())
         ranks = [candidate.model_class._complexity() for candidate in self.trials.candidates]
         close = [index for index in range(len(ranks)) if costs.is_within(simplicity, index, best)]
+        if by_family:
+            most = costs.means[best] * (1 + _KIND_PRICE)
+            leaders = self.leaders(simplicity)
+            wide = [
+                at
+                for at in leaders
+                if costs.is_within(4 * simplicity, at, best) and costs.means[at] <= most
+            ]
+            first = min([*close, *wide], key=ranks.__getitem__)
+            family = self.trials.candidates[first].model_class._family()
+            close = [
+                at for at in leaders if self.trials.candidates[at].model_class._family() == family
+            ]
         constants = [index for index, rank in enumerate(ranks) if rank == CONSTANT]
         if simplicity and constants and not set(constants) & set(close):
             # The best of many beats a constant by a standard error or two even on pure noise.

@@ -1,28 +1,32 @@
 """`compare`: several kinds of model, side by side on the same folds."""
 
+import itertools
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from leastloss._budget import Budget
+from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.model_class import ModelClass
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError, require
+from leastloss._io.labels import Label
 from leastloss._io.table import Declared
 from leastloss._losses.base import Criterion, Form
 from leastloss._losses.table import LOSSES, LossLike
 from leastloss._metrics.scoring import decided
 from leastloss._optimizers import Greedy
 from leastloss._schema.roles import Roles
+from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to
 from leastloss._workflows.cautions.columns import deciding_column_notes, row_number_notes
 from leastloss._workflows.comparison import Comparison, Entry
 from leastloss._workflows.cross_validate import prepare_folds
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.trials import Candidate, fold_notes
-from leastloss._workflows.select import candidates_of, classes_in, range_up_to, selected
+from leastloss._workflows.select import selected
 from leastloss._workflows.selection import Selection
 
 
@@ -47,6 +51,7 @@ def compare(
     ignore: str | Sequence[str] = (),
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
+    event: Label | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -59,15 +64,15 @@ def compare(
         As for `fit`.
     candidates : list or dict, optional
         Model classes, or a dict of them by name. Where a name has a list of classes, nested
-        cross-validation chooses among them. By default: a greedy tree, an exact tree and a linear
-        model, whose penalty is chosen.
+        cross-validation chooses among them. By default: a greedy tree, an exact tree, a linear
+        model and an additive model. The last two have their penalty chosen.
     tree : Tree, default Tree()
         The limits of the two default trees.
     choose : bool, default True
         Whether those trees' size is chosen within the limits, or is the limits themselves.
     folds, group, time_order
         As for `cross_validate`.
-    loss, features, ignore, columns, weights, time_limit, seed, threads
+    loss, features, ignore, columns, weights, event, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -86,13 +91,11 @@ def compare(
     classes = (
         classes_in(tree) if named is None else [one for some in named.values() for one in some]
     )
-    roles = Roles(target, features, columns, weights, ignore)
+    roles = Roles(target, features, columns, weights, ignore, event)
     data, criterion, plan = prepare_folds(
         table, roles, loss, classes, folds, seed, group, time_order
     )
     contenders = {"constant": _Contender([Candidate(Constant(), criterion, None)], 0.1)}
-    if named is None:
-        contenders |= _usual(data, criterion, tree, choose)
     for done, (name, some) in enumerate((named or {}).items()):
         if some != [Constant()]:
             require(name not in contenders, "The name 'constant' is kept for ll.Constant().")
@@ -100,6 +103,8 @@ def compare(
                 candidates_of(some, criterion, None), 1 / (len(named or ()) - done)
             )
     with budget.running():
+        if named is None:
+            contenders |= _usual(data, criterion, tree, choose, budget)
         return _compared(data, criterion, contenders, plan, budget)
 
 
@@ -109,15 +114,23 @@ def _named(candidates: Any) -> dict[str, list[ModelClass]]:
     return {one._as_code(): [one] for one in classes_in(candidates)}
 
 
-def _usual(data: Dataset, loss: Criterion, tree: Tree, choose: bool) -> dict[str, _Contender]:
-    trees = range_up_to(tree, data, loss) if choose else [tree]
+def _usual(
+    data: Dataset, loss: Criterion, tree: Tree, choose: bool, budget: Budget
+) -> dict[str, _Contender]:
+    trees = range_up_to([tree], data, loss, None, budget) if choose else [tree]
     smooth = LOSSES["log"] if loss.form is Form.DECISIONS else loss
-    lines = candidates_of(Linear()._candidates(data, smooth), smooth, None)
-    return {
-        "greedy tree": _Contender(candidates_of(trees, loss, Greedy()), 0.25),
-        "exact tree": _Contender(candidates_of(trees, loss, None), 0.6),
-        "linear model": _Contender(lines, 1.0, is_optional=True),
+    contenders = {
+        "greedy tree": _Contender(candidates_of(trees, loss, Greedy()), 0.2),
+        "exact tree": _Contender(candidates_of(trees, loss, None), 0.45),
     }
+    convex = range_up_to([Linear(), Additive()], data, smooth, None, budget)[1:]
+    for share, (name, some) in zip(
+        (0.5, 1.0), itertools.groupby(convex, lambda one: one._family()), strict=False
+    ):
+        contenders[name] = _Contender(
+            candidates_of(list(some), smooth, None), share, is_optional=True
+        )
+    return contenders
 
 
 def _compared(

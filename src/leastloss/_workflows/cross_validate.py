@@ -9,6 +9,7 @@ from leastloss._budget import Budget
 from leastloss._classes.model_class import ModelClass
 from leastloss._classes.table import check_model_class
 from leastloss._data.dataset import Dataset, Source
+from leastloss._io.labels import Label
 from leastloss._io.table import Declared
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike
@@ -39,6 +40,7 @@ def cross_validate(
     ignore: str | Sequence[str] = (),
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
+    event: Label | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -55,7 +57,7 @@ def cross_validate(
         A column whose equal values mark related rows, which stay in one fold. It is no feature.
     time_order : str, optional
         A column of numbers or dates. Each fold is tested only on later rows.
-    loss, optimizer, features, ignore, columns, weights, time_limit, seed, threads
+    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -73,7 +75,7 @@ def cross_validate(
     check_model_class(model_class)
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    roles = Roles(target, features, columns, weights, ignore)
+    roles = Roles(target, features, columns, weights, ignore, event)
     data: Source
     if stays_in_parts(table, model_class, chosen):
         data, criterion = prepare_parts(table, roles.without(group), loss, model_class, chosen)

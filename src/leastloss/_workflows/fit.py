@@ -21,6 +21,7 @@ from leastloss._data.dataset import Dataset, Source
 from leastloss._data.encoding import training_set, usable_rows
 from leastloss._data.partitioned import Partitioned
 from leastloss._errors import InputError, Interrupted, quoted
+from leastloss._io.labels import Label
 from leastloss._io.parts import is_in_parts
 from leastloss._io.sources import open_table
 from leastloss._io.table import Declared, Table
@@ -49,6 +50,7 @@ def fit(
     ignore: str | Sequence[str] = (),
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
+    event: Label | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -66,7 +68,7 @@ def fit(
         What may be learned, such as `Tree(max_depth=2)` or `Linear()`.
     loss : str, Quantile, Costs or Loss, default "auto"
         "zero_one", "absolute", "squared", "worst_case", "log", or an object. "auto" is squared for
-        numbers; for classes it is zero_one, or log for `Linear`.
+        numbers; for classes it is zero_one, or log for `Linear` and `Additive`.
     optimizer : str or optimizer, default "auto"
         "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the best for
         the class and loss, and stops a search after 10 s unless `time_limit` is given.
@@ -79,6 +81,8 @@ def fit(
         keep case and spaces apart) or an `Ordinal`.
     weights : str, optional
         A column that counts copies of each row.
+    event : label, optional
+        The class that a probability or a direction is about. By default, the last.
     time_limit : float, optional
         Seconds for the whole call. The best model so far is then returned.
     seed : int, default 0
@@ -107,7 +111,7 @@ def fit(
     check_model_class(model_class)
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    roles = Roles(target, features, columns, weights, ignore)
+    roles = Roles(target, features, columns, weights, ignore, event)
     data: Source
     if stays_in_parts(table, model_class, chosen):
         data, criterion = prepare_parts(table, roles, loss, model_class, chosen)
@@ -165,9 +169,18 @@ def method_for(
     name = type(model_class).__name__
     serving = [one for one in model_class._methods if one.serves(loss)]
     if not serving:
+        if loss.is_users and any(one.optimizer == "gradient" for one in model_class._methods):
+            raise InputError(
+                f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a "
+                "gradient method."
+            )
+        served = [
+            one
+            for one in LOSSES
+            if any(method.serves(LOSSES[one]) for method in model_class._methods)
+        ]
         raise InputError(
-            f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a gradient "
-            "method."
+            f"{name} cannot be fitted under {loss.name} loss. Use {' or '.join(served)}."
         )
     for method in serving:
         is_wanted = optimizer is None or optimizer.name == method.optimizer
@@ -177,7 +190,8 @@ def method_for(
         by = "" if optimizer is None else f" by the {optimizer.name} optimizer"
         raise InputError(
             f"{name} under {loss.name} loss{by} cannot be fitted to a table in parts. These can: "
-            "constants; exact linear models under squared, log, absolute, quantile and worst_case "
+            "constants; additive models; "
+            "exact linear models under squared, log, absolute, quantile and worst_case "
             "loss; and greedy trees under zero_one, costs, log and squared loss. The exact "
             "optimizer for trees gathers the parts, if they fit in memory."
         )
@@ -195,6 +209,7 @@ def search(
     optimizer: Optimizer | None,
     budget: Budget,
     notes: list[str],
+    is_trial: bool = False,
 ) -> tuple[Hypothesis, Claim]:
     method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
     if optimizer is None and method.may_not_end:
@@ -202,7 +217,13 @@ def search(
     return method.fit(
         model_class,
         Task(
-            data, loss, optimizer or OPTIMIZERS[method.optimizer], budget, notes, optimizer is None
+            data,
+            loss,
+            optimizer or OPTIMIZERS[method.optimizer],
+            budget,
+            notes,
+            optimizer is None,
+            is_trial,
         ),
     )
 

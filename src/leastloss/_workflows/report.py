@@ -53,6 +53,7 @@ def report(
     if isinstance(result, Model):
         findings = Findings(result, None, list(filter(None, [result.held_out])), [], result.notes)
     elif isinstance(result, Study):
+        compared = result.selection._sections() if result.selection else []
         sample = chart_sample(result._data)
         findings = Findings(
             result.model, sample, result._evaluations, result.size_curve, result.notes
@@ -67,7 +68,7 @@ def report(
         findings = Findings(
             chosen.best, chosen._sample, [chosen.held_out], chosen.size_curve, notes
         )
-        compared = result._sections() if isinstance(result, Comparison) else []
+        compared = result._sections()
     else:
         raise InputError("report takes a Model, a Selection, a Comparison or a Study first.")
     if table is not None:

@@ -2,30 +2,30 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from leastloss import _limits
 from leastloss._budget import Budget
-from leastloss._classes.constant.spec import Constant
 from leastloss._classes.model_class import CONSTANT, ModelClass
-from leastloss._classes.table import check_model_class
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset, Source
-from leastloss._errors import InputError, Interrupted, require
+from leastloss._errors import InputError, Interrupted
+from leastloss._io.labels import Label
 from leastloss._io.table import Declared
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
+from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to, tops_of
 from leastloss._workflows.cautions.fits import no_gain_notes
 from leastloss._workflows.choosing import Contest
 from leastloss._workflows.cross_validate import prepare_folds
 from leastloss._workflows.fit import fit_dataset
 from leastloss._workflows.held_out.folds import Folds
-from leastloss._workflows.held_out.trials import Candidate, Trials, limited
+from leastloss._workflows.held_out.trials import Candidate, Trials, limited, needs_limit
 from leastloss._workflows.selection import Selection
 
 SIMPLICITY = 0.25
@@ -38,7 +38,7 @@ def select(
     target: str | Sequence[str],
     candidates: Iterable[ModelClass] | None = None,
     *,
-    up_to: ModelClass | None = None,
+    up_to: ModelClass | Literal["any"] | None = None,
     folds: int = 5,
     simplicity: float = SIMPLICITY,
     group: str | None = None,
@@ -49,6 +49,7 @@ def select(
     ignore: str | Sequence[str] = (),
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
+    event: Label | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -61,15 +62,17 @@ def select(
         As for `fit`.
     candidates : list of model classes, optional
         The classes to try. By default, a constant and a range of trees.
-    up_to : model class, optional
+    up_to : model class or "any", optional
         In place of `candidates`, the top of that range: a `Tree` for sizes up to its own (by
-        default, depth 3), or a `Linear` for a range of penalties.
+        default, depth 3), or a `Linear` or an `Additive` for a range of penalties.
+        "any" tries trees, linear models, and additive models with and without pairs, by default
+        under log loss for classes, and takes the simplest kind that is about as good as the best.
     simplicity : float, default 0.25
         A simpler candidate wins unless it is worse by this many standard errors. A constant gets a
         wider margin. 0 takes the lowest held-out loss.
     folds, group, time_order
         As for `cross_validate`.
-    loss, optimizer, features, ignore, columns, weights, time_limit, seed, threads
+    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -92,52 +95,34 @@ def select(
     chosen, simplicity = resolve_optimizer(optimizer), _limits.amount("simplicity", simplicity)
     if candidates is not None and up_to is not None:
         raise InputError("Give either candidates or up_to, not both.")
-    if not (up_to is None or (isinstance(up_to, ModelClass) and up_to._has_candidates)):
-        raise InputError(
-            "up_to must be a class with a size or penalty, such as ll.Tree(max_depth=4)."
-        )
-    top = up_to or Tree()
-    given = [top] if candidates is None else classes_in(candidates)
+    tops = tops_of(Tree() if up_to is None else up_to)
+    given = tops if candidates is None else classes_in(candidates)
     data, criterion, plan = prepare_folds(
         table,
-        Roles(target, features, columns, weights, ignore),
+        Roles(target, features, columns, weights, ignore, event),
         loss,
-        given,
+        given[-1:] if up_to == "any" else given,
         folds,
         seed,
         group,
         time_order,
     )
-    classes = range_up_to(top, data, criterion) if candidates is None else given
     with budget.running():
+        classes = (
+            range_up_to(tops, data, criterion, chosen, budget) if candidates is None else given
+        )
         selection = selected(
-            data, candidates_of(classes, criterion, chosen), criterion, plan, budget, simplicity
+            data,
+            candidates_of(classes, criterion, chosen),
+            criterion,
+            plan,
+            budget,
+            simplicity,
+            len(tops) > 1,
         )
     if not isinstance(selection, Selection) or budget.interrupted:
         raise Interrupted(selection.best if isinstance(selection, Selection) else selection)
     return selection
-
-
-def classes_in(given: Any) -> list[ModelClass]:
-    """One model class or several, as a checked list."""
-    classes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    require(classes, "Give at least one candidate.")
-    for one in classes:
-        check_model_class(one)
-    return classes
-
-
-def range_up_to(top: ModelClass, data: Dataset, loss: Criterion) -> list[ModelClass]:
-    return [Constant(smoothing=top._pseudo_rows(data, loss)), *top._candidates(data, loss)]
-
-
-def candidates_of(
-    classes: Sequence[ModelClass], loss: Criterion, optimizer: Optimizer | None
-) -> list[Candidate]:
-    return [
-        Candidate(one, loss, optimizer if len(one._methods) > 1 else None)
-        for one in dict.fromkeys(classes)
-    ]
 
 
 def selected(
@@ -147,13 +132,15 @@ def selected(
     folds: Folds,
     budget: Budget,
     simplicity: float = SIMPLICITY,
+    by_family: bool = False,
 ) -> Selection | Model:
     """Chooses among the candidates and fits the winner. After an early Ctrl-C it gives a Model."""
-    budget = limited(budget, candidates)
+    given, budget = budget, limited(budget, candidates)
 
     def fitted(index: int, share: float) -> Model:
         one = candidates[index]
-        return fit_dataset(data, one.model_class, one.loss, one.optimizer, budget.share(share))
+        own = budget if needs_limit(one) or not by_family else given
+        return fit_dataset(data, one.model_class, one.loss, one.optimizer, own.share(share))
 
     rows = _rows_to_use(data, folds, budget)
     outer = folds.outer(rows)
@@ -162,19 +149,22 @@ def selected(
     sized = [index for index, one in enumerate(candidates) if one.model_class._without_size()]
     # Something to show after Ctrl-C; it also sorts the columns while there is surely time.
     first = fitted(max(sized, key=ranks.__getitem__), 0.02) if sized else None
-    trials = Trials(
-        data,
-        candidates,
-        [*outer, *(split for splits in inner for split in splits)],
-        budget.stage(0.65),
+    splits = [*outer, *(split for some in inner for split in some)]
+    # Our own time limit is for the searches that may not end, and must not cut the others short.
+    bounded = [one for one in candidates if needs_limit(one) or not by_family]
+    others = Trials(
+        data, [one for one in candidates if one not in bounded], splits, given.stage(0.5)
     )
+    if others.candidates:
+        budget = limited(given.from_now(), candidates)
+    trials = Trials(data, bounded, splits, budget.stage(0.65)).joined(others, candidates)
     if budget.interrupted:
         return first or fitted(0, 1)
 
     simplest = ranks.index(min(ranks))
     picks = [
-        Contest(trials, splits, folds, loss).winner(simplicity) if splits else simplest
-        for splits in inner
+        Contest(trials, some, folds, loss).winner(simplicity, by_family) if some else simplest
+        for some in inner
     ]
     method = "nested cross-validation" if len(candidates) > 1 else "cross-validation"
     held_out = trials.evaluation(folds, list(zip(outer, picks, strict=True)), loss, method)
@@ -184,15 +174,14 @@ def selected(
             "rows."
         )
     contest = Contest(trials, outer, folds, loss)
-    winner, costs = contest.winner(simplicity), contest.all_rows
-    family = _family(
-        candidates,
-        winner if winner in sized or not sized else min(sized, key=costs.means.__getitem__),
-    )
-    models = {winner: fitted(winner, 0.75 if family else 1)}
-    for done, index in enumerate(family):
-        if index not in models and not budget.with_grace().spent:
-            models[index] = fitted(index, 1 / (len(family) - done))
+    winner, costs = contest.winner(simplicity, by_family), contest.all_rows
+    member = winner if winner in sized or not sized else min(sized, key=costs.means.__getitem__)
+    curve = [] if by_family and winner not in sized else _size_curve(candidates, member)
+    leaders = contest.leaders(simplicity, winner) if by_family else []
+    models, wanted = {winner: fitted(winner, 0.75 if curve or leaders else 1)}, [*leaders, *curve]
+    for done, index in enumerate(wanted):
+        if index not in models and (index in leaders or not budget.with_grace().spent):
+            models[index] = fitted(index, 1 / (len(wanted) - done))
     best = models[winner]
     if len(candidates) > 1 and ranks[winner] == CONSTANT:
         best = best._with(notes=(*best.notes, *no_gain_notes(best._record)))
@@ -211,8 +200,17 @@ def selected(
         ],
         [
             _point(candidates[index].model_class, models[index], float(costs.means[index]))
-            for index in family
+            for index in curve
             if index in models
+        ],
+        [
+            {
+                "name": candidates[index].model_class._family(),
+                "model_class": candidates[index].model_class,
+                "model": models[index],
+                "held_out_loss": float(costs.means[index]),
+            }
+            for index in leaders
         ],
         chart_sample(data),
     )
@@ -248,7 +246,7 @@ def _rows_to_use(data: Dataset, folds: Folds, budget: Budget) -> np.ndarray:
     return np.sort(np.random.default_rng(folds.seed).choice(len(data), most, replace=False))
 
 
-def _family(candidates: Sequence[Candidate], member: int) -> list[int]:
+def _size_curve(candidates: Sequence[Candidate], member: int) -> list[int]:
     """The constant and the candidates that differ from one only in size, smallest first."""
     classes = [one.model_class for one in candidates]
     kind, ranks = classes[member]._without_size(), [one._complexity() for one in classes]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from leastloss._classes.model_class import ModelClass
 from leastloss._data.dataset import Dataset
 from leastloss._display import words
+from leastloss._display.sections import Section
 from leastloss._files import PathLike
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model.model import Model
@@ -31,6 +32,9 @@ class Selection:
     size_curve : list of dict
         For trees, by `leaves`: `training_loss`, `held_out_loss`, and whether the former is
         `proved`.
+    families : list of dict
+        For `up_to="any"`, the best of each kind: its `name`, `model_class`, fitted `model` and
+        `held_out_loss`.
 
     Examples
     --------
@@ -44,6 +48,7 @@ class Selection:
     held_out: Evaluation
     candidates: list[dict[str, Any]]
     size_curve: list[dict[str, Any]]
+    families: list[dict[str, Any]] = field(default_factory=list)
     _sample: Dataset | None = field(default=None, compare=False)  # For the report's charts.
 
     def predict(self, table: Any) -> NDArray[Any]:
@@ -70,8 +75,32 @@ class Selection:
     def _repr_html_(self) -> str:
         return self.best._repr_html_() + self.held_out._repr_html_()
 
+    def _family_rows(self) -> list[list[str]]:
+        """What taking each other kind of model would cost."""
+        chosen = next(one for one in self.families if one["model_class"] == self.model_class)
+        rows = [["the best of each kind", "size", "held out", "against the choice"]]
+        for one in self.families:
+            loss, base = one["held_out_loss"], chosen["held_out_loss"]
+            change = "chosen" if one is chosen else f"{loss / base - 1:+.1%}" if base else ""
+            size = one["model"]._record.model.size_text()
+            rows.append(
+                [one["name"], size, words.loss_value(self.held_out.loss_name, loss), change]
+            )
+        return rows
+
+    def _sections(self) -> list[Section]:
+        if not self.families:
+            return []
+        text = (
+            "Each kind of model was tried on the same folds, and the simplest that is about as "
+            "good as the best was chosen. These losses guided the choice, so they flatter it."
+        )
+        return [Section(text=text, table=self._family_rows(), text_columns=2)]
+
     def _choice(self) -> str:
         text = f"Chosen from {len(self.candidates)} candidates: {self.model_class._as_code()}"
+        if self.families:
+            return f"{text}\n{words.aligned(self._family_rows(), left=2)}"
         if not self.size_curve:
             return text
         name = self.held_out.loss_name

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from leastloss import _limits
 from leastloss._budget import Budget
+from leastloss._classes.additive.spec import Additive
 from leastloss._classes.model_class import ModelClass
-from leastloss._classes.table import check_model_class
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset, Source
 from leastloss._errors import Interrupted, require
+from leastloss._io.labels import Label
 from leastloss._io.parts import is_in_parts
 from leastloss._io.sources import open_table
 from leastloss._io.table import Declared, Input
@@ -24,13 +25,14 @@ from leastloss._model import summary
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
+from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to, tops_of
 from leastloss._workflows.cross_validate import prepare_folds, validated
 from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.fit import fit_dataset, prepare_parts, stays_in_parts
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.in_parts import PartFolds, validated_in_parts
 from leastloss._workflows.held_out.trials import Candidate, limited
-from leastloss._workflows.select import candidates_of, range_up_to, selected, size_curve_of
+from leastloss._workflows.select import selected, size_curve_of
 from leastloss._workflows.selection import Selection
 
 _FEWEST_ROWS_TO_CHOOSE = 20
@@ -39,6 +41,7 @@ _FEWEST_ROWS_TO_CHOOSE = 20
 @dataclass(frozen=True)
 class _Plan:
     model_class: ModelClass
+    tops: list[ModelClass]  # The largest classes to choose among.
     optimizer: Optimizer | None
     folds: int
     insists: bool  # Whether the user asked for folds, so that too few rows is an error.
@@ -124,7 +127,7 @@ class Study:
 def study(
     table: Any,
     target: str | Sequence[str],
-    model_class: ModelClass = Tree(),  # noqa: B008 (it is immutable)
+    model_class: ModelClass | Literal["any"] = Tree(),  # noqa: B008 (it is immutable)
     *,
     choose: bool | None = None,
     folds: int | None = None,
@@ -138,6 +141,7 @@ def study(
     ignore: str | Sequence[str] = (),
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
+    event: Label | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -149,8 +153,10 @@ def study(
 
     Parameters
     ----------
-    table, target, model_class
+    table, target
         As for `fit`.
+    model_class : model class or "any", default Tree()
+        As for `fit`, or for `up_to` in `select`.
     choose : bool, optional
         Whether to choose a size or penalty, as `select(up_to=model_class)` does. By default it does
         where it can. True also brings a table's parts into memory.
@@ -162,7 +168,7 @@ def study(
         Whether to fit the smaller trees too, for the report, when no size is chosen.
     group, time_order
         As for `cross_validate`.
-    loss, optimizer, features, ignore, columns, weights, time_limit, seed, threads
+    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -181,7 +187,8 @@ def study(
     >>> ll.study(table, "y", test={"x": [3], "y": ["no"]}).test.loss
     0.0
     """
-    check_model_class(model_class)
+    tops = tops_of(model_class) if model_class == "any" else classes_in([model_class])
+    model_class = tops[-1] if len(tops) == 1 else Additive()  # Where nothing can be chosen.
     budget = Budget.start(time_limit, threads, seed)
     count = 5 if folds is None else folds and _limits.whole("folds", folds, 2)
     can_choose = count > 0 and model_class._has_candidates
@@ -192,6 +199,7 @@ def study(
     chooses = can_choose and choose is not False
     plan = _Plan(
         model_class,
+        tops,
         resolve_optimizer(optimizer),
         count,
         insists,
@@ -204,7 +212,7 @@ def study(
     if test is not None and not is_in_parts(test):
         test = open_table(test, as_text=None)  # A fault in it is better heard of before the fit.
     in_parts = not choose and stays_in_parts(table, model_class, plan.optimizer)
-    roles = Roles(target, features, columns, weights, ignore)
+    roles = Roles(target, features, columns, weights, ignore, event)
     found = (_in_parts if in_parts else _in_memory)(table, roles, loss, plan, budget)
     found._test_table, found._test_name = test, name
     if found.held_out is not None:
@@ -226,6 +234,8 @@ def _in_memory(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget
         plan.time_order,
     )
     remarks = []
+    if not any(one.serves(criterion) for one in plan.model_class._methods):
+        plan = replace(plan, model_class=plan.tops[0])
     if plan.folds and not plan.insists and data.copies < 2 * plan.folds:
         plan = replace(plan, folds=0, chooses=False)
         remarks.append(
@@ -258,14 +268,18 @@ def _in_parts(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget)
     if plan.chooses:
         study._remarks.append(
             f"No size is chosen for a table in parts, so this is a {model_class._as_code()}. If it "
-            "fits in memory, choose=True chooses the size, and optimizer='exact' proves a tree."
+            "fits in memory, choose=True chooses the size."
+            + " optimizer='exact' gathers its parts, and proves the model."
+            * any(one.gathers for one in model_class._methods)
         )
     return study
 
 
 def _chosen(data: Dataset, loss: Criterion, folds: Folds, plan: _Plan, budget: Budget) -> Study:
-    candidates = candidates_of(range_up_to(plan.model_class, data, loss), loss, plan.optimizer)
-    outcome = selected(data, candidates, loss, folds, budget)
+    candidates = candidates_of(
+        range_up_to(plan.tops, data, loss, plan.optimizer, budget), loss, plan.optimizer
+    )
+    outcome = selected(data, candidates, loss, folds, budget, by_family=len(plan.tops) > 1)
     if isinstance(outcome, Selection):
         return Study(data, outcome.best, outcome.held_out, outcome, size_curve=outcome.size_curve)
     return Study(

@@ -178,7 +178,11 @@ def _checks(model: Model, table: Table, budget: Budget | None) -> list[Check]:
     if others := [name for name in table.frame.columns if name not in known]:
         table.note(f"The certificate does not cover models that use {listed(others)}.")
     if budget is not None and is_training:
-        checks.append(_searched(model, model_class, data, objective, budget))
+        checks.append(
+            _searched(
+                model, model_class._as_certified(record.model, schema), data, objective, budget
+            )
+        )
     return checks
 
 

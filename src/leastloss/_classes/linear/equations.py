@@ -12,7 +12,7 @@ from leastloss._arrays import Floats
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.linear.terms import Term, names_of
 from leastloss._errors import require
-from leastloss._losses.base import Predictions, last_largest
+from leastloss._losses.base import Predictions
 from leastloss._losses.links import LINKS, LinkName, offsets_of
 from leastloss._schema.columns import Column, Record, Schema, by_target
 
@@ -117,17 +117,10 @@ class LinearEquations(Hypothesis, frozen=True):
             )
             if self.output == "number":
                 predictions.append(Predictions(scores[0]))
-                continue
-            chosen = (
-                scores[1] >= scores[0] if len(scores) == 2 else last_largest(scores.T)
-            ).astype(np.float64)
-            if not (with_probabilities and self.has_probabilities):
-                predictions.append(Predictions(chosen))
-                continue
-            scores -= scores.max(axis=0)
-            odds = np.exp(scores)
-            total = odds.sum(axis=0)
-            predictions.append(Predictions(chosen, (odds / total).T, (scores - np.log(total)).T))
+            else:
+                predictions.append(
+                    Predictions.of_scores(scores, with_probabilities and self.has_probabilities)
+                )
         return predictions
 
     def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
@@ -159,15 +152,17 @@ class LinearEquations(Hypothesis, frozen=True):
         return outputs
 
     def shown(self, target: int, column: Column) -> dict[str, Equation]:
-        """By class. Of two classes, the first scores 0 and needs no showing."""
+        """The equations by class. Of two classes, only the event's log odds or lead is shown."""
         equations = self.equations[target]
         if self.output == "number":
             return {"": equations[0]}
-        return {
-            column.spell(code): one
-            for code, one in enumerate(equations)
-            if code or len(equations) != 2
-        }
+        if len(equations) != 2:
+            return {column.spell(code): one for code, one in enumerate(equations)}
+        lead = equations[1]
+        if column.event_code == 0:
+            turned = tuple(0.0 - one for one in lead.coefficients)
+            lead = Equation(0.0 - lead.intercept, turned, lead.standard_errors)
+        return {column.spell(column.event_code): lead}
 
     def describe(self, schema: Schema) -> dict[str, Any]:
         names = names_of(self.terms, schema)

@@ -86,7 +86,11 @@ class Dependence:
                 own = left.combinations.take(slice(at, at + 1))
                 noise = error * left.sizes[at] / max(left.spreads[at], 1e-300)
                 if left.worst[at] <= VANISHES:
-                    found = Findings(exact=(term,))
+                    found = (
+                        Findings(unsettled=(term,))
+                        if self._drowns_a_term(own)
+                        else Findings(exact=(term,))
+                    )
                 elif noise > error / (64 * EPSILON) and self._is_worked_out(
                     term, own, left.spreads[at]
                 ):
@@ -112,7 +116,25 @@ class Dependence:
         amounts = np.random.default_rng(0).uniform(1, 2, len(terms))
         mixed[0, terms + 1] = amounts / self.sizes.ordinary[terms + 1]
         mixed /= (mixed * self.sizes.largest).max()
-        return bool(self._least_left(Combinations.of(mixed)).worst[0] <= VANISHES)
+        left = self._least_left(Combinations.of(mixed))
+        return bool(left.worst[0] <= VANISHES) and not self._drowns_a_term(left.combinations)
+
+    def _drowns_a_term(self, combination: Combinations) -> bool:
+        """Whether huge parts cancel in rows where one term is small, and hide how it varies there.
+
+        That happens when a column's fill values mark the same rows as another column does.
+        """
+        sizes = self.sizes
+        is_far = sizes.involved(combination.high)[0] & (sizes.largest > 1e12 * sizes.ordinary)
+        if not is_far.any():
+            return False
+        added = combination.at(sizes.terms, sizes.sample.features, len(sizes.sample)).sizes[0]
+        for place in np.flatnonzero(is_far).tolist():
+            is_small = np.abs(sizes.sampled(place)) <= 1e-12 * sizes.largest[place]
+            part = abs(combination.high[0, place]) * sizes.ordinary[place]
+            if part < 1e6 * VANISHES * added[is_small].max(initial=0):
+                return True
+        return False
 
     def _least_left(self, combinations: Combinations) -> _Left:
         """Iterative refinement of the least-squares fit to each combination."""

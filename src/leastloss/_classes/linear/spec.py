@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leastloss._budget import Budget
 from leastloss._certificate import Claim
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.settings import LinearSettings
@@ -55,7 +56,7 @@ class Linear(LinearSettings, ModelClass):
     def _complexity(self) -> tuple[float, ...]:
         return (2, -self.l1, -self.l2)
 
-    def _candidates(self, data: Dataset, loss: Criterion) -> Sequence[ModelClass]:
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
         """Lasso and ridge penalties from strong to weak, and then none."""
         if loss.form in (Form.MINIMAX, Form.DECISIONS):
             return [self]

@@ -45,9 +45,10 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
         name = words.safe(schema.features[model.offset].name)
         sentences.append(f"The {model.link} of {name} is added, with no coefficient.")
     if model.output != "number":
+        where = "at 0 and above" if schema.targets[0].event_code else "above 0"
         two = all(len(column.levels) == 2 for column in schema.targets)
         sentences.append(
-            "That class is predicted at 0 and above."
+            f"That class is predicted {where}."
             if two
             else "The class with the largest score is predicted."
         )
@@ -132,7 +133,7 @@ def largest_terms(
         return added
 
     if len(equations) <= 2:
-        added = effects(equations[-1])
+        added = effects(*model.shown(target, schema.targets[target]).values())
     else:
         winners = model.predict(features, rows, with_probabilities=False)[target].values
         added = sum(

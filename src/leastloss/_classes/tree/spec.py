@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastloss import _limits
+from leastloss._budget import Budget
 from leastloss._classes.estimates import smoothing_cost
 from leastloss._classes.model_class import CONSTANT, Method, ModelClass
 from leastloss._classes.task import Task
@@ -70,7 +71,7 @@ class Tree(TreeLimits, ModelClass):
     def _complexity(self) -> tuple[float, ...]:
         return (1, self._most_leaves, -self.leaf_penalty) if self._most_leaves > 1 else CONSTANT
 
-    def _candidates(self, data: Dataset, loss: Criterion) -> Sequence[ModelClass]:
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
         most = min(self._most_leaves, _LEAVES[-1] if self.max_leaves is None else math.inf)
         sizes = [*(one for one in _LEAVES if one < most), int(most)] if most > 1 else []
         floors = [self.min_leaf_rows]

@@ -26,6 +26,7 @@ class Candidate:
     model_class: ModelClass
     loss: Criterion  # It may differ from the loss by which the candidate is judged.
     optimizer: Optimizer | None
+    is_trial: bool = False  # Whether it is one of several, whose fits in the folds may be rough.
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ class Trial:
     timed_out: bool
 
 
+def needs_limit(candidate: Candidate) -> bool:
+    """Whether its search is one that we chose, and that might not end."""
+    method = method_for(candidate.model_class, candidate.loss, candidate.optimizer)
+    return candidate.optimizer is None and method.may_not_end
+
+
 def limited(budget: Budget, candidates: Sequence[Candidate], times: float = 1.0) -> Budget:
     """The budget, with the default time limit if a search that we chose might not end."""
-    methods = [
-        (one.optimizer, method_for(one.model_class, one.loss, one.optimizer)) for one in candidates
-    ]
-    needs_limit = any(optimizer is None and method.may_not_end for optimizer, method in methods)
-    return budget.or_default(times) if needs_limit else budget
+    return budget.or_default(times) if any(list(map(needs_limit, candidates))) else budget
 
 
 def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> list[Trial]:
@@ -53,6 +56,7 @@ def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> l
             one.optimizer,
             budget.share(1 / (len(candidates) - done)),
             [],
+            one.is_trial,
         )
         trials.append(Trial(fitted, claim.stopped_by in ("time_limit", "interrupt")))
     return trials
@@ -95,6 +99,9 @@ class Trials:
     ) -> None:
         self.data, self.candidates = data, candidates
         sets = {split.name: split for split in splits}
+        self.results: dict[object, list[Trial]] = {name: [] for name in sets}
+        if not candidates:
+            return
         cluster = current_cluster()
         slots = budget.threads if cluster is None else cluster.slots
         # Candidates share work on the same rows, so only idle machines are a reason to part them.
@@ -128,9 +135,17 @@ class Trials:
                 budget.poll(
                     lambda: f"cross-validating, {len(jobs) - len(pending)} of {len(jobs)} done"
                 )
-        self.results: dict[object, list[Trial]] = {name: [] for name in sets}
         for (name, _), future in zip(jobs, futures, strict=True):
             self.results[name] += future.result()
+
+    def joined(self, other: "Trials", order: Sequence[Candidate]) -> "Trials":
+        """These trials and others on the same splits, with the candidates in this order."""
+        both = [*self.candidates, *other.candidates]
+        for name, own in self.results.items():
+            found = dict(zip(both, own + other.results[name], strict=False))
+            self.results[name] = [found[one] for one in order if one in found]
+        self.candidates = order
+        return self
 
     def predictions(
         self, split: Split, index: int, test: Dataset, loss: Criterion, with_probabilities: bool

@@ -1,0 +1,87 @@
+"""Rows in the bins of one column or pair, as the native loops take them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastloss import _native
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.additive.axes import Axis
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset
+
+_NONE = np.zeros(0)
+Binned = tuple[NDArray[np.uint16], Floats, Floats]  # Codes, values and spans.
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """It holds no rows and no terms, so it is cheap to send to a worker.
+
+    A table on these bins has one number for each. If `spans` has their left ends and widths, it has
+    two: the value at the left end, and the rise across the bin.
+    """
+
+    axes: tuple[Axis, ...]
+    spans: Floats = field(default_factory=lambda: _NONE)
+    groups: tuple[Ints, ...] = ()  # For a pair: the coarse bin of each of an axis's bins.
+
+    @classmethod
+    def of_column(cls, axis: Axis, slopes: bool) -> "Binning":
+        if not slopes:
+            return cls((axis,))
+        return cls((axis,), spans_of(axis.knots, axis.bins).ravel())
+
+    @cached_property
+    def size(self) -> int:
+        """The length of a table."""
+        if self.groups and not len(self.spans):
+            return math.prod(int(one.max()) + 1 for one in self.groups)
+        return len(self.spans) or (self.axes[0].bins if self.axes else 1)
+
+    def on(self, part: Dataset) -> Binned:
+        return _BINNED.get(part, self, lambda: self._binned(part))
+
+    def _binned(self, part: Dataset) -> Binned:
+        if not self.axes:
+            return np.zeros(len(part), np.uint16), _NONE, _NONE
+        codes = [axis.codes(part.features[axis.column]) for axis in self.axes]
+        values = np.ascontiguousarray(
+            part.features[self.axes[0].column] if len(self.spans) else _NONE
+        )
+        if self.groups:
+            first, second = (
+                one.astype(np.uint16)[own] for one, own in zip(self.groups, codes, strict=True)
+            )
+            return first * np.uint16(self.groups[1].max() + 1) + second, values, self.spans
+        return codes[0], values, self.spans
+
+    def sums(self, part: Dataset, amounts: Floats) -> Floats:
+        """The table whose product with any other is the sum of the amounts times that shape."""
+        sums = np.zeros(self.size)
+        _native.sum_by_bin(*self.on(part), amounts, sums)
+        return sums
+
+    def moments(self, part: Dataset) -> Floats:
+        """By bin: the weight, and the weighted sums of the rows' fractions and of their squares."""
+        sums = self.sums(part, part.weights)
+        if not len(self.spans):
+            return np.column_stack([sums, 0 * sums, 0 * sums])
+        fractions = np.zeros(len(part))
+        _native.add_shape(*self.on(part), np.tile([0.0, 1.0], self.size // 2), fractions)
+        return np.column_stack(
+            [sums.reshape(-1, 2), self.sums(part, part.weights * fractions)[1::2]]
+        )
+
+
+def spans_of(knots: Floats, bins: int) -> Floats:
+    """Each bin's left end and width. One with no width, or outside the order, has no slope."""
+    spans, widths = np.tile([0.0, np.inf], (bins, 1)), np.diff(knots)
+    spans[: len(widths)] = np.column_stack([knots[:-1], np.where(widths > 0, widths, np.inf)])
+    return spans
+
+
+_BINNED = Cache[Binning, Binned]()

@@ -1,0 +1,120 @@
+"""The terms that an additive fit may use, a block of them for each column or pair."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.additive.binning import Binning
+from leastloss._classes.additive.shapes import (
+    LEAST_SPREAD,
+    LEVEL_COST,
+    RAMP_COSTS,
+    STEP_COST,
+    Term,
+)
+
+_RAMP_KNOTS = 24  # For the ramps with two inner knots that a constrained column is offered.
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """`tables` has a row for each term, centred and divided by its spread."""
+
+    binning: Binning
+    tables: Floats
+    means: Floats
+    spreads: Floats
+    costs: Floats
+    signs: Floats  # 1 or -1 where a direction fixes the coefficient's sign.
+    moments: Floats  # As shares of the weight.
+    term: Callable[[int], Term]
+
+    @classmethod
+    def constant(cls) -> "Block":
+        one, zero = np.ones(1), np.zeros(1)
+        return cls(
+            Binning(()), one[None], zero, one, zero, zero, np.eye(1, 3), lambda _: Term("missing")
+        )
+
+    def strength(self, coefficients: Floats) -> float:
+        table = (coefficients @ self.tables).reshape(1, len(self.moments), -1)
+        return float(spreads_of_tables(table[..., 0], table[..., -1], self.moments)[0])
+
+
+def spreads_of_tables(lefts: Floats, rises: Floats, moments: Floats) -> Floats:
+    """The root mean square of each table. The rises count only in bins that have fractions."""
+    shares, firsts, seconds = moments.T
+    middles = firsts / np.where(shares > 0, shares, 1)
+    within = np.maximum(seconds - firsts * middles, 0)
+    squares = np.square(lefts + rises * middles) @ shares + np.square(rises) @ within
+    return np.asarray(np.sqrt(squares))
+
+
+def column_block(binning: Binning, moments: Floats, direction: int, is_penalized: bool) -> Block:
+    axis, shares = binning.axes[0], moments[:, 0]
+    ordinary, knots = axis.ordinary_bins, axis.knots
+    # A step is held as a ramp that starts and ends on one knot.
+    firsts = lasts = np.arange(1, ordinary if axis.is_ordered else 1)
+    if len(binning.spans):
+        ramps = _ramps(knots, bool(direction), is_penalized)
+        firsts, lasts = np.append(firsts, ramps[0]), np.append(lasts, ramps[1])
+    starts, ends, is_step = knots[firsts, None], knots[lasts, None], (firsts == lasts)[:, None]
+    # With no penalty, the commonest level is the reference for the others.
+    own = (
+        range(ordinary, axis.bins)
+        if axis.is_ordered
+        else [*range(not is_penalized, ordinary - 1), axis.bins - 1]
+    )
+    indicated = [code for code in own if 0 < shares[code] < shares.sum()]
+    count = len(firsts)
+    lefts, rises = np.zeros((2, count + len(indicated), axis.bins))
+    means = np.append(np.zeros(count), shares[indicated])
+    if count:
+        inside, widths = np.clip(knots, starts, ends), np.where(is_step, 1, ends - starts)
+        above = np.arange(ordinary) >= firsts[:, None]
+        lefts[:count, :ordinary] = np.where(is_step, above, (inside[:, :-1] - starts) / widths)
+        rises[:count, :ordinary] = np.diff(inside) / widths
+        means[:count] = (lefts[:count] @ shares + rises[:count] @ moments[:, 1]) / shares[
+            :ordinary
+        ].sum()
+        lefts[:count, :ordinary] -= means[:count, None]
+    lefts[count + np.arange(len(indicated)), indicated] = 1
+    lefts[count:] -= means[count:, None]
+    spreads = np.maximum(spreads_of_tables(lefts, rises, moments), LEAST_SPREAD)
+    tables = (
+        np.stack([lefts, rises], axis=2).reshape(len(lefts), binning.size)
+        if len(binning.spans)
+        else lefts
+    )
+
+    def term(at: int) -> Term:
+        if at < count:
+            start, end = float(starts[at, 0]), float(ends[at, 0])
+            return Term("step", start) if is_step[at, 0] else Term("ramp", start, end)
+        if (code := indicated[at - count]) == axis.bins - 1:
+            return Term("missing")
+        return Term(
+            "equals", axis.special[code - ordinary] if axis.is_ordered else float(axis.levels[code])
+        )
+
+    outer_ends = (starts == axis.low) * 1 + (ends == axis.high)
+    costs = np.append(
+        np.where(is_step, STEP_COST, np.take(RAMP_COSTS, outer_ends)), [LEVEL_COST] * len(indicated)
+    )
+    signs = np.append(np.full(count, direction), np.zeros(len(indicated)))
+    return Block(binning, tables / spreads[:, None], means, spreads, costs, signs, moments, term)
+
+
+def _ramps(knots: Floats, is_constrained: bool, is_penalized: bool) -> Ints:
+    """The first and last knot of each ramp."""
+    distinct = np.unique(knots, return_index=True)[1]
+    if not is_penalized:  # Neighbouring ramps add up to every other, and are well conditioned.
+        return np.array([distinct[:-1], distinct[1:]])
+    is_offered = np.zeros((len(distinct), len(distinct)), bool)
+    is_offered[0] = is_offered[:, -1] = True
+    if is_constrained:  # Hinges of one sign cannot make an S.
+        every = -(-len(distinct) // _RAMP_KNOTS)
+        is_offered[::every, ::every] = True
+    return np.asarray(distinct[np.array(np.nonzero(np.triu(is_offered, 1)))])

@@ -1,0 +1,142 @@
+"""Checks a fitted additive model from its terms and the rows, without the solver's bin sums."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import structs
+
+from leastloss._arrays import EPSILON, Floats
+from leastloss._budget import OutOfTime
+from leastloss._classes.additive.axes import Axis
+from leastloss._classes.additive.scores import AdditiveScores, Score, orientation_of
+from leastloss._classes.additive.shapes import LEAST_SPREAD, Term, is_ordinary
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion
+from leastloss._schema.columns import Schema
+
+_MOST_CELLS = 2e7
+_EXTRA_CUTS = 8
+
+
+def centred(term: Term, columns: Sequence[Floats], axes: Sequence[Axis], shares: Floats) -> Floats:
+    """A term's function less its mean. Ramps and steps are 0 at missing and special values."""
+    counts = is_ordinary(columns[0], axes[0]) if term.is_ordered else np.ones(len(shares), bool)
+    values = np.where(counts, term.of(columns, axes), 0.0)
+    return np.asarray((values - values @ shares / (counts @ shares or 1.0)) * counts)
+
+
+def _price(
+    model: AdditiveScores, term: Term, axis: Axis, values: Floats, shares: Floats, unit: float
+) -> float:
+    """What a coefficient of size 1 adds to the objective."""
+    return (
+        model.l1 * unit * term.cost(axis) * max(math.sqrt(np.square(values) @ shares), LEAST_SPREAD)
+    )
+
+
+def _unit(score: Score, data: Dataset) -> float:
+    """Twice the spread of a target of numbers, which frees `l1` of its units."""
+    if score.code is not None:
+        return 1.0
+    values = data.targets[score.target].values
+    centre = min(max(np.average(values, weights=data.weights), values.min()), values.max())
+    return 2 * (math.sqrt(np.average(np.square(values - centre), weights=data.weights)) or 1.0)
+
+
+def penalty_of(model: AdditiveScores, data: Dataset) -> float:
+    shares, total = data.weights / data.total_weight, 0.0
+    for score in model.scores if model.l1 else ():
+        unit = _unit(score, data)
+        for shape in score.shapes:
+            columns, axes = [data.features[at] for at in shape.columns], model.axes_of(shape)
+            for term in shape.terms:
+                values = centred(term, columns, axes, shares)
+                total += abs(term.coefficient) * _price(model, term, axes[0], values, shares, unit)
+    return total
+
+
+def required_sign(term: Term, columns: Sequence[int], directions: Mapping[int, int]) -> set[int]:
+    """The signs that the directions ask of a term's coefficient. Both together allow only 0."""
+    if term.is_ordered:
+        return {directions.get(columns[0], 0)} - {0}
+    return {
+        directions.get(at, 0) * side.direction
+        for at, side in zip(columns, term.sides, strict=False)
+    } - {0}
+
+
+def keeps_directions(model: AdditiveScores, schema: Schema, directions: Mapping[int, int]) -> bool:
+    """Whether every term does by itself, so that the sum does on every possible row."""
+    return all(
+        sign * orientation_of(schema.targets[score.target], score.code) * term.coefficient >= 0
+        for score in model.scores
+        for shape in score.shapes
+        for term in shape.terms
+        for sign in required_sign(term, shape.columns, directions)
+    )
+
+
+def lowest_objective_nearby(
+    model: AdditiveScores, data: Dataset, loss: Criterion, directions: Mapping[int, int]
+) -> float | None:
+    """The least objective that a step reaches, along the model's terms and some that it lacks."""
+    from scipy import sparse
+
+    from leastloss._classes.optimality import Directions, Penalties, lowest_along
+
+    def key(columns: tuple[int, ...], term: Term) -> tuple[tuple[int, ...], Term]:
+        return columns, structs.replace(term, mean=0.0, coefficient=0.0)
+
+    used = [
+        key(shape.columns, term)
+        for score in model.scores
+        for shape in score.shapes
+        for term in shape.terms
+    ]
+    others = [((axis.column,), term) for axis in model.axes for term in _spread_of_terms(axis)]
+    if len(used) * len(data) > _MOST_CELLS:
+        raise OutOfTime
+    keys = list(dict.fromkeys(used + others))[: int(_MOST_CELLS / len(data))]
+    places, shares = {one: at for at, one in enumerate(keys, 1)}, data.weights / data.total_weight
+    lines = [
+        centred(
+            term, [data.features[at] for at in columns], [model.axes[at] for at in columns], shares
+        )
+        for columns, term in keys
+    ]
+    prices = [
+        _price(model, term, model.axes[columns[0]], line, shares, 1.0)
+        for (columns, term), line in zip(keys, lines, strict=True)
+    ]
+    signs = np.array(
+        [0, *(sum(required_sign(term, columns, directions)) for columns, term in keys)]
+    )
+    penalties = []
+    for scores, target in zip(model.by_target(), data.targets, strict=True):
+        at, orientations = (
+            np.zeros((max(target.classes, 1), len(signs))),
+            np.ones((max(target.classes, 1), 1)),
+        )
+        for score in scores:
+            # The check moves the second of two classes, whose log odds are minus the first's.
+            equation, turn = (
+                (1, 2 * (score.code or 0) - 1) if score.is_log_odds else (score.code or 0, 1)
+            )
+            orientations[equation] = turn * orientation_of(target.column, score.code)
+            for shape in score.shapes:
+                for term in shape.terms:
+                    at[equation, places[key(shape.columns, term)]] += turn * term.coefficient
+        l1 = np.array([0, *prices]) * _unit(scores[0], data)
+        penalties.append(Penalties(l1, 0 * l1, at, orientations * signs))
+    values = sparse.csr_array(np.column_stack([np.ones(len(data)), *lines]))
+    return lowest_along(
+        model, data, loss, lambda: Directions(values, 4 * EPSILON * abs(values)), penalties
+    )
+
+
+def _spread_of_terms(axis: Axis) -> list[Term]:
+    """Some terms that the class offers for this column, whatever its shapes."""
+    steps = [Term("step", cut) for cut in axis.cuts[:: len(axis.cuts) // _EXTRA_CUTS + 1]]
+    levels = [Term("equals", float(value)) for value in (*axis.levels[:_EXTRA_CUTS], *axis.special)]
+    return [*steps, *levels, Term("missing")]

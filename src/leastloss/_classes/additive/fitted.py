@@ -1,0 +1,132 @@
+"""A fitted additive model, with the ways in which it is shown."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import polars as pl
+
+from leastloss._arrays import Floats
+from leastloss._classes.additive import text
+from leastloss._classes.additive.pieces import pieces_of, plain_value
+from leastloss._classes.additive.scores import AdditiveScores, Score
+from leastloss._classes.hypothesis import Training
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._display.sections import Section
+from leastloss._display.svg import dot_text
+from leastloss._errors import counted
+from leastloss._schema.columns import Schema, by_target
+
+
+class FittedAdditive(AdditiveScores, frozen=True, tag="additive"):
+    noun: ClassVar[str] = "additive model"
+
+    def size_text(self) -> str:
+        pairs = f", {counted(len(self.used_pairs()), 'pair')}" * bool(self.used_pairs())
+        columns = counted(len(self.used_columns()), "column")
+        return f"{counted(self.term_count, 'term')}, {columns}{pairs}"
+
+    def text(self, training: Training) -> str:
+        return text.additive_text(self, training.schema, whole=False)
+
+    def whole_text(self, training: Training) -> str:
+        return text.additive_text(self, training.schema, whole=True)
+
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        by_target = [
+            text.contributions(self, scores, training.schema, features, rows)
+            for scores in self.by_target()
+        ]
+        return [" | ".join(parts) for parts in zip(*by_target, strict=True)]
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        def each(read: Callable[[Score], Any]) -> Any:
+            return by_target(
+                schema,
+                [
+                    {column.spell(one.code or 0): read(one) for one in scores}
+                    if len(scores) > 1
+                    else read(scores[0])
+                    for column, scores in zip(schema.targets, self.by_target(), strict=True)
+                ],
+            )
+
+        def shapes(score: Score) -> list[dict[str, Any]]:
+            return [
+                {
+                    "columns": [schema.features[at].name for at in shape.columns],
+                    "strength": shape.strength,
+                    "pieces": [
+                        piece._asdict() for piece in pieces_of(shape, self.axes_of(shape), schema)
+                    ],
+                }
+                for shape in score.shapes
+            ]
+
+        described = {
+            "terms": self.term_count,
+            "intercept": each(lambda score: score.intercept),
+            "shapes": each(shapes),
+            "pairs": [[schema.features[at].name for at in pair] for pair in self.used_pairs()],
+            "cuts": self.plain_cuts(schema),
+            "l1": self.l1,
+        }
+        if self.scores[0].code is not None:
+            described["event"] = by_target(
+                schema, [one.levels[one.event_code] for one in schema.targets]
+            )
+        return described
+
+    def plain_cuts(self, schema: Schema) -> dict[str, list[Any]]:
+        """The cuts that the fit could choose from, as the setting `cuts` takes them."""
+        return {
+            column.name: [plain_value(column, cut) for cut in axis.cuts]
+            for axis, column in zip(self.axes, schema.features, strict=True)
+            if axis.is_ordered
+        }
+
+    def to_table(self, training: Training) -> pl.DataFrame:
+        schema, rows = training.schema, list[tuple[Any, ...]]()
+        for score in self.scores:
+            column = schema.targets[score.target]
+            subject = column.name, None if score.code is None else column.spell(score.code)
+            rows.append((*subject, None, "base", score.intercept, score.intercept, 1.0))
+            for shape in score.shapes:
+                name = " × ".join(schema.features[at].name for at in shape.columns)
+                rows += [
+                    (*subject, name, one.label, one.first, one.last, one.share)
+                    for one in pieces_of(shape, self.axes_of(shape), schema)
+                ]
+        texts = dict.fromkeys(("target", "class", "column", "values"), pl.String)
+        numbers = dict.fromkeys(("adds_at_start", "adds_at_end", "share_of_rows"), pl.Float64)
+        return pl.DataFrame(rows, {**texts, **numbers}, orient="row")
+
+    def picture(self, training: Training, title: str) -> str:
+        from leastloss._classes.additive.charts import sheet_of
+
+        return sheet_of(self, training.schema, title, self.text(training))
+
+    def graph(self, training: Training) -> list[str]:
+        schema, lines = training.schema, []
+        for index, score in enumerate(self.scores):
+            label = f"{text.subject(score, schema)}\0base {words.number(score.intercept)}"
+            lines.append(f"sum{index} [label={dot_text(label)}, style=filled];")
+            for at, shape in enumerate(score.shapes):
+                label = "\0".join(text.shape_lines(self, score, shape, schema))
+                lines += [
+                    f"shape{index}_{at} [label={dot_text(label)}];",
+                    f"shape{index}_{at} -> sum{index};",
+                ]
+        return lines
+
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        from leastloss._classes.additive.charts import model_sections
+
+        return [
+            *model_sections(self, training.schema),
+            Section(
+                title="Every shape in numbers", code=self.whole_text(training), is_appendix=True
+            ),
+        ]

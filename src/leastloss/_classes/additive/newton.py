@@ -1,0 +1,181 @@
+"""Proximal Newton's method, on a working set of terms."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from leastloss import _limits, _native
+from leastloss._arrays import EPSILON, Bools, Floats, Ints
+from leastloss._budget import Budget, OutOfTime
+from leastloss._classes.additive.hessians import hessian_of
+from leastloss._classes.additive.problem import Point, Problem
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset
+
+_MOST_STEPS = 200
+_GAP = 1e-10
+_ROUGH_FALL = 2e-4  # A rough solve ends with a step that gains less than this share.
+_NEW_TERMS, _NEW_TERMS_IN_A_BLOCK = 60, 8
+_HESSIAN_ROWS = 30_000
+_SAMPLES = Cache[int, Dataset]()
+
+
+@dataclass
+class Newton:
+    """Minimizes the loss plus `l1` times the costs of the coefficients' sizes.
+
+    Gradients come from all the rows, so the answer is exact. On a long table the Hessian comes from
+    a sample, which grows if the steps are poor.
+    """
+
+    problem: Problem
+    budget: Budget
+    is_rough: bool = False  # Whether a near answer will do, with no certificate.
+    hessian_rows: int = field(default_factory=lambda: _HESSIAN_ROWS)
+    _drift: float = 0.0  # How far the objective has fallen since the Hessian was computed.
+    _places: Ints = field(default_factory=lambda: np.zeros(0, np.intp))
+    _hessian: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def objective(self, point: Point, l1: float) -> float:
+        return point.loss + l1 * float(np.vdot(self.problem.costs, np.abs(point.coefficients)))
+
+    def minimize(self, point: Point, l1: float, allowed: Bools) -> Point:
+        """The best point with only the `allowed` coefficients; if time runs out, so far."""
+        problem, previous, stalls, is_slow = self.problem, math.inf, 0, False
+        with suppress(OutOfTime):
+            for _ in range(_MOST_STEPS):
+                objective = self.objective(point, l1)
+                is_close = (
+                    l1
+                    and not self.is_rough
+                    and objective - first_order_bound(problem, point, l1, allowed)
+                    <= _GAP * objective
+                )
+                if is_close or objective < 1e-30 or self.budget.poll(lambda: "fitting shapes"):
+                    break
+                places = self._working_set(point, l1, allowed)
+                is_known = self._knows(places)
+                # Near the end the curvature hardly changes, so the last Hessian serves again.
+                hessian = self.hessian(
+                    point, places, is_stale=self._drift > 1e-2 * objective or not l1 or is_slow
+                )
+                step = self.step(point, l1, places, hessian)
+                fall = objective - self.objective(
+                    replace(point, coefficients=point.coefficients + step), l1
+                )
+                fall -= float(np.vdot(point.gradient, step))
+                better, length = self._line_search(point, step, fall, l1, allowed)
+                is_slow = length < 1 or (is_known and fall > previous / 4)
+                if (
+                    is_slow
+                    and self.hessian_rows < len(problem.data)
+                    and fall < 1e-3 * objective
+                    and not self.is_rough
+                ):
+                    self.hessian_rows, self._places = 4 * self.hessian_rows, places[:0]
+                elif better is None:
+                    break
+                point, previous = better or point, fall
+                self._drift += abs(fall)
+                if self.is_rough and fall <= _ROUGH_FALL * objective:
+                    break
+                stalls = stalls + 1 if fall <= 1e-15 * objective + 1e-30 else 0
+                if stalls > (3 if l1 else 0):
+                    break
+        return point
+
+    def _knows(self, places: Ints) -> bool:
+        return set(places.tolist()) <= set(self._places.tolist())
+
+    def hessian(self, point: Point, places: Ints, is_stale: bool = True) -> Floats:
+        problem = self.problem
+        is_usable = not is_stale or problem.response.has_constant_curvature
+        if not (is_usable and self._knows(places)):
+            rows = problem.data
+            if 2 * self.hessian_rows < len(rows):
+                rows = _SAMPLES.latest(
+                    rows, self.hessian_rows, lambda: problem.data.sample(self.hessian_rows, 0)
+                )
+            else:
+                self.hessian_rows = max(self.hessian_rows, len(rows))
+            hessian = hessian_of(
+                problem, point.coefficients, places, rows, self.budget, self.is_rough
+            )
+            if rows is not problem.data:  # The sample may lack the few rows of some term.
+                np.fill_diagonal(
+                    hessian, np.maximum(hessian.diagonal(), 0.05 * np.median(hessian.diagonal()))
+                )
+            self._places, self._hessian, self._drift = places, hessian, 0.0
+        at = np.searchsorted(self._places, places)
+        return self._hessian if len(at) == len(self._places) else self._hessian[np.ix_(at, at)]
+
+    def step(self, point: Point, l1: float, places: Ints, hessian: Floats) -> Floats:
+        """The move to the minimum of the quadratic model."""
+        problem, moved = self.problem, point.coefficients.take(places)
+        _native.minimize_lasso(
+            hessian.ravel(),
+            point.gradient.take(places),
+            l1 * problem.costs.take(places),
+            problem.signs.take(places),
+            1e-15 * point.noise,
+            self.budget.with_grace().seconds_left,
+            moved,
+        )
+        step = np.zeros_like(point.coefficients)
+        step.put(places, moved - point.coefficients.take(places))
+        return step
+
+    def _working_set(self, point: Point, l1: float, allowed: Bools) -> Ints:
+        """The terms in use, and those that most want to be, a few from each block."""
+        problem = self.problem
+        is_used = allowed & ((point.coefficients != 0) | (l1 * problem.costs == 0))
+        if not l1:
+            return np.flatnonzero(is_used)
+        excess = (pulls_of(problem, point.gradient) - l1 * problem.costs) * (allowed & ~is_used)
+        wanting = np.flatnonzero(excess > 0)
+        equations, terms = np.divmod(wanting, excess.shape[1])
+        groups = equations * len(problem.blocks) + problem.owners[terms]
+        order = np.lexsort((-excess.take(wanting), groups))
+        ranks = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+        used = np.flatnonzero(is_used)
+        room = min(max(_NEW_TERMS, len(used) // 2), _limits.MAX_ADDITIVE_TERMS - len(used))
+        chosen = np.lexsort((-excess.take(wanting[order]), ranks // _NEW_TERMS_IN_A_BLOCK))
+        return np.union1d(used, wanting[order][chosen[: max(room, 0)]])
+
+    def _line_search(
+        self, point: Point, step: Floats, fall: float, l1: float, allowed: Bools
+    ) -> tuple[Point | None, float]:
+        objective, length = self.objective(point, l1), 1.0
+        while length > 1e-9 and step.any():
+            trial = self.problem.point(point.coefficients + length * step, allowed)
+            if self.objective(trial, l1) <= objective * (1 + 4e-15) - 0.1 * length * max(fall, 0):
+                return trial, length
+            self.budget.check_time()
+            length /= 3
+        return None, 0.0
+
+
+def pulls_of(problem: Problem, gradient: Floats) -> Floats:
+    """How fast the loss falls as each coefficient leaves 0 in a direction that it may take."""
+    return np.where(problem.signs == 0, np.abs(gradient), -problem.signs * gradient)
+
+
+def first_order_bound(problem: Problem, point: Point, l1: float, allowed: Bools) -> float:
+    """A lower bound for every model of the `allowed` terms, from the gradient at any point.
+
+    The loss is convex and never negative, so it lies above its tangent plane times any share from
+    0 to 1. This takes the largest share at which the penalty outweighs every slope of that plane.
+    """
+    errors = EPSILON * point.noise * (64 + 4 / problem.spreads)
+    sizes, is_penalized = np.abs(point.coefficients), allowed & (problem.costs > 0)
+    pulls = (pulls_of(problem, point.gradient) + errors)[is_penalized]
+    share = 1 / (pulls / (l1 * problem.costs[is_penalized])).max(initial=1.0)
+    objective = point.loss + l1 * float(np.vdot(problem.costs, sizes))
+    intercepts = float((np.abs(point.gradient[:, 0]) + EPSILON * point.noise) @ allowed[:, 0])
+    height = point.loss * (1 - 64 * EPSILON) - float(np.vdot(point.gradient, point.coefficients))
+    doubt = float((sizes @ errors).sum()) + intercepts * problem.response.intercept_reach(
+        objective, l1
+    )
+    return float(share * (height - doubt))

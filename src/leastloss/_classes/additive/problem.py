@@ -1,0 +1,116 @@
+"""The passes over the rows that a solver needs. Coefficients are by equation and term."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastloss import _native
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._classes.additive.binning import Binning
+from leastloss._classes.additive.candidates import Block
+from leastloss._classes.additive.responses import Response
+from leastloss._data.dataset import Dataset, Source
+
+Tables = list[tuple[int, Binning, Floats]]  # Each with its equation.
+
+
+@dataclass(frozen=True)
+class Point:
+    coefficients: Floats
+    loss: float
+    gradient: Floats
+    noise: float  # The root mean square of the rows' gradients.
+
+
+def scores_of(part: Dataset, tables: Tables, equations: int) -> Floats:
+    scores = np.zeros((equations, len(part)))
+    for equation, binning, table in tables:
+        _native.add_shape(*binning.on(part), table, scores[equation])
+    return scores
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One target, and the terms on offer. The first block is the intercept."""
+
+    data: Source
+    response: Response
+    blocks: Sequence[Block]
+    orientation: Floats  # By equation: 1 if the event or number rises with its score, or else -1.
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum([0, *(len(block.costs) for block in self.blocks)])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each term's block."""
+        return np.repeat(np.arange(len(self.blocks)), np.diff(self.starts))
+
+    @cached_property
+    def costs(self) -> Floats:
+        return np.tile(
+            np.concatenate([block.costs for block in self.blocks]), (len(self.orientation), 1)
+        )
+
+    @cached_property
+    def spreads(self) -> Floats:
+        return np.concatenate([block.spreads for block in self.blocks])
+
+    @cached_property
+    def signs(self) -> Floats:
+        return np.outer(self.orientation, np.concatenate([block.signs for block in self.blocks]))
+
+    def tables(self, coefficients: Floats) -> Tables:
+        tables = []
+        for equation, own in enumerate(coefficients):
+            terms = np.flatnonzero(own)
+            firsts = np.flatnonzero(np.diff(self.owners[terms], prepend=-1))
+            owners = self.owners[terms[firsts]]
+            ends = itertools.pairwise([*firsts.tolist(), len(terms)])
+            values, places = own[terms], terms - self.starts[self.owners[terms]]
+            for owner, (first, last) in zip(owners.tolist(), ends, strict=True):
+                block = self.blocks[owner]
+                tables.append(
+                    (equation, block.binning, values[first:last] @ block.tables[places[first:last]])
+                )
+        return tables
+
+    def point(self, coefficients: Floats, wanted: Bools) -> Point:
+        """The loss, and its gradient by the `wanted` coefficients at least."""
+        tables, response, equations = self.tables(coefficients), self.response, len(coefficients)
+
+        def by_row(part: Dataset) -> tuple[Floats, Floats]:
+            return response.costs_and_gradients(part, scores_of(part, tables, equations))
+
+        return Point(coefficients, *self.averaged(by_row, wanted))
+
+    def averaged(
+        self, by_row: Callable[[Dataset], tuple[Floats, Floats]], wanted: Bools
+    ) -> tuple[float, Floats, float]:
+        """The mean cost, the mean gradient by each term, and the size of the rows' gradients."""
+        cells = np.argwhere(np.logical_or.reduceat(wanted, self.starts[:-1], axis=1)).tolist()
+        jobs = [(equation, self.blocks[at].binning) for equation, at in cells]
+
+        def read(part: Dataset) -> list[Any]:
+            costs, gradients = by_row(part)
+            amounts = gradients * part.weights
+            sums = [binning.sums(part, amounts[equation]) for equation, binning in jobs]
+            return [(costs * part.weights).sum(), np.einsum("ij,ij", amounts, gradients), *sums]
+
+        total = self.data.total_weight
+        loss, squares, *sums = self.data.fold(
+            read, lambda one, other: list(map(operator.add, one, other))
+        )
+        gradient, starts = np.zeros(wanted.shape), self.starts.tolist()
+        for (equation, at), table in zip(cells, sums, strict=True):
+            np.dot(
+                self.blocks[at].tables, table, out=gradient[equation, starts[at] : starts[at + 1]]
+            )
+        return float(loss / total), gradient / total, math.sqrt(squares / total)

@@ -1,0 +1,50 @@
+"""Drops the terms that earn too little, by backward elimination on the Hessian."""
+
+import math
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._budget import OutOfTime
+from leastloss._classes.additive.newton import Newton
+from leastloss._classes.additive.problem import Point
+
+_LEAST_WALD = 2.0  # A term stays only if dropping it would raise the deviance by about this much,
+_MOST_ROWS = 20_000  # on at most this many rows: in a long table, trifles are significant too.
+
+
+def pruned(newton: Newton, point: Point, l1: float, most: float) -> Floats:
+    """The coefficients of at most `most` terms, moved to make up for those that were dropped."""
+    problem = newton.problem
+    is_kept = (point.coefficients != 0) | (problem.costs == 0)
+    places = np.flatnonzero(is_kept)
+    values, costs = point.coefficients.take(places), problem.costs.take(places)
+    is_term = costs > 0
+    if not is_term.any() or (not l1 and is_term.sum() <= most):
+        return point.coefficients
+    try:
+        hessian = newton.hessian(point, places, is_stale=not newton.is_rough)
+    except OutOfTime:
+        hessian = np.eye(len(places))
+    # The penalty's pull towards 0, as a ridge. It also settles terms that repeat each other.
+    ridge = l1 * costs / np.maximum(np.abs(values), 0.05) + 1e-9
+    inverse = np.linalg.inv(hessian + np.diag(ridge))
+    dispersion = max(2 * point.loss, 1e-6) if problem.response.has_constant_curvature else 1.0
+    least = _LEAST_WALD * dispersion / min(problem.data.copies, _MOST_ROWS) if l1 else 0.0
+    removed, variances = np.zeros_like(inverse), inverse.diagonal().copy()
+    for done in range(int(is_term.sum())):
+        worths = np.where(is_term, np.square(values) / np.maximum(variances, 1e-300), np.inf)
+        weakest = int(worths.argmin())
+        if worths[weakest] >= least and is_term.sum() <= most:
+            break
+        # The column of the inverse that is left after the earlier eliminations.
+        column = inverse[weakest] - removed[:done, weakest] @ removed[:done]
+        pivot = max(column[weakest], 1e-300)
+        values -= column * (values[weakest] / pivot)
+        removed[done] = column / math.sqrt(pivot)
+        variances -= np.square(removed[done])
+        is_term[weakest] = False
+    coefficients = np.zeros_like(point.coefficients)
+    coefficients.put(places, values * (is_term | (costs == 0)))
+    # A term that was pushed past its limit starts again from where it was.
+    return np.where(coefficients * problem.signs < 0, point.coefficients, coefficients)

@@ -1,0 +1,150 @@
+"""A fitted additive model: what it predicts. `FittedAdditive` adds how it is shown."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats
+from leastloss._classes.additive.axes import Axis
+from leastloss._classes.additive.shapes import Shape
+from leastloss._classes.hypothesis import Hypothesis
+from leastloss._errors import require
+from leastloss._losses.base import Predictions
+from leastloss._schema.columns import Column, Record, Schema
+
+_BLOCK = 1 << 15
+
+
+class Score(Record, frozen=True):
+    """A predicted number, the log odds of the event, or one class's score among several."""
+
+    target: int
+    code: int | None  # Its class.
+    intercept: float  # Its mean over the training rows.
+    shapes: tuple[Shape, ...]  # Columns and then pairs, each strongest first.
+    is_log_odds: bool = False
+
+
+def orientation_of(column: Column, code: int | None) -> int:
+    """1 if what a direction is about rises with this class's or number's score, and else -1."""
+    if code is None:
+        return -1 if len(column.levels) == 2 and column.event_code == 0 else 1
+    return 1 if code == column.event_code else -1
+
+
+class AdditiveScores(Hypothesis, frozen=True):
+    scores: tuple[Score, ...]
+    axes: tuple[Axis, ...]  # By feature. With `pairs`, they say what the certificate covers.
+    pairs: tuple[tuple[int, int], ...]
+    l1: float
+
+    @property
+    def term_count(self) -> int:
+        return sum(len(shape.terms) for score in self.scores for shape in score.shapes)
+
+    def used_columns(self) -> list[int]:
+        return sorted(
+            {at for score in self.scores for shape in score.shapes for at in shape.columns}
+        )
+
+    def used_pairs(self) -> list[tuple[int, ...]]:
+        shapes = (shape for score in self.scores for shape in score.shapes)
+        return list(dict.fromkeys(shape.columns for shape in shapes if len(shape.columns) == 2))
+
+    def axes_of(self, shape: Shape) -> list[Axis]:
+        return [self.axes[at] for at in shape.columns]
+
+    def by_target(self) -> list[list[Score]]:
+        return [list(group) for _, group in itertools.groupby(self.scores, lambda one: one.target)]
+
+    def added(self, shape: Shape, features: Sequence[Floats], rows: slice = slice(None)) -> Floats:
+        return shape.of([features[at][rows] for at in shape.columns], self.axes_of(shape))
+
+    def total(self, score: Score, features: Sequence[Floats], rows: int) -> Floats:
+        total = np.full(rows, score.intercept)
+        for start in range(0, rows, _BLOCK):  # Blocks stay in the processor's cache.
+            block = slice(start, start + _BLOCK)
+            for shape in score.shapes:
+                total[block] += self.added(shape, features, block)
+        return total
+
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        predictions = []
+        for scores in self.by_target():
+            totals = [self.total(score, features, rows) for score in scores]
+            if scores[0].code is None:
+                predictions.append(Predictions(totals[0]))
+            else:
+                by_class = np.array(self._by_class(scores, totals, np.zeros(rows)))
+                predictions.append(Predictions.of_scores(by_class, with_probabilities))
+        return predictions
+
+    def _by_class(self, scores: Sequence[Score], values: list[Any], zero: Any) -> list[Any]:
+        """Of two classes only the event has a score, and the other's is 0."""
+        if not scores[0].is_log_odds:
+            return values
+        return [zero, *values] if scores[0].code else [*values, zero]
+
+    def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
+        def size(score: Score) -> float:
+            return abs(score.intercept) + sum(
+                abs(one.coefficient) for shape in score.shapes for one in shape.terms
+            )
+
+        return [np.full(rows, max(map(size, scores))) for scores in self.by_target()]
+
+    def to_expression(self, schema: Schema) -> list[ex.Output]:
+        outputs = []
+        for scores in self.by_target():
+            sums = [
+                ex.Affine(
+                    one.intercept,
+                    tuple(
+                        (1.0, shape.to_expression(self.axes_of(shape), schema))
+                        for shape in one.shapes
+                    ),
+                )
+                for one in scores
+            ]
+            if scores[0].code is None:
+                outputs.append(ex.Output(sums[0]))
+                continue
+            by_class = tuple(self._by_class(scores, sums, ex.Affine(0.0, ())))
+            probabilities = tuple(ex.Softmax(by_class, code) for code in range(len(by_class)))
+            outputs.append(ex.Output(ex.Largest(by_class), probabilities))
+        return outputs
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        expected = [
+            (target, code, count == 2)
+            for target, (column, count) in enumerate(zip(schema.targets, class_counts, strict=True))
+            for code in ([column.event_code] if count == 2 else range(count) or [None])
+        ]
+        require(
+            [(one.target, one.code, one.is_log_odds) for one in self.scores] == expected,
+            "the scores do not match the targets",
+        )
+        require(
+            len(self.axes) == len(schema.features) and self.l1 >= 0,
+            "the axes do not match the columns",
+        )
+        for at, (axis, column) in enumerate(zip(self.axes, schema.features, strict=True)):
+            axis.check(at, column)
+        features = range(len(schema.features))
+        require(
+            all(
+                one != other and one in features and other in features for one, other in self.pairs
+            ),
+            "a pair names no column",
+        )
+        for shape in (shape for score in self.scores for shape in score.shapes):
+            is_known = shape.columns in self.pairs or (
+                len(shape.columns) == 1 and shape.columns[0] in features
+            )
+            require(is_known, "a shape names no column")
+            shape.check(self.axes_of(shape))

@@ -1,0 +1,132 @@
+"""The settings of an additive model, as its optimizer takes them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any, Literal
+
+from leastloss import _limits
+from leastloss._errors import InputError, quoted, require, unknown
+from leastloss._io.labels import Label, plain_label
+from leastloss._schema.columns import EPOCH, Column, Schema
+from leastloss._schema.levels import code_of_label
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdditiveSettings:
+    l1: float | None = None
+    max_terms: int | None = None
+    pairs: int | Sequence[tuple[str, str]] = 0
+    shapes: Literal["lines", "steps"] = "lines"
+    monotone: Mapping[str, str] | None = field(default=None, hash=False)
+    cuts: Mapping[str, Sequence[Any]] | None = field(default=None, hash=False)
+    special: Mapping[str, Sequence[Any]] | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.shapes not in ("lines", "steps"):
+            raise unknown("kind of shapes", self.shapes, ("lines", "steps"))
+        checked = {
+            "l1": None if self.l1 is None else _limits.amount("l1", self.l1),
+            "max_terms": None
+            if self.max_terms is None
+            else _limits.whole("max_terms", self.max_terms, 0),
+            "pairs": _pairs(self.pairs),
+            "monotone": _by_column("monotone", self.monotone, _direction, "'rising'"),
+            "cuts": _by_column("cuts", self.cuts, _values, "[25, 40]"),
+            "special": _by_column("special", self.special, _values, "[-1]"),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def _pair_count(self) -> int:
+        return self.pairs if isinstance(self.pairs, int) else len(self.pairs)
+
+
+def _pairs(given: Any) -> int | tuple[tuple[str, ...], ...]:
+    if not isinstance(given, list | tuple):
+        return _limits.whole("pairs", given, 0, _limits.MAX_PAIRS)
+    are_pairs = all(
+        isinstance(one, list | tuple) and len(set(map(str, one))) == len(one) == 2 for one in given
+    )
+    require(are_pairs, "pairs must be a number, or a list such as [('age', 'income')].")
+    _limits.whole("pairs", len(given), 0, _limits.MAX_PAIRS)
+    return tuple(tuple(map(str, one)) for one in given)
+
+
+def _by_column(name: str, given: Any, read: Callable[[Any], Any], example: str) -> Any:
+    if given is None:
+        return None
+    require(isinstance(given, Mapping), f"{name} must be a dict, such as {{'age': {example}}}.")
+    return {str(column): read(value) for column, value in given.items()} or None
+
+
+def _direction(given: Any) -> str:
+    if not isinstance(given, str) or given not in ("rising", "falling"):
+        raise unknown("direction", given, ("rising", "falling"))
+    return given
+
+
+def _values(given: Any) -> list[Label]:
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    plain = [one.isoformat() if isinstance(one, date) else plain_label(one) for one in values]
+    require(
+        len(plain) <= _limits.MAX_CUTS,
+        f"A column can have {_limits.MAX_CUTS:,} cuts or special values.",
+    )
+    return plain
+
+
+def column_named(schema: Schema, name: str) -> int:
+    names = [column.name for column in schema.features]
+    if name not in names:
+        raise unknown("feature", name, names)
+    return names.index(name)
+
+
+def directions_of(spec: AdditiveSettings, schema: Schema) -> dict[int, int]:
+    """1 for each column that must rise, and -1 for each that must fall."""
+    directions = {}
+    for name, direction in (spec.monotone or {}).items():
+        at = column_named(schema, name)
+        require(
+            schema.features[at].kind != "category",
+            f"{quoted(name)} has no order, so it cannot be {direction}. Give it one with "
+            "columns={name: ll.Ordinal(...)}.",
+        )
+        directions[at] = 1 if direction == "rising" else -1
+    return directions
+
+
+def encoded_values(
+    given: Mapping[str, Sequence[Any]] | None, schema: Schema
+) -> dict[int, list[float]]:
+    """The user's cuts or special values, by column, encoded and in order."""
+    encoded = {}
+    for name, values in (given or {}).items():
+        at = column_named(schema, name)
+        column = schema.features[at]
+        require(
+            column.kind != "category",
+            f"{quoted(name)} holds categories, which have no cuts and no special values.",
+        )
+        encoded[at] = sorted({_encoded(column, value) for value in values})
+    return encoded
+
+
+def _encoded(column: Column, value: Label) -> float:
+    if column.has_levels:
+        if (code := code_of_label(column, value)) is None:
+            raise unknown(f"value of {quoted(column.name)} called", value, column.levels)
+        return float(code)
+    with suppress(ValueError, OverflowError):
+        if column.kind == "date":
+            moment = datetime.fromisoformat(str(value))
+            elapsed = moment.replace(tzinfo=None) - EPOCH - (moment.utcoffset() or timedelta())
+            return float(elapsed // timedelta(microseconds=1))
+        if math.isfinite(float(value)):
+            return float(value)
+    wanted = "a date such as 2024-01-31" if column.kind == "date" else "a number"
+    raise InputError(f"A value of {quoted(column.name)} must be {wanted}; got {quoted(value)}.")

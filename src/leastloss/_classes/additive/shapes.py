@@ -1,0 +1,218 @@
+"""What one column or one pair adds to a score, as numbers and as an expression."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Bools, Floats
+from leastloss._classes.additive.axes import Axis
+from leastloss._errors import require
+from leastloss._schema.columns import UNSEEN, Column, Record, Schema
+
+LEAST_SPREAD = 1e-4  # The penalty takes a term's standard deviation to be at least this.
+
+# A term's weight in the penalty is less if it is easier to read.
+STEP_COST, LEVEL_COST = 1.0, 0.7
+SLOPED_PAIR_COST, FLAT_PAIR_COST = 1.0, 1.4
+RAMP_COSTS = (1.0, 0.7, 0.5)  # By how many of its ends are the column's own.
+
+
+class Side(Record, frozen=True):
+    """One column's factor in a pair's term: 1 where a condition holds, or a ramp.
+
+    A ramp goes from 0 at `value` to 1 at `end`, which may be the lower. At a missing or special
+    value, every side is 0.
+    """
+
+    relation: Literal["<=", ">", "in", "ramp"]
+    value: float = 0.0
+    end: float = 0.0
+    levels: tuple[int, ...] = ()
+
+    @property
+    def direction(self) -> int:
+        """1 if it rises with an ordered column, and otherwise -1."""
+        return (
+            1 if self.relation == ">" or (self.relation == "ramp" and self.end > self.value) else -1
+        )
+
+    def of(self, values: Floats, axis: Axis) -> Floats:
+        if self.relation == "in":
+            return np.isin(values, self.levels).astype(np.float64)
+        if self.relation == "ramp":
+            inside: Any = _ramp(values, self.value, self.end)
+        else:
+            inside = values > self.value if self.relation == ">" else values <= self.value
+        return np.where(is_ordinary(values, axis), inside, 0.0)
+
+    def times(self, inner: ex.Expression, axis: Axis, column: Column) -> ex.Expression:
+        """The side times `inner`. For a ramp, `inner` must be 1."""
+        nothing = ex.Constant(0.0)
+        if column.has_levels:
+            codes = np.flatnonzero(self.of(np.arange(len(column.levels), dtype=np.float64), axis))
+            return ex.Case(
+                (((ex.Among(axis.column, tuple(codes.tolist()), False),), inner),), nothing
+            )
+        branches: list[Any] = [((ex.Equals(axis.column, one),), nothing) for one in axis.special]
+        if self.relation == "ramp":
+            ramp = _ramp_expression(axis.column, self.value, self.end)
+            return ex.Case(tuple(branches), ramp) if branches else ramp
+        is_above = self.relation == ">"
+        branches.append(
+            ((ex.AtMost(axis.column, self.value, is_above),), nothing if is_above else inner)
+        )
+        return ex.Case(tuple(branches), inner if is_above else nothing)
+
+    def suits(self, axis: Axis, may_slope: bool) -> bool:
+        if self.relation == "ramp":
+            is_number = may_slope and not axis.has_levels
+            return (
+                is_number and self.value != self.end and {self.value, self.end} <= set(axis.knots)
+            )
+        if self.relation == "in":
+            return bool(self.levels) and set(self.levels) <= set(axis.levels)
+        return axis.is_ordered and self.value in axis.cuts
+
+
+def _ramp(values: Floats, start: float, end: float) -> Floats:
+    inside = np.minimum(np.maximum(values, min(start, end)), max(start, end))
+    return np.asarray((inside - start) / (end - start))
+
+
+def _ramp_expression(column: int, start: float, end: float) -> ex.Expression:
+    return ex.Clipped(ex.Value(column, 0.0, start, end - start))
+
+
+class Term(Record, frozen=True):
+    """One fitted number, times a function of the row that lies from 0 to 1.
+
+    A ramp rises in a straight line from `start` to `end`, and a step jumps after `start`. A
+    pair's term is the product of its `sides`. The others are 1 where the value equals `start`,
+    or is missing.
+    """
+
+    kind: Literal["ramp", "step", "equals", "missing", "pair"]
+    start: float = 0.0
+    end: float = 0.0
+    sides: tuple[Side, ...] = ()
+    mean: float = 0.0  # For a ramp or a step, over the rows with an ordinary value.
+    coefficient: float = 0.0
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind in ("ramp", "step")
+
+    def of(self, columns: Sequence[Floats], axes: Sequence[Axis]) -> Floats:
+        """Its function. A ramp's or step's is meant only for ordinary values."""
+        values = columns[0]
+        if self.kind == "ramp":
+            return _ramp(values, self.start, self.end)
+        if self.kind == "pair":
+            first, second = map(Side.of, self.sides, columns, axes)
+            return first * second
+        if self.kind == "missing":
+            return np.isnan(values).astype(np.float64)
+        return np.asarray(
+            (values > self.start if self.kind == "step" else values == self.start) * 1.0
+        )
+
+    def cost(self, axis: Axis) -> float:
+        """Its weight in the penalty."""
+        if self.kind == "ramp":
+            return RAMP_COSTS[(self.start == axis.low) + (self.end == axis.high)]
+        if self.sides:
+            return SLOPED_PAIR_COST if self.sides[0].relation == "ramp" else FLAT_PAIR_COST
+        return STEP_COST if self.kind == "step" else LEVEL_COST
+
+
+def is_ordinary(values: Floats, axis: Axis) -> Bools:
+    """Whether each value is within the column's order, and not missing, special or unseen."""
+    present = values >= 0 if axis.has_levels else ~np.isnan(values)
+    return present & ~np.isin(values, axis.special) if axis.special else present
+
+
+class Shape(Record, frozen=True):
+    """The terms of one column or pair, less their mean over the training rows.
+
+    Terms are added in order, here and in exports. Rounding then cannot break a direction.
+    """
+
+    columns: tuple[int, ...]
+    terms: tuple[Term, ...]
+    strength: float  # Its standard deviation over the training rows.
+
+    def _offset(self, with_ordered: bool) -> float:
+        terms = [one for one in self.terms if with_ordered or not one.is_ordered]
+        return 0.0 - math.fsum(one.coefficient * one.mean for one in terms)
+
+    def _sum(self, is_ordered: bool, columns: Sequence[Floats], axes: Sequence[Axis]) -> Floats:
+        total = np.full(len(columns[0]), self._offset(is_ordered))
+        for term in self.terms:
+            if term.is_ordered == is_ordered:
+                total += term.coefficient * term.of(columns, axes)
+        return total
+
+    def of(self, columns: Sequence[Floats], axes: Sequence[Axis]) -> Floats:
+        """What it adds to each row, given its own columns and their axes."""
+        if len(axes) == 2 or not axes[0].is_ordered:
+            return self._sum(False, columns, axes)
+        added, apart = self._sum(True, columns, axes), ~is_ordinary(columns[0], axes[0])
+        if apart.any():
+            added[apart] = self._sum(False, [columns[0][apart]], axes)
+        return added
+
+    def to_expression(self, axes: Sequence[Axis], schema: Schema) -> ex.Expression:
+        columns = [schema.features[at] for at in self.columns]
+        if len(axes) == 2:
+            products = []
+            for term in self.terms:
+                inner = term.sides[0].times(ex.Constant(1.0), axes[0], columns[0])
+                products.append((term.coefficient, term.sides[1].times(inner, axes[1], columns[1])))
+            return ex.Affine(self._offset(False), tuple(products))
+        at, axis = self.columns[0], axes[0]
+
+        def constant(value: float) -> ex.Constant:
+            return ex.Constant(float(self.of([np.array([value])], axes)[0]))
+
+        apart: list[Any] = [((ex.Missing(at),), constant(math.nan))]
+        if not axis.has_levels:
+            apart += [((ex.Equals(at, one),), constant(one)) for one in axis.special]
+            terms = [(one.coefficient, _ordered(one, at)) for one in self.terms if one.is_ordered]
+            return ex.Case(tuple(apart), ex.Affine(self._offset(True), tuple(terms)))
+        other, groups = constant(UNSEEN), dict[float, list[int]]()
+        for code, value in enumerate(
+            self.of([np.arange(len(columns[0].levels), dtype=np.float64)], axes).tolist()
+        ):
+            if value != other.value:
+                groups.setdefault(value, []).append(code)
+        branches = tuple(
+            ((ex.Among(at, tuple(codes), False),), ex.Constant(value))
+            for value, codes in groups.items()
+        )
+        return ex.Case(tuple(apart), ex.Case(branches, other) if branches else other)
+
+    def check(self, axes: Sequence[Axis]) -> None:
+        require(self.terms and self.strength >= 0, "a shape is empty")
+        for term in self.terms:
+            if len(axes) == 2:
+                is_pair = term.kind == "pair" and len(term.sides) == 2
+                suits = is_pair and all(map(Side.suits, term.sides, axes, (True, False)))
+            elif term.kind == "ramp":
+                is_on_knots = axes[0].is_ordered and {term.start, term.end} <= set(axes[0].knots)
+                suits = is_on_knots and term.start < term.end
+            elif term.kind == "step":
+                suits = term.start in axes[0].cuts
+            else:
+                own = axes[0].special if axes[0].is_ordered else axes[0].levels
+                suits = term.kind == "missing" or (term.kind == "equals" and term.start in own)
+            is_sane = abs(term.coefficient) < 1e200 and 0 <= term.mean <= 1
+            require(suits and is_sane, "a term does not suit its column")
+
+
+def _ordered(term: Term, at: int) -> ex.Expression:
+    if term.kind == "ramp":
+        return _ramp_expression(at, term.start, term.end)
+    return ex.Case((((ex.AtMost(at, term.start, False),), ex.Constant(0.0)),), ex.Constant(1.0))

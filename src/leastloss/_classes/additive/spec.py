@@ -1,0 +1,138 @@
+"""The class of additive models: its optimizer, its candidates for `select`, and its checks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from leastloss._budget import Budget
+from leastloss._classes.additive import conditions
+from leastloss._classes.additive.fitted import FittedAdditive
+from leastloss._classes.additive.fitting import fit_additive, penalty_by_rule
+from leastloss._classes.additive.settings import AdditiveSettings, directions_of, encoded_values
+from leastloss._classes.model_class import Method, ModelClass
+from leastloss._classes.task import Task
+from leastloss._data.dataset import Dataset
+from leastloss._errors import require
+from leastloss._losses.base import Criterion, Form
+from leastloss._optimizers import Exact
+from leastloss._schema.columns import Schema
+
+_MOST_CLASSES = 30
+_PENALTIES = (2.0, 1.4, 1.0, 0.7)  # As multiples of the rule's.
+_LOW_NOISE_PENALTIES = (0.45, 0.3)  # For a number that the columns mostly explain.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Additive(AdditiveSettings, ModelClass):
+    """The class of sums of one small shape for each column, and optionally for a few pairs.
+
+    It is fitted under squared or log loss. A shape is built from terms: straight lines, bends,
+    steps, and a number for a category or a missing value. Weak terms are then dropped.
+
+    Parameters
+    ----------
+    l1 : float, optional
+        The penalty on the terms' sizes, free of the target's units. By default it is the root mean
+        square of the residuals over the root of the number of rows, and `select` chooses it. 0 is
+        no penalty, and drops no term.
+    max_terms : int, optional
+        The most fitted numbers, without the intercept.
+    pairs : int or list of pairs, default 0
+        How many pairs of columns may have a small grid of their own, or which. The grid can slope
+        along a pair's first column.
+    shapes : {"lines", "steps"}, default "lines"
+        "steps" keeps each shape flat between its cuts.
+    monotone : dict, optional
+        "rising" or "falling", by column. It is about the predicted number, or the event's
+        probability, and holds for every possible row.
+    cuts : dict, optional
+        A column's only steps or knots. A value on a cut goes below it. By default there are up to
+        64, at round numbers.
+    special : dict, optional
+        Values of a column that each get a bin of their own, outside its order.
+
+    Examples
+    --------
+    >>> table = {"age": [20, 30, 50, 60], "y": [1.0, 1.0, 3.0, 3.0]}
+    >>> model = ll.fit(table, "y", ll.Additive(l1=0, shapes="steps", cuts={"age": [40]}))
+    >>> model.predict({"age": [40, 41]}).round(6).tolist()
+    [1.0, 3.0]
+    """
+
+    _fitted = FittedAdditive
+    _methods = (
+        Method(
+            "exact",
+            fit_additive,
+            lambda loss: loss.form in (Form.LEAST_SQUARES, Form.LIKELIHOOD),
+            in_parts=lambda _: True,
+        ),
+    )
+    _loss_for_classes = "log"
+
+    def _complexity(self) -> tuple[float, ...]:
+        size = math.inf if self.max_terms is None else self.max_terms
+        return (2.5, self._pair_count, -(self.l1 or 0), size)
+
+    def _family(self) -> str:
+        return "additive model with pairs" if self.pairs else "additive model"
+
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
+        """Penalties around the rule's, unless one is given; without pairs, and then with them."""
+        classes = sum(
+            len(column.levels) for column in data.schema.targets if loss.reading == "classes"
+        )
+        require(
+            classes <= _MOST_CLASSES,
+            f"An additive model's penalty can be chosen for up to {_MOST_CLASSES} classes; "
+            f"there are {classes:,}.",
+        )
+        penalties = [self.l1]
+        if self.l1 is None:
+            task = Task(data, loss, Exact(), budget, [])
+            rule = penalty_by_rule(self, task)
+            is_clear = loss.reading == "distances" and rule * math.sqrt(data.copies) < 0.4
+            multiples = _PENALTIES + _LOW_NOISE_PENALTIES * is_clear
+            penalties = [float(f"{rule * one:.2g}") for one in multiples]
+        counts = [0, self.pairs] if self.pairs and isinstance(self.pairs, int) else [self.pairs]
+        return [replace(self, l1=l1, pairs=pairs) for pairs in counts for l1 in penalties]
+
+    def _as_certified(self, fitted: FittedAdditive, schema: Schema) -> ModelClass:
+        pairs = [
+            (schema.features[one].name, schema.features[other].name) for one, other in fitted.pairs
+        ]
+        return replace(self, l1=fitted.l1, pairs=pairs, cuts=fitted.plain_cuts(schema))
+
+    def _penalty(self, fitted: FittedAdditive, data: Dataset, loss: Criterion) -> float:
+        return conditions.penalty_of(fitted, data)
+
+    def _broken_limits(self, fitted: FittedAdditive, data: Dataset) -> list[str]:
+        schema = data.schema
+        terms = [
+            (shape, term)
+            for score in fitted.scores
+            for shape in score.shapes
+            for term in shape.terms
+        ]
+        cuts, special = encoded_values(self.cuts, schema), encoded_values(self.special, schema)
+        is_broken = {
+            "l1": self.l1 not in (None, fitted.l1),
+            "max_terms": self.max_terms is not None and len(terms) > self.max_terms,
+            "pairs": len(fitted.pairs) > self._pair_count,
+            "shapes": self.shapes == "steps" and any(term.kind == "ramp" for _, term in terms),
+            "monotone": not conditions.keeps_directions(
+                fitted, schema, directions_of(self, schema)
+            ),
+            "cuts": any(not set(fitted.axes[at].cuts) <= set(cuts[at]) for at in cuts),
+            "special": any(
+                list(axis.special) != special.get(axis.column, []) for axis in fitted.axes
+            ),
+        }
+        return [name for name in is_broken if is_broken[name]]
+
+    def _lowest_nearby(
+        self, fitted: FittedAdditive, data: Dataset, loss: Criterion
+    ) -> float | None:
+        return conditions.lowest_objective_nearby(
+            fitted, data, loss, directions_of(self, data.schema)
+        )

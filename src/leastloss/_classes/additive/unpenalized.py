@@ -1,0 +1,120 @@
+"""The bound for a fit with no penalty, where nothing limits the coefficients of a better model."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+from scipy import linalg
+
+from leastloss._arrays import EPSILON, Bools, Floats, Ints
+from leastloss._budget import Budget
+from leastloss._classes.additive.hessians import hessian_of
+from leastloss._classes.additive.newton import Newton
+from leastloss._classes.additive.problem import Point, Problem, Tables, scores_of
+from leastloss._data.dataset import Dataset
+
+_FLOORS = (0.0, 1e-9, 1e-6)  # Below one of these lie the rows that a separation has settled.
+_SCORE_REACH = 1e3  # The size of log odds up to which rounding in the gradient is allowed for.
+_LEAST_PIVOT = 1e-10
+_MOST_UNEVEN = 1e6
+
+
+def unpenalized_bound(newton: Newton, point: Point, allowed: Bools) -> tuple[float, list[int]]:
+    """A lower bound, or 0 with the columns for which rounding hides the answer.
+
+    After one more Newton step the rows' gradients balance every term, and so are a dual point.
+    """
+    problem = newton.problem
+    terms = np.flatnonzero(allowed.any(axis=0))
+    if not len(terms):
+        return 0.0, []
+    gram = hessian_of(problem, None, terms, problem.data, newton.budget)
+    upper, order, rank, _ = linalg.lapack.dpstrf(gram, tol=_LEAST_PIVOT)
+    basis, others, upper = (
+        terms[order[:rank] - 1],
+        terms[order[rank:] - 1],
+        np.triu(upper[:rank, :rank]),
+    )
+    if doubtful := _uneven_columns(problem) or _nearly_dependent(problem, basis, others, upper):
+        return 0.0, doubtful
+    is_squared, bound = problem.response.has_constant_curvature, 0.0
+    for floor in _FLOORS[: 1 if is_squared else None]:
+        response = replace(cast(Any, problem.response), floor=floor) if floor else problem.response
+        value, gradient, moved = _dual_point(
+            replace(problem, response=response), point, allowed, newton.budget
+        )
+        # A constrained coefficient at 0 may keep a gradient that pushes it against its limit.
+        left = np.where(problem.signs * gradient > 0, gradient * (moved != 0), gradient) * allowed
+        imbalance = np.linalg.norm(linalg.solve_triangular(upper, left[:, basis].T, trans="T"))
+        imbalance += np.linalg.norm(left[:, others]) + EPSILON * point.noise
+        bound = max(bound, value - 4 * float(imbalance) * (2 if is_squared else _SCORE_REACH))
+        if bound >= point.loss * (1 - 1e-9):
+            break
+    return bound, []
+
+
+def _dual_point(
+    problem: Problem, point: Point, allowed: Bools, budget: Budget
+) -> tuple[float, Floats, Floats]:
+    """The dual value, the gradient that is left, and the coefficients after the step."""
+    newton, places = (
+        Newton(problem, budget, hessian_rows=len(problem.data)),
+        np.flatnonzero(allowed),
+    )
+    point = problem.point(point.coefficients, allowed)
+    step = newton.step(point, 0.0, places, newton.hessian(point, places))
+    tables, moves, response = (
+        problem.tables(point.coefficients),
+        problem.tables(step),
+        problem.response,
+    )
+
+    def by_row(part: Dataset) -> tuple[Floats, Floats]:
+        scores = (scores_of(part, one, len(step)) for one in (tables, moves))
+        gradients, values = response.dual(part, *scores)
+        return values, gradients
+
+    value, gradient, _ = problem.averaged(by_row, allowed)
+    return value, gradient, point.coefficients + step
+
+
+def _uneven_columns(problem: Problem) -> list[int]:
+    """The columns where a far value shares a sloping bin with others, whose order it blurs."""
+    uneven = []
+    for block in problem.blocks:
+        if len(block.binning.spans):
+            axis = block.binning.axes[0]
+            if axis.high - axis.low > _MOST_UNEVEN * axis.grain:
+                uneven.append(axis.column)
+    return uneven
+
+
+def _nearly_dependent(problem: Problem, basis: Ints, others: Ints, upper: Floats) -> list[int]:
+    """The columns of the terms outside the basis, unless these follow from it on every row.
+
+    A random mixture of them stands for them all.
+    """
+    if not len(others):
+        return []
+    mixture, wanted = np.zeros((1, len(problem.owners))), np.ones((1, len(problem.owners)), bool)
+    mixture[0, others] = (
+        np.random.default_rng(0).uniform(0.5, 1, len(others)) * problem.spreads[others]
+    )
+    for _ in range(3):
+        read = partial(_as_gradients, problem.tables(mixture))
+        mixture[0, basis] -= linalg.cho_solve(
+            (upper, False), problem.averaged(read, wanted)[1][0, basis]
+        )
+    read = partial(_as_gradients, problem.tables(mixture))
+    largest = max(problem.data.map(lambda part: float(np.abs(read(part)[0]).max())))
+    sizes = np.abs(mixture[0]) / problem.spreads
+    if largest <= 16 * EPSILON * sizes.sum():
+        return []
+    owners = np.unique(problem.owners[sizes > 1e-3])
+    return sorted({axis.column for at in owners for axis in problem.blocks[at].binning.axes})
+
+
+def _as_gradients(tables: Tables, part: Dataset) -> tuple[Floats, Floats]:
+    scores = scores_of(part, tables, 1)
+    return scores[0], scores
