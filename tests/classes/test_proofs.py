@@ -171,7 +171,11 @@ def test_a_tree_is_not_optimal_until_every_subset_is_covered():
     assert "Not all the subsets of the values of 'a', 'b'" in " ".join(str(model).split())
 
 
-@pytest.mark.parametrize("seed", [*range(200), 1150])  # There a solver names no rows to blame.
+# A solver that blames no rows; fill values that mark a category; last bits beside a large offset.
+RARE_ATTACKS = (1150, 12351, 19931)
+
+
+@pytest.mark.parametrize("seed", [*range(200), *RARE_ATTACKS])
 def test_awkward_numbers_get_no_false_certificate(seed, run):
     attack = Attack.random(seed)
     model = attack.fit()

@@ -38,6 +38,8 @@ class ModelClass(ABC):
     _fitted: ClassVar[type[Hypothesis]]
     _methods: ClassVar[tuple[Method, ...]]  # "auto" takes the first that serves the loss.
     _loss_for_classes: ClassVar[str] = "zero_one"
+    # Whether `select` lets the typical rows choose, where a few huge errors leave the choice open.
+    _heeds_typical_rows: ClassVar[bool] = False
 
     @abstractmethod
     def _complexity(self) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from leastloss._arrays import Bools, Floats, Ints
 from leastloss._classes.model_class import CONSTANT
 from leastloss._data.dataset import Dataset
-from leastloss._losses.base import Criterion
+from leastloss._losses.base import Criterion, Form
 from leastloss._metrics.chance import is_beyond_chance
 from leastloss._metrics.scoring import read_by
 from leastloss._metrics.totals import standard_error
@@ -38,6 +38,13 @@ class HeldOutCosts:
         """The standard error of one candidate's loss, or of the difference between two."""
         costs = self.costs[index] if other is None else self.costs[index] - self.costs[other]
         return standard_error(costs, self.weights, self.units, self.counts_copies) or 0.0
+
+    def capped(self) -> "HeldOutCosts":
+        """With no cost above the 99th percentile of the best candidate's."""
+        cap = np.quantile(
+            self.costs[self.means.argmin()], 0.99, weights=self.weights, method="inverted_cdf"
+        )
+        return replace(self, costs=np.minimum(self.costs, cap))
 
     def is_within(self, errors: float, index: int, best: int) -> bool:
         margin = errors * self.noise(index, best)
@@ -87,9 +94,14 @@ class Contest:
         seen = [np.isin(held.codes, whole.codes[split.train]) for whole, held in pairs]
         return np.asarray(np.all(seen, axis=0))
 
-    def leaders(self, simplicity: float, winner: int | None = None) -> list[int]:
+    def leaders(
+        self, simplicity: float, winner: int | None = None, costs: HeldOutCosts | None = None
+    ) -> list[int]:
         """The simplest good candidate of each kind of model, or the winner; simplest kind first."""
-        costs, classes = self.fair_rows, [one.model_class for one in self.trials.candidates]
+        costs, classes = (
+            costs or self.fair_rows,
+            [one.model_class for one in self.trials.candidates],
+        )
         families: dict[str, list[int]] = {}
         for index in sorted(
             range(len(classes)), key=lambda at: (classes[at]._complexity(), costs.means[at])
@@ -104,13 +116,24 @@ class Contest:
 
     def winner(self, simplicity: float, by_family: bool = False) -> int:
         """With `by_family`, a simpler kind of model gets a wider margin, if it costs little."""
-        costs = self.fair_rows
+        costs, classes = self.fair_rows, [one.model_class for one in self.trials.candidates]
+        plain = self._simplest_good(costs, simplicity, by_family)
+        is_squared = self.loss.form is Form.LEAST_SQUARES
+        if not (simplicity and is_squared and any(one._heeds_typical_rows for one in classes)):
+            return plain
+        # A few huge errors can decide between two candidates by luck. If they leave the matter
+        # open, the other rows settle it.
+        typical = self._simplest_good(costs.capped(), simplicity, by_family)
+        is_constant = CONSTANT in (classes[plain]._complexity(), classes[typical]._complexity())
+        return typical if costs.is_within(2, typical, plain) and not is_constant else plain
+
+    def _simplest_good(self, costs: HeldOutCosts, simplicity: float, by_family: bool) -> int:
         best = int(costs.means.argmin())
         ranks = [candidate.model_class._complexity() for candidate in self.trials.candidates]
         close = [index for index in range(len(ranks)) if costs.is_within(simplicity, index, best)]
         if by_family:
             most = costs.means[best] * (1 + _KIND_PRICE)
-            leaders = self.leaders(simplicity)
+            leaders = self.leaders(simplicity, costs=costs)
             wide = [
                 at
                 for at in leaders

@@ -19,7 +19,7 @@ from leastloss._schema.columns import Schema
 
 _MOST_CLASSES = 30
 _PENALTIES = (2.0, 1.4, 1.0, 0.7)  # As multiples of the rule's.
-_LOW_NOISE_PENALTIES = (0.45, 0.3)  # For a number that the columns mostly explain.
+_LOW_NOISE_PENALTIES = (0.4, 0.22)  # For a number that the columns mostly explain.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +69,7 @@ class Additive(AdditiveSettings, ModelClass):
         ),
     )
     _loss_for_classes = "log"
+    _heeds_typical_rows = True
 
     def _complexity(self) -> tuple[float, ...]:
         size = math.inf if self.max_terms is None else self.max_terms

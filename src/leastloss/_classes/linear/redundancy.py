@@ -85,7 +85,9 @@ class Dependence:
             for at, term in enumerate(batch.tolist()):
                 own = left.combinations.take(slice(at, at + 1))
                 noise = error * left.sizes[at] / max(left.spreads[at], 1e-300)
-                if left.worst[at] <= VANISHES:
+                if left.worst[at] <= VANISHES and self._drowns_rounding(own):
+                    found = Findings(rounded=((term, own),))
+                elif left.worst[at] <= VANISHES:
                     found = (
                         Findings(unsettled=(term,))
                         if self._drowns_a_term(own)
@@ -117,7 +119,20 @@ class Dependence:
         mixed[0, terms + 1] = amounts / self.sizes.ordinary[terms + 1]
         mixed /= (mixed * self.sizes.largest).max()
         left = self._least_left(Combinations.of(mixed))
-        return bool(left.worst[0] <= VANISHES) and not self._drowns_a_term(left.combinations)
+        is_hidden = self._drowns_a_term(left.combinations) or self._drowns_rounding(
+            left.combinations
+        )
+        return bool(left.worst[0] <= VANISHES) and not is_hidden
+
+    def _drowns_rounding(self, combination: Combinations) -> bool:
+        """Whether a large offset in one term hides the last bits of another's fractions."""
+        sizes = self.sizes
+        involved, parts = (
+            sizes.involved(combination.high)[0],
+            np.abs(combination.high[0]) * sizes.ordinary,
+        )
+        is_small = involved & (parts * EPSILON < 1e3 * VANISHES * parts[involved].max(initial=0))
+        return any((sizes.sampled(place) % 1).any() for place in np.flatnonzero(is_small).tolist())
 
     def _drowns_a_term(self, combination: Combinations) -> bool:
         """Whether huge parts cancel in rows where one term is small, and hide how it varies there.
