@@ -29,3 +29,8 @@ class Cache(Generic[K, V]):
         if key not in self.on(data):
             self.on(data).clear()
         return self.get(data, key, compute)
+
+
+def release(data: Source) -> None:
+    """Frees every cache on these rows now. One that refers to them would wait for the collector."""
+    vars(data).pop("_caches", None)

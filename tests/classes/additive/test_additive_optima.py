@@ -182,6 +182,13 @@ def test_a_range_with_one_class_is_proved_at_its_limit_and_named():
     assert model.certificate.optimal and any("separate the classes" in note for note in model.notes)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_classes_that_separate_are_fitted_exactly(classes):
+    table = random_table(0, classes, rows=50)
+    certificate = ll.fit(table, "y", ll.Additive(l1=0), loss="log", ignore="w").certificate
+    assert certificate.optimal and certificate.loss < 1e-15
+
+
 @pytest.mark.parametrize("classes", [0, 2])
 def test_a_sampled_hessian_changes_no_answer(classes, monkeypatch):
     table = random_table(1, classes, rows=3_000)

@@ -169,3 +169,13 @@ def test_the_command_takes_every_setting(run):
     printed = run("fit", "t.csv", "--target", "y", *options.split(), *more).stdout
     assert "Chosen from 9 candidates" in printed and "log odds of y = bad" in printed
     assert "FAILED" not in run("verify", "m.json", "t.csv", "--search").stdout
+
+
+def test_several_targets_share_the_terms():
+    x = np.linspace(-2, 2, 200)
+    model = ll.fit({"x": x, "y": x, "z": np.sin(3 * x)}, ["y", "z"], ll.Additive(max_terms=6))
+    assert [len(one[0]["pieces"]) > 3 for one in model.describe()["shapes"].values()] == [
+        False,
+        True,
+    ]
+    assert model.describe()["terms"] == 6

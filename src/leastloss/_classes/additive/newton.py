@@ -55,6 +55,9 @@ class Newton:
                 )
                 if is_close or objective < 1e-30 or self.budget.poll(lambda: "fitting shapes"):
                     break
+                if not l1 and (steeper := self._steeper(point, allowed)):
+                    point = steeper
+                    continue
                 places = self._working_set(point, l1, allowed)
                 is_known = self._knows(places)
                 # Near the end the curvature hardly changes, so the last Hessian serves again.
@@ -85,6 +88,13 @@ class Newton:
                 if stalls > (3 if l1 else 0):
                     break
         return point
+
+    def _steeper(self, point: Point, allowed: Bools) -> Point | None:
+        """Twice the coefficients, if these already separate the classes."""
+        if point.loss > 1e-5 or self.problem.response.has_constant_curvature:
+            return None
+        doubled = self.problem.point(2 * point.coefficients, allowed)
+        return doubled if doubled.loss < point.loss / 10 else None
 
     def _knows(self, places: Ints) -> bool:
         return set(places.tolist()) <= set(self._places.tolist())

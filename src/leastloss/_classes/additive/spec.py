@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from leastloss._budget import Budget
 from leastloss._classes.additive import conditions
 from leastloss._classes.additive.fitted import FittedAdditive
-from leastloss._classes.additive.fitting import fit_additive, penalty_by_rule
+from leastloss._classes.additive.fitting import fit_additive
+from leastloss._classes.additive.preparation import penalty_by_rule
 from leastloss._classes.additive.settings import AdditiveSettings, directions_of, encoded_values
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.task import Task
@@ -32,9 +33,9 @@ class Additive(AdditiveSettings, ModelClass):
     Parameters
     ----------
     l1 : float, optional
-        The penalty on the terms' sizes, free of the target's units. By default it is the root mean
-        square of the residuals over the root of the number of rows, and `select` chooses it. 0 is
-        no penalty, and drops no term.
+        The penalty on the terms' sizes, free of the target's units. By default it is about the
+        residuals' root mean square over the root of the number of rows, and `select` chooses it. 0
+        is no penalty, and drops no term.
     max_terms : int, optional
         The most fitted numbers, without the intercept.
     pairs : int or list of pairs, default 0

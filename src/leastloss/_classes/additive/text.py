@@ -48,7 +48,8 @@ def how_to_read(score: Score, schema: Schema, part: str = "table") -> str:
     if not score.shapes:
         return f"The {subject(score, schema)} is {base} for every row."
     return (
-        f"For the {subject(score, schema)}, start from {base} and add one number from each {part}."
+        f"To get the {subject(score, schema)}, start from {base} "
+        f"and add one number from each {part}."
     )
 
 

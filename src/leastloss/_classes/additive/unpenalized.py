@@ -15,7 +15,7 @@ from leastloss._classes.additive.problem import Point, Problem, Tables, scores_o
 from leastloss._data.dataset import Dataset
 
 _FLOORS = (0.0, 1e-9, 1e-6)  # Below one of these lie the rows that a separation has settled.
-_SCORE_REACH = 1e3  # The size of log odds up to which rounding in the gradient is allowed for.
+_SCORE_REACH = 1e3  # Rounding in the gradient is allowed for up to log odds of this size at least.
 _LEAST_PIVOT = 1e-10
 _MOST_UNEVEN = 1e6
 
@@ -39,6 +39,7 @@ def unpenalized_bound(newton: Newton, point: Point, allowed: Bools) -> tuple[flo
     if doubtful := _uneven_columns(problem) or _nearly_dependent(problem, basis, others, upper):
         return 0.0, doubtful
     is_squared, bound = problem.response.has_constant_curvature, 0.0
+    reach = 2.0 if is_squared else max(_SCORE_REACH, 10 * float(np.linalg.norm(point.coefficients)))
     for floor in _FLOORS[: 1 if is_squared else None]:
         response = replace(cast(Any, problem.response), floor=floor) if floor else problem.response
         value, gradient, moved = _dual_point(
@@ -48,7 +49,7 @@ def unpenalized_bound(newton: Newton, point: Point, allowed: Bools) -> tuple[flo
         left = np.where(problem.signs * gradient > 0, gradient * (moved != 0), gradient) * allowed
         imbalance = np.linalg.norm(linalg.solve_triangular(upper, left[:, basis].T, trans="T"))
         imbalance += np.linalg.norm(left[:, others]) + EPSILON * point.noise
-        bound = max(bound, value - 4 * float(imbalance) * (2 if is_squared else _SCORE_REACH))
+        bound = max(bound, value - 4 * float(imbalance) * reach)
         if bound >= point.loss * (1 - 1e-9):
             break
     return bound, []

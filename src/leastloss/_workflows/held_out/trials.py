@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from leastloss._budget import Budget
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.model_class import ModelClass
+from leastloss._data.cache import release
 from leastloss._data.dataset import Dataset, Source
 from leastloss._distributed import Held, current_cluster, is_abandoned
 from leastloss._errors import quoted
@@ -59,6 +60,7 @@ def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> l
             one.is_trial,
         )
         trials.append(Trial(fitted, claim.stopped_by in ("time_limit", "interrupt")))
+    release(data)
     return trials
 
 
