@@ -187,6 +187,7 @@ def test_compare_speaks_plainly_of_noise_and_of_leaks(run):
         "greedy tree",
         "exact tree",
         "linear model",
+        "additive model",
     ]
     assert "'later'" in result["warnings"][0]
 
