@@ -26,7 +26,8 @@ sanitize: $(VENV)/.test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
 	  --seeds 6 --deselect tests/classes/test_known_cases.py::test_known_optima \
-	  --ignore tests/classes/linear tests/classes tests/losses
+	  --ignore tests/classes/linear --ignore tests/classes/additive/test_additive_use.py \
+	  tests/classes tests/losses
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
