@@ -1,6 +1,7 @@
 // A Python function for each native loss. Each takes a list with an array for every target.
 #include "../losses/callback.hpp"
 #include "../losses/costs.hpp"
+#include "../losses/deviance.hpp"
 #include "../losses/entropy.hpp"
 #include "../losses/mistakes.hpp"
 #include "../losses/pinball.hpp"
@@ -65,6 +66,14 @@ auto squared(const Table& table, const Numbers& values, const std::vector<double
   });
 }
 
+template <class Target>
+auto deviance(const Table& table, const Numbers& rates, const Numbers& units, double degree,
+              const std::vector<double>& smoothing) {
+  return for_targets(table, rates.size(), [&](std::size_t at) {
+    return Target{by_row(rates[at], table), by_row(units.at(at), table), degree, smoothing.at(at)};
+  });
+}
+
 auto pinball(const Table& table, const Numbers& values, double under, double over) {
   return for_targets(table, values.size(), [&](std::size_t at) {
     return Pinball(table, by_row(values[at], table), under, over);
@@ -94,6 +103,8 @@ void bind_losses(nb::module_& module) {
   module.def("careful_entropy", entropy<CarefulEntropy>, keeps_table);
   module.def("squared", squared<Squared>, keeps_table);
   module.def("careful_squared", squared<CarefulSquared>, keeps_table);
+  module.def("deviance", deviance<Deviance>, keeps_table);
+  module.def("careful_deviance", deviance<CarefulDeviance>, keeps_table);
   module.def("pinball", pinball, keeps_table);
   module.def("within", within, keeps_table);
   module.def("callback", callback);

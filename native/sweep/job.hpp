@@ -42,6 +42,12 @@ struct Moments {
   double weight, sum;
 };
 
+// Under a deviance: a row's weight as its exposure scales it, that times its rate, and its cost at
+// the overall rate.
+struct Amounts {
+  double units, sum, cost;
+};
+
 struct Column {
   const Entry* entries;
   bool subsets;
@@ -63,6 +69,10 @@ struct Job {
   // Two classes, if all amounts are small. Each half holds class 1's in its low byte, class 0's
   // above.
   const std::uint32_t* packed;
+  const Amounts* amounts;  // Deviances, with the next three.
+  const double* weights;
+  Amounts least;  // The least above 0 among the rows.
+  double degree;
   int classes;
   double smoothing;
   double min_weight;
@@ -85,7 +95,7 @@ struct Kernel {
 
 struct Kernels {
   const char* name;
-  Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares;
+  Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares, deviance;
 };
 
 }  // namespace leastloss::sweep

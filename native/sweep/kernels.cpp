@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, which KERNELS names.
+#include "deviances.hpp"
 #include "information.hpp"
 #include "majority.hpp"
 #include "squares.hpp"
@@ -18,6 +19,7 @@ const Kernels KERNELS = {
     {majority<std::int32_t>, kLanes<std::int32_t>},
     {Information::run, kLanes<float>},
     {Squares::run, kLanes<double>},
+    {deviances, kLanes<double>},
 };
 
 }  // namespace leastloss::sweep

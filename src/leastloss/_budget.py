@@ -135,6 +135,11 @@ class Budget:
             print(f"\r{line[:79]:79}", end="", file=sys.stderr, flush=True)
         return self.spent
 
+    def check_deadline(self) -> None:
+        """Raises `OutOfTime` at the deadline, for work that already has an answer."""
+        if self.poll(lambda: "searching"):
+            raise OutOfTime
+
     def check_time(self) -> None:
         """Raises `OutOfTime` once the moment for a first answer has passed too."""
         self.poll()

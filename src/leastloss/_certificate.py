@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from leastloss._budget import StopReason
 
@@ -73,6 +74,8 @@ class Claim:
     proved_depth: int | None = None
     caveat: str = ""  # Sentences on what stands in the way of a proof, should there be a gap.
     separating: tuple[int, ...] = ()  # The features whose best coefficients are not finite.
+    # Under constraints: the model that was found without them, and the claim for that.
+    unconstrained: "tuple[Any, Claim] | None" = None
 
 
 def certify(

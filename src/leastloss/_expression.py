@@ -104,21 +104,15 @@ class Exponential:
 
 
 @dataclass(frozen=True)
-class Logarithm:
-    value: "Expression"
+class Exposed:
+    """A rate times the row's exposure. Where that is missing, so is the result."""
+
+    rate: "Expression"
+    column: int
 
 
 Expression = (
-    Constant
-    | Value
-    | Case
-    | Affine
-    | Softmax
-    | Largest
-    | Clipped
-    | Nearest
-    | Exponential
-    | Logarithm
+    Constant | Value | Case | Affine | Softmax | Largest | Clipped | Nearest | Exponential | Exposed
 )
 
 

@@ -7,6 +7,7 @@ from leastloss._errors import InputError, quoted
 
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
+MAX_MONOTONE_LEAVES = 256
 MAX_DEPTH = 100
 MAX_PAIRS = 100
 MAX_CUTS = 1_000

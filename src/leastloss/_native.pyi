@@ -143,6 +143,20 @@ def squared(table: Table, values: Sequence[_Floats], smoothing: Sequence[float],
 def careful_squared(
     table: Table, values: Sequence[_Floats], smoothing: Sequence[float], /
 ) -> Loss: ...
+def deviance(
+    table: Table,
+    rates: Sequence[_Floats],
+    units: Sequence[_Floats],
+    degree: float,
+    smoothing: Sequence[float],
+) -> Loss: ...
+def careful_deviance(
+    table: Table,
+    rates: Sequence[_Floats],
+    units: Sequence[_Floats],
+    degree: float,
+    smoothing: Sequence[float],
+) -> Loss: ...
 def pinball(table: Table, values: Sequence[_Floats], under: float, over: float, /) -> Loss: ...
 def within(table: Table, values: Sequence[_Floats], width: float, /) -> Loss: ...
 def callback(cost: Callable[[bytes], float], /) -> Loss: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from leastloss import _limits
-from leastloss._errors import unknown
+from leastloss._errors import require, unknown
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Local:
 
 @dataclass(frozen=True, kw_only=True)
 class Gradient:
-    """Gradient descent for linear models. It chooses its own steps.
+    """Gradient descent for linear models.
 
     Parameters
     ----------
@@ -79,6 +79,9 @@ class Gradient:
         Rows for each step. By default, all of them.
     max_epochs : int, default 2000
         The most passes over the rows.
+    learning_rate : float, optional
+        Each step is this times the gradient of the mean loss, on columns scaled to a mean of 0 and
+        a standard deviation of 1. By default it chooses its own steps.
 
     Examples
     --------
@@ -90,9 +93,13 @@ class Gradient:
     name: ClassVar[str] = "gradient"
     batch_size: int | None = None
     max_epochs: int = 2000
+    learning_rate: float | None = None
 
     def __post_init__(self) -> None:
         _limits.whole("max_epochs", self.max_epochs, 1)
+        if self.learning_rate is not None:
+            rate = _limits.amount("learning_rate", self.learning_rate)
+            require(rate > 0, "learning_rate must be above 0.")
         if self.batch_size is not None:
             _limits.whole("batch_size", self.batch_size, 1)
 

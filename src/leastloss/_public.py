@@ -13,10 +13,12 @@ from leastloss._io.labels import Ordinal
 from leastloss._io.table import Input
 from leastloss._losses.custom import Loss
 from leastloss._losses.decisions import Costs
+from leastloss._losses.deviance import Tweedie
 from leastloss._losses.pinball import Quantile
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model.model import Model, load
 from leastloss._optimizers import Exact, Gradient, Greedy, Local
+from leastloss._workflows.alternatives import Alternatives, alternatives
 from leastloss._workflows.compare import compare
 from leastloss._workflows.comparison import Comparison
 from leastloss._workflows.cross_validate import cross_validate
@@ -31,6 +33,7 @@ from leastloss._workflows.verify import Verification, verify
 
 __all__ = [
     "Additive",
+    "Alternatives",
     "Certificate",
     "Comparison",
     "Constant",
@@ -54,7 +57,9 @@ __all__ = [
     "Selection",
     "Study",
     "Tree",
+    "Tweedie",
     "Verification",
+    "alternatives",
     "compare",
     "cross_validate",
     "evaluate",

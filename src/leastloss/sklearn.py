@@ -155,6 +155,8 @@ class _Tree(_Estimator):
         leaf_penalty: float = 0.0,
         splits: str = "binary",
         smoothing: float = 0.0,
+        monotone: Any = None,
+        event: Any = None,
         loss: Any = "auto",
         optimizer: Any = "auto",
         columns: Any = None,
@@ -163,6 +165,7 @@ class _Tree(_Estimator):
     ) -> None:
         self.max_depth, self.max_leaves, self.min_leaf_rows = max_depth, max_leaves, min_leaf_rows
         self.leaf_penalty, self.splits, self.smoothing = leaf_penalty, splits, smoothing
+        self.monotone, self.event = monotone, event
         self.loss, self.optimizer, self.columns = loss, optimizer, columns
         self.time_limit, self.threads = time_limit, threads
 
@@ -189,6 +192,9 @@ class _Linear(_Estimator):
         intercept: bool = True,
         l1: float = 0.0,
         l2: float = 0.0,
+        monotone: Any = None,
+        reference: Any = None,
+        event: Any = None,
         loss: Any = "auto",
         optimizer: Any = "auto",
         columns: Any = None,
@@ -196,6 +202,7 @@ class _Linear(_Estimator):
         seed: int = 0,
     ) -> None:
         self.intercept, self.l1, self.l2 = intercept, l1, l2
+        self.monotone, self.reference, self.event = monotone, reference, event
         self.loss, self.optimizer, self.columns = loss, optimizer, columns
         self.time_limit, self.seed = time_limit, seed
 
@@ -256,9 +263,9 @@ class TreeClassifier(_Classifier, _Tree):
 
     Parameters
     ----------
-    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone
         As for `leastloss.Tree`.
-    loss, optimizer, columns, time_limit, threads
+    event, loss, optimizer, columns, time_limit, threads
         As for `leastloss.fit`.
 
     Examples
@@ -273,9 +280,9 @@ class TreeRegressor(_Regressor, _Tree):
 
     Parameters
     ----------
-    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone
         As for `leastloss.Tree`.
-    loss, optimizer, columns, time_limit, threads
+    event, loss, optimizer, columns, time_limit, threads
         As for `leastloss.fit`.
 
     Examples
@@ -290,9 +297,9 @@ class LinearClassifier(_Classifier, _Linear):
 
     Parameters
     ----------
-    intercept, l1, l2
+    intercept, l1, l2, monotone, reference
         As for `leastloss.Linear`.
-    loss, optimizer, columns, time_limit, seed
+    event, loss, optimizer, columns, time_limit, seed
         As for `leastloss.fit`.
 
     Examples
@@ -310,9 +317,9 @@ class LinearRegressor(_Regressor, _Linear):
 
     Parameters
     ----------
-    intercept, l1, l2
+    intercept, l1, l2, monotone, reference
         As for `leastloss.Linear`.
-    loss, optimizer, columns, time_limit, seed
+    event, loss, optimizer, columns, time_limit, seed
         As for `leastloss.fit`.
 
     Examples
@@ -374,7 +381,7 @@ class AdditiveClassifier(_Classifier, _Additive):
 
 
 class AdditiveRegressor(_Regressor, _Additive):
-    """An additive model for numbers, under squared loss.
+    """An additive model for numbers; by default, under squared loss.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ from leastloss._data.encoding import usable_rows
 from leastloss._errors import InputError, counted, joined, quoted
 from leastloss._io.table import Table
 from leastloss._schema.inference import infer
-from leastloss._schema.roles import Roles, weights_of
+from leastloss._schema.roles import Roles, amounts_in
 
 _MOST_STATES = 100
 
@@ -53,7 +53,7 @@ def learned(
             values.astype(np.intp),
         )
 
-    variables, log_likelihood, row_weights = {}, 0.0, weights_of(table, weights)
+    variables, log_likelihood, row_weights = {}, 0.0, amounts_in(table, weights)
     for name, own in parents.items():
         shape = [len(states[one]) for one in (*own, name)]
         check_table_size(name, shape)

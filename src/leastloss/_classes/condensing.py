@@ -43,7 +43,7 @@ def _try_condensing(data: Source, pairs: list[tuple[Criterion, int]], doubt: flo
     def merge(firsts: list[Condensed], seconds: list[Condensed]) -> list[Condensed]:
         return [
             loss.condensed(
-                Target(one[0].column, np.concatenate([one[0].values, other[0].values])),
+                Target.joined([one[0], other[0]]),
                 np.concatenate([one[1], other[1]]),
                 near,
             )

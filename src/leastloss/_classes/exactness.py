@@ -21,7 +21,7 @@ def fits_exactly(fitted: Hypothesis, data: Source, loss: Criterion) -> bool:
     sample = data.sample(SAMPLE_ROWS, 0)
     floors = [ordinary_size(one) for one in fitted.term_sizes(sample.features, len(sample))]
     # Huge terms that cancel round badly, so they excuse only errors far below the target's steps.
-    caps = [1e-4 * ordinary_size(np.diff(np.unique(one.values))) for one in sample.targets]
+    caps = [1e-4 * ordinary_size(np.diff(np.unique(one.rates))) for one in sample.targets]
 
     def is_exact(part: Dataset) -> bool:
         predictions = fitted.predict(part.features, len(part), loss.needs_probabilities)
@@ -30,10 +30,10 @@ def fits_exactly(fitted: Hypothesis, data: Source, loss: Criterion) -> bool:
             return bool(loss.row_costs(part.targets, predictions).max() <= most)
         sizes = fitted.term_sizes(part.features, len(part))
         for at, (target, predicted) in enumerate(zip(part.targets, predictions, strict=True)):
-            allowed = 4 * EPSILON * np.abs(target.values)
+            allowed = 4 * EPSILON * np.abs(target.rates)
             if sizes:
                 allowed += np.minimum(32 * EPSILON * (sizes[at] + floors[at]), caps[at])
-            if (np.abs(target.values - predicted.values) > allowed).any():
+            if (np.abs(target.rates - predicted.values) > allowed).any():
                 return False
         return True
 

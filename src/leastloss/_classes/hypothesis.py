@@ -117,6 +117,6 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
         """The report's account of how far the folds' models, of any class, agree."""
         return []
 
-    def encoded(self, schema: Schema, table: Table, signs: bool) -> pl.DataFrame:
+    def encoded(self, schema: Schema, table: Table, signs: bool, one_hot: bool) -> pl.DataFrame:
         """The numbers that it multiplies by its coefficients."""
         raise InputError("Only a linear model encodes its columns.")

@@ -57,6 +57,10 @@ class ModelClass(ABC):
         """The class with what the fit chose by rule made explicit, for a second search."""
         return self
 
+    def _without_column(self, name: str) -> "ModelClass":
+        """The class with no mention of this column in its settings."""
+        return self
+
     def _family(self) -> str:
         """The kind of model, in words. `select(up_to="any")` shows the best of each."""
         return self._fitted.noun
@@ -74,8 +78,8 @@ class ModelClass(ABC):
         return [self]
 
     def _pseudo_rows(self, data: Dataset, loss: Criterion) -> float:
-        """The candidates' smoothing: one row's weight, if a probability of 0 would be ruinous."""
-        return float(f"{data.total_weight / data.copies:.3g}") if loss.needs_probabilities else 0.0
+        """The candidates' smoothing: one row's weight, if the loss needs any."""
+        return float(f"{data.total_weight / data.copies:.3g}") if loss.needs_smoothing else 0.0
 
     def _settings_in_rows(self) -> list[str]:
         """The settings in use that take a weight of 1 for one row, in words."""

@@ -125,12 +125,19 @@ class Descent:
         link = LINKS[loss.link]
         with np.errstate(all="ignore"):  # A prediction at the end of the link's range stays there.
             scores = link.score(self.predictions.values)
-            gradients, curvatures = np.nan_to_num(loss.derivatives(self.target.values, scores))
+            predicted = self.target.totals(self.predictions.values)
+            gradients, curvatures = np.nan_to_num(loss.derivatives(self.target.values, predicted))
+            # The model's doubts are those of its predictions, which the link scales.
+            self.doubts[:] = np.nan_to_num(
+                np.abs(link.score(self.predictions.values + self.doubts) - scores), posinf=0
+            )
 
         def loss_after(move: Floats, doubt: Floats) -> float:
             with np.errstate(all="ignore"):
                 ends = (link.prediction(scores + move + side * doubt) for side in (-1, 1))
-                costs = np.maximum(*(loss.costs(self.target, Predictions(one)) for one in ends))
+                costs = np.maximum(
+                    *(loss.row_costs([self.target], [Predictions(one)]) for one in ends)
+                )
             return float(self.shares @ np.nan_to_num(costs, nan=np.inf))
 
         return self._least_along(self._smooth_step(-gradients, curvatures, 0), 0, loss_after)
@@ -206,16 +213,24 @@ class Descent:
                 sparse.eye_array(len(left), 2 * len(left), k=k, format="csr")
                 for k in (0, len(left))
             )
+        at, signs = (
+            penalties.at[0],
+            np.zeros(width) if penalties.signs is None else penalties.signs[0],
+        )
+        lows = np.where(signs > 0, np.maximum(-at / unit, -1e3), -1e3)
+        highs = np.where(signs < 0, np.minimum(-at / unit, 1e3), 1e3)
         result = optimize.linprog(  # type: ignore[call-overload]
             costs,
             sparse.vstack([sparse.hstack([-rows, -upper]), sparse.hstack([rows, -lower])]),
             np.concatenate([-left, left]),
-            bounds=[(-1e3, 1e3)] * width + [(0, None)] * (len(costs) - width),
+            bounds=[*zip(lows, highs, strict=True)] + [(0, None)] * (len(costs) - width),
             options={"time_limit": _PROGRAM_SECONDS},
         )
         if result.status == 1:
             raise OutOfTime
-        return np.zeros(width) if result.x is None else np.asarray(result.x[:width] * unit)
+        return (
+            np.zeros(width) if result.x is None else np.clip(result.x[:width], lows, highs) * unit
+        )
 
     def _least_along(
         self, step: Floats, equation: int, loss_after: Callable[[Floats, Floats], float]

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._data.dataset import Dataset, Source
+from leastloss._errors import InputError, counted, quoted
 from leastloss._losses.base import Criterion
 
 
@@ -33,3 +36,20 @@ def recounts(
         else (sum(parts) / data.total_weight, sum(parts))
         for (_, loss), parts in zip(pairs, by_loss, strict=True)
     ]
+
+
+def check_rows(data: Source, loss: Criterion) -> None:
+    """Names the first row whose target the loss cannot take."""
+
+    def check(part: Dataset) -> None:
+        for target in part.targets:
+            if (refused := loss.refused(target.values)) and refused[0].any():
+                row, count = int(refused[0].argmax()), int(refused[0].sum())
+                others = f", and {counted(count - 1, 'more row')} like it" * (count > 1)
+                raise InputError(
+                    f"{quoted(target.column.name)} is {target.values[row]:g} on {part.line_word} "
+                    f"{part.lines[row]}{others}. {refused[1]}"
+                )
+
+    if loss.refused(np.zeros(0)) is not None:
+        data.map(check, ())

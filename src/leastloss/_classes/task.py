@@ -29,9 +29,7 @@ class Task:
 
     def smoothing(self, rows: float) -> list[Smoothing]:
         if rows and not self.loss.smooths:
-            raise InputError(
-                f"Smoothing works with log, squared, zero_one and costs, not {self.loss.name}."
-            )
+            raise InputError(f"Smoothing does not work with {self.loss.name} loss.")
         if not rows:
             return [NO_SMOOTHING] * len(self.source.schema.targets)
         return [

@@ -14,6 +14,7 @@ _COMMANDS = (
     "predict",
     "evaluate",
     "compare",
+    "alternatives",
     "show",
     "export",
     "verify",

@@ -35,6 +35,7 @@ _MODEL_CLASSES: dict[str, Any] = {
     help="exact (until proved), greedy, local or gradient. By default, the best for the model.",
 )
 @options.tree
+@options.by_column
 @options.additive
 @option("--smoothing", type=float, metavar="X", help="Pseudo-rows in each leaf.")
 @option("--l1", type=float, metavar="X", help="Linear, additive: penalty on coefficients' sizes.")
@@ -42,6 +43,7 @@ _MODEL_CLASSES: dict[str, Any] = {
 @option("--no-intercept", is_flag=True, help="Linear: no constant term.")
 @option("--bins", type=int, metavar="N", help="Greedy trees: cut numbers into this many bins.")
 @option("--batch-size", type=int, metavar="N", help="Gradient descent: rows for each step.")
+@option("--learning-rate", type=float, metavar="X", help="Gradient descent: a fixed size of step.")
 @option(
     "--subtree-depth",
     type=int,
@@ -56,6 +58,7 @@ _MODEL_CLASSES: dict[str, Any] = {
 )
 @options.folds
 @option("--test", metavar="TABLE", help="Also score the model on this table.")
+@option("--alternatives", is_flag=True, help="Also fit the best model without each column.")
 @options.effort
 @options.cluster
 @option("-o", "--output", "saved", metavar="MODEL", help="Save the model to this file.")
@@ -69,14 +72,17 @@ def command(
     loss: options.LossOptions,
     optimizer: str,
     tree: options.TreeOptions,
+    by_column: options.ByColumnOptions,
     additive: options.AdditiveOptions,
     no_intercept: bool,
     bins: int | None,
     batch_size: int | None,
+    learning_rate: float | None,
     subtree_depth: int | None,
     select: bool,
     folds: options.FoldOptions,
     test: str | None,
+    alternatives: bool,
     effort: options.EffortOptions,
     saved: str | None,
     report: str | None,
@@ -88,13 +94,13 @@ def command(
 
     TABLE is a CSV, TSV, xlsx or Parquet file, a folder or glob of files, or - for standard input.
     With no size option, a tree's size or an additive model's penalty is chosen by cross-validation.
-    Ctrl-C stops the search, and
-    keeps the best so far.
+    Ctrl-C stops the search, and keeps the best so far.
 
     \b
       leastloss fit penguins.csv --target species --model auto
       leastloss fit loans.csv --target status --event bad --model additive --monotone income=falling
       leastloss fit loans.csv --target status --cost bad good 5 --max-leaves 8 -o model.json
+      leastloss fit policies.csv --target claims --exposure years --model linear
       leastloss fit houses.xlsx --target price --model linear --loss absolute
     """
     output.check_outputs([saved, report], [table, test])
@@ -103,9 +109,15 @@ def command(
     given = (
         tree.given
         | additive.given
+        | by_column.given
         | {name: value for name, value in settings.items() if value is not None}
     )
-    tuning = {"bins": bins, "batch_size": batch_size, "subtree_depth": subtree_depth}
+    tuning = {
+        "bins": bins,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "subtree_depth": subtree_depth,
+    }
     is_open = not tree.sets_size if model == "tree" else model in ("auto", "additive")
     with output.even_if_interrupted(
         lambda: ll.study(
@@ -115,6 +127,7 @@ def command(
             loss=loss.chosen,
             choose=select or (None if is_open else False),
             test=test and reading.of(test),
+            alternatives=alternatives,
             size_curve=report is not None,
             **columns.arguments,
             **folds.arguments,
@@ -142,6 +155,7 @@ def _optimizer(name: str, settings: dict[str, Any]) -> Any:
     owners: dict[str, Any] = {
         "bins": ll.Greedy,
         "batch_size": ll.Gradient,
+        "learning_rate": ll.Gradient,
         "subtree_depth": ll.Local,
     }
     given = {setting: value for setting, value in settings.items() if value is not None}

@@ -9,6 +9,9 @@ _PHRASES = {
     "features=": "--feature",
     "special=": "--special",
     "ignore=": "--ignore",
+    "weights=": "--weights",
+    "smoothing=1": "--smoothing 1",
+    "ll.Tweedie(1.5)": "--power 1.5",
     "choose=True": "--select",
     "search=True": "--search",
 }

@@ -105,6 +105,7 @@ class ColumnOptions:
     ignore: tuple[str, ...]
     weights: str | None
     event: str | None
+    exposure: str | None
     categorical: tuple[str, ...]
     number: tuple[str, ...]
     date: tuple[str, ...]
@@ -129,6 +130,7 @@ class ColumnOptions:
             "columns": declared,
             "weights": self.weights,
             "event": self.event,
+            "exposure": self.exposure,
         }
 
 
@@ -148,6 +150,7 @@ columns = _bundle(
     option(
         "--event", metavar="CLASS", help="The class that probabilities and directions are about."
     ),
+    option("--exposure", metavar="COL", help="How long each row was at risk. Fits a rate."),
     option("--categorical", multiple=True, metavar="COL", help="Read as categories. Repeatable."),
     option(
         "--number",
@@ -171,13 +174,15 @@ columns = _bundle(
 class LossOptions:
     loss: str
     quantile: float | None
+    power: float | None
     cost: tuple[tuple[str, str, float], ...]
 
     @property
-    def chosen(self) -> str | ll.Costs | ll.Quantile:
+    def chosen(self) -> str | ll.Costs | ll.Quantile | ll.Tweedie:
         wanted = {self.loss} - {"auto"}
         wanted |= {"costs"} if self.cost else set()
         wanted |= {"quantile"} if self.quantile is not None else set()
+        wanted |= {"tweedie"} if self.power is not None else set()
         if len(wanted) > 1:
             raise ll.InputError(
                 f"The options ask for different losses: {' and '.join(sorted(wanted))}."
@@ -188,12 +193,15 @@ class LossOptions:
             )
         if self.quantile is not None:
             return ll.Quantile(self.quantile)
-        if self.loss in ("costs", "quantile"):
-            raise ll.InputError(
-                "Give the costs with --cost ACTUAL PREDICTED AMOUNT."
-                if self.loss == "costs"
-                else "Give the quantile with --quantile, such as 0.9."
-            )
+        if self.power is not None:
+            return ll.Tweedie(self.power)
+        requests = {
+            "costs": "Give the costs with --cost ACTUAL PREDICTED AMOUNT.",
+            "quantile": "Give the quantile with --quantile, such as 0.9.",
+            "tweedie": "Give the power with --power, such as 1.5.",
+        }
+        if self.loss in requests:
+            raise ll.InputError(requests[self.loss])
         return self.loss
 
 
@@ -204,11 +212,13 @@ loss = _bundle(
         "--loss",
         default="auto",
         metavar="NAME",
-        help="zero_one, absolute, squared, worst_case or log. By default, what suits the target.",
+        help="zero_one, absolute, squared, worst_case, log, poisson or gamma. By default, what "
+        "suits the target.",
     ),
     option(
         "--quantile", type=float, metavar="Q", help="Use the quantile loss, with Q between 0 and 1."
     ),
+    option("--power", type=float, metavar="P", help="Use the Tweedie loss, with P from 1 to 2."),
     option(
         "--cost",
         multiple=True,
@@ -266,19 +276,49 @@ tree = _bundle(
 
 
 @dataclass(frozen=True)
+class ByColumnOptions:
+    monotone: tuple[str, ...]
+    reference: tuple[str, ...]
+
+    @property
+    def given(self) -> dict[str, Any]:
+        given: dict[str, dict[str, str]] = {}
+        for flag, example in (("monotone", "rising"), ("reference", "value")):
+            for text in getattr(self, flag):
+                name, _ = _listed(flag, text, example)
+                given.setdefault(flag, {})[name] = text.partition("=")[2].strip()
+        return given
+
+
+by_column = _bundle(
+    "by_column",
+    ByColumnOptions,
+    option(
+        "--monotone",
+        multiple=True,
+        metavar="COL=rising",
+        help="The prediction never falls as COL rises; or COL=falling. Repeatable.",
+    ),
+    option(
+        "--reference",
+        multiple=True,
+        metavar="COL=VALUE",
+        help="Linear: the category that others are compared with. Repeatable.",
+    ),
+)
+
+
+@dataclass(frozen=True)
 class AdditiveOptions:
     max_terms: int | None
     pairs: int | None
     shapes: str | None
-    monotone: tuple[str, ...]
     cuts: tuple[str, ...]
     special: tuple[str, ...]
 
     @property
     def given(self) -> dict[str, Any]:
-        directions = (_listed("monotone", text, "rising") for text in self.monotone)
         given = vars(self) | {
-            "monotone": {name: ",".join(values) for name, values in directions},
             "cuts": dict(_listed("cuts", text, "25,40,60") for text in self.cuts),
             "special": dict(_listed("special", text, "-1,9999") for text in self.special),
         }
@@ -294,12 +334,6 @@ additive = _bundle(
         "--shapes",
         type=click.Choice(["lines", "steps"]),
         help="Additive: steps are flat between cuts.",
-    ),
-    option(
-        "--monotone",
-        multiple=True,
-        metavar="COL=rising",
-        help="Additive: or COL=falling. Repeatable.",
     ),
     option(
         "--cuts",
@@ -336,7 +370,11 @@ folds = _bundle(
     option(
         "--cv", type=int, metavar="K", help="Folds of cross-validation; 0 for none.  [default: 5]"
     ),
-    option("--group", metavar="COL", help="Keep rows with the same value in one fold."),
+    option(
+        "--group",
+        metavar="COL",
+        help="Related rows: they stay in one fold, and robust errors allow for them.",
+    ),
     option("--time-order", metavar="COL", help="Test each fold only on later rows."),
 )
 

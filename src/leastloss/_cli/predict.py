@@ -26,6 +26,7 @@ from leastloss._cli.options import option
     type=click.Choice(["0/1", "-1/1"]),
     help="Give instead the numbers that a linear model multiplies.",
 )
+@option("--one-hot", is_flag=True, help="As --encoded, with a column for every category.")
 @options.cluster
 @options.json_flag
 @options.reading
@@ -36,6 +37,7 @@ def command(
     probabilities: bool,
     explain: bool,
     encoded: Any,
+    one_hot: bool,
     as_json: bool,
     reading: options.ReadOptions,
 ) -> None:
@@ -49,6 +51,11 @@ def command(
     added = {"probabilities": probabilities, "explain": explain, "as_json": as_json}
     output.notes(
         ll.write_predictions(
-            ll.load(model), reading.of(table), path or "-", encoded=encoded, **added
+            ll.load(model),
+            reading.of(table),
+            path or "-",
+            encoded=encoded,
+            one_hot=one_hot,
+            **added,
         )
     )

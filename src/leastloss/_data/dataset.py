@@ -1,12 +1,13 @@
 """Typed rows, as the optimizers take them."""
 
+import dataclasses
 import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ class Source(ABC):
 
     schema: Schema
     notes: tuple[str, ...]
+    # The column that marks related rows, and the number of its values. Samples do not keep it.
+    grouping: tuple[str, int] | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -48,6 +51,10 @@ class Source(ABC):
 
     @abstractmethod
     def in_memory(self, features: Sequence[int] | None = None) -> "Dataset": ...
+
+    @abstractmethod
+    def grouped(self, name: str, groups: Ints) -> Self:
+        """The same rows, each with the number of its group."""
 
     def map(self, read: "Callable[[Dataset], T]", features: Sequence[int] | None = None) -> list[T]:
         return self.fold(lambda part: [read(part)], operator.add, features)
@@ -104,6 +111,8 @@ class Dataset(Source):
     lines: Ints  # Where each row stands in the source, for messages.
     line_word: str = "row"
     notes: tuple[str, ...] = ()
+    grouping: tuple[str, int] | None = None
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -118,6 +127,9 @@ class Dataset(Source):
 
     def in_memory(self, features: Sequence[int] | None = None) -> "Dataset":
         return self
+
+    def grouped(self, name: str, groups: Ints) -> Self:
+        return dataclasses.replace(self, grouping=(name, int(groups.max()) + 1), groups=groups)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles it without its caches, or the columns that were never read."""
@@ -168,13 +180,12 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
         return first
     columns = [
         unread(sum(map(len, pieces))) if all(map(_is_unread, pieces)) else np.concatenate(pieces)
-        for pieces in zip(*(part.columns for part in parts), strict=True)
+        for pieces in zip(*(part.features for part in parts), strict=True)
     ]
-    split = len(first.features)
     return Dataset(
         first.schema,
-        tuple(columns[:split]),
-        tuple(map(Target, first.schema.targets, columns[split:])),
+        tuple(columns),
+        tuple(map(Target.joined, zip(*(part.targets for part in parts), strict=True))),
         np.concatenate([part.weights for part in parts]),
         np.concatenate([part.lines for part in parts]),
         first.line_word,
@@ -183,7 +194,8 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
 
 def checksum_of(part: Dataset) -> int:
     total, block, odd = 0, 1 << 14, np.uint64(0x9E3779B97F4A7C15)
-    columns, shift = [values.view(np.uint64) for values in part.columns], np.uint64(29)
+    exposures = [one.exposure for one in part.targets[:1] if one.exposure is not None]
+    columns, shift = [one.view(np.uint64) for one in (*part.columns, *exposures)], np.uint64(29)
     for start in range(0, len(part), block):
         mixed = part.weights[start : start + block].view(np.uint64).copy()
         shifted = np.empty_like(mixed)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec import structs
 
 from leastloss import _limits
 from leastloss._arrays import Bools, Floats
@@ -12,7 +13,7 @@ from leastloss._io.table import Table
 from leastloss._schema.cells import encode
 from leastloss._schema.columns import Schema
 from leastloss._schema.inference import infer
-from leastloss._schema.roles import Roles, declared_in, targets_in, typed_columns, weights_of
+from leastloss._schema.roles import Roles, amounts_in, declared_in, targets_in, typed_columns
 from leastloss._schema.targets import Reading, Target
 
 
@@ -21,8 +22,10 @@ def usable_rows(table: Table, roles: Roles) -> Table:
     if table.frame.height == 0:
         raise InputError("The table has no rows.")
     declared = declared_in(table, roles)
+    if roles.exposure is not None:
+        table.find(roles.exposure)
     targets = {name: infer(table, name, declared.get(name))[1] for name in targets_in(table, roles)}
-    return _without_unusable(table, targets, weights_of(table, roles.weights))
+    return _without_unusable(table, targets, roles.weights, roles.exposure)
 
 
 def training_set(table: Table, roles: Roles, reading: Reading) -> Dataset:
@@ -48,7 +51,7 @@ def scorable_rows(
         table.note(
             f"The table has no weights column {quoted(schema.weights)}, so each row counts once."
         )
-        schema = Schema(schema.features, schema.targets, None, schema.missing_markers)
+        schema = structs.replace(schema, weights=None)
 
     def read_targets() -> dict[str, Floats]:
         return {
@@ -58,7 +61,7 @@ def scorable_rows(
     targets = read_targets()
     whole, table = (
         table,
-        _without_unusable(table, targets, weights_of(table, schema.weights), may_be_empty),
+        _without_unusable(table, targets, schema.weights, schema.exposure, may_be_empty),
     )
     targets = targets if table is whole else read_targets()
     return table, schema, tuple(map(Target, schema.targets, targets.values()))
@@ -82,11 +85,11 @@ def _dataset(
     table: Table, schema: Schema, features: list[Floats], targets: tuple[Target, ...]
 ) -> Dataset:
     height = table.frame.height
-    weights = weights_of(table, schema.weights)
+    weights, exposure = amounts_in(table, schema.weights), amounts_in(table, schema.exposure)
     return Dataset(
         schema,
         tuple(features),
-        targets,
+        tuple(Target(one.column, one.values, exposure) for one in targets),
         np.ones(height) if weights is None else weights,
         table.row_lines(),
         "line" if table.separator else "row",
@@ -95,7 +98,11 @@ def _dataset(
 
 
 def _without_unusable(
-    table: Table, targets: dict[str, Floats], weights: Floats | None, may_be_empty: bool = False
+    table: Table,
+    targets: dict[str, Floats],
+    weights_name: str | None,
+    exposure_name: str | None,
+    may_be_empty: bool = False,
 ) -> Table:
     absent: Bools = np.logical_or.reduce([np.isnan(values) for values in targets.values()])
     if absent.all() and not may_be_empty:
@@ -108,20 +115,52 @@ def _without_unusable(
             f"Left out {counted(absent.sum(), 'row')} with no value for {listed(targets)}: "
             f"{places}."
         )
-    if weights is not None:
-        usable = (weights == 0) | (
-            (weights >= _limits.SMALLEST_AMOUNT) & (weights <= _limits.LARGEST_AMOUNT)
-        )
-        if (wrong := ~usable & ~absent).any():
-            row = int(wrong.argmax())
-            found = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
-            raise InputError(
-                f"The weight on {table.place_of(row)} is {found}. A weight cannot be negative or "
-                "missing: it must be 0, or from 1e-50 to 1e50."
-            )
+    if (weights := amounts_in(table, weights_name)) is not None:
+        _check_amounts(table, "weight", weights, absent)
         if zeros := int(((weights == 0) & ~absent).sum()):
             absent |= weights == 0
             table.note(f"Left out {counted(zeros, 'row')} of weight 0.")
         if absent.all() and not may_be_empty:
             raise InputError("All the weights are zero, so there is nothing to fit.")
+    if exposure_name is not None:
+        is_unexposed = (exposures_in(table, exposure_name, absent) == 0) & ~absent
+        for name, values in targets.items():
+            if (wrong := is_unexposed & (values != 0)).any():
+                row = int(wrong.argmax())
+                raise InputError(
+                    f"The exposure on {table.place_of(row)} is 0, but {quoted(name)} is "
+                    f"{values[row]:g} there. Nothing can happen without exposure: correct the row, "
+                    "or leave it out."
+                )
+        if is_unexposed.any():
+            absent |= is_unexposed
+            table.note(f"Left out {counted(is_unexposed.sum(), 'row')} of exposure 0.")
+        if absent.all() and not may_be_empty:
+            raise InputError("All the exposures are zero, so there is nothing to fit.")
     return table.keeping(~absent) if absent.any() else table
+
+
+def exposures_in(table: Table, name: str, is_excused: Bools | None = None) -> Floats:
+    try:
+        table.find(name)
+    except InputError as error:
+        raise InputError(
+            f"The model needs the exposure {quoted(name)}; give it as 1 for a rate. {error}"
+        ) from None
+    exposures = amounts_in(table, name)
+    assert exposures is not None
+    _check_amounts(table, "exposure", exposures, is_excused)
+    return exposures
+
+
+def _check_amounts(table: Table, noun: str, amounts: Floats, is_excused: Bools | None) -> None:
+    usable = (amounts == 0) | (
+        (amounts >= _limits.SMALLEST_AMOUNT) & (amounts <= _limits.LARGEST_AMOUNT)
+    )
+    if (wrong := ~usable if is_excused is None else ~usable & ~is_excused).any():
+        row = int(wrong.argmax())
+        found = "missing" if np.isnan(amounts[row]) else f"{amounts[row]:g}"
+        raise InputError(
+            f"The {noun} on {table.place_of(row)} is {found}. It cannot be negative or "
+            "missing: it must be 0, or from 1e-50 to 1e50."
+        )

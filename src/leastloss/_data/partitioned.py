@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -87,7 +87,7 @@ class Partitioned(Source):
             ]
         if unused := sum(height for height, _ in results) - sum(one.rows for _, one in found):
             remarks.append(
-                f"In all, left out {counted(unused, 'row')} with no target or no weight."
+                f"In all, left out {counted(unused, 'row')} with no target, weight or exposure."
             )
         data = cls(schema, [Piece(part, one.rows) for part, one in found], used, (*notes, *remarks))
         data._summaries = [one for _, one in found]
@@ -139,6 +139,13 @@ class Partitioned(Source):
             if size
         ]
         return Partitioned(self.schema, pieces, self.used)
+
+    def grouped(self, name: str, groups: Ints) -> Self:
+        by_piece = np.split(groups, np.cumsum([piece.size for piece in self.pieces])[:-1])
+        choices = [functools.partial(Dataset.grouped, name=name, groups=one) for one in by_piece]
+        data = replace(self, pieces=self.choosing(choices, list(map(len, by_piece))).pieces)
+        data.grouping, data._summaries = (name, int(groups.max()) + 1), self._summaries
+        return data
 
     def in_memory(self, features: Sequence[int] | None = None) -> Dataset:
         return concatenated(self.map(lambda part: part, features))
@@ -193,4 +200,6 @@ def _as_text(schema: Schema) -> set[str]:
 
 def _names(schema: Schema, used: Sequence[int]) -> set[str]:
     columns = (*(schema.features[index] for index in used), *schema.targets)
-    return {column.name for column in columns} | ({schema.weights} if schema.weights else set())
+    return {column.name for column in columns} | set(
+        filter(None, [schema.weights, schema.exposure])
+    )

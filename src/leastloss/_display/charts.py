@@ -103,3 +103,19 @@ def sampling_sentence(count: int) -> str:
 def scatter(axes: Any, x: Floats, y: Floats) -> None:
     rows = _rows_to_draw(len(x))
     axes.plot(x[rows], y[rows], alpha=0.9 if len(x) < 100 else 0.4, **_DOTS)
+
+
+def as_factors(axis: Any) -> None:
+    """Labels an axis of logarithms with the round factors that they stand for."""
+    low, high = np.clip(axis.get_view_interval(), -600, 600)
+    factors: Any
+    if high - low < 1.5:
+        factors = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(np.exp(low), np.exp(high))
+    elif high - low < 4:
+        factors = np.exp2(np.arange(np.floor(low / np.log(2)), high / np.log(2)))
+    else:
+        factors = 10.0 ** np.asarray(
+            MaxNLocator(5, integer=True).tick_values(low / np.log(10), high / np.log(10))
+        )
+    kept = [one for one in factors if np.exp(low) <= one <= np.exp(high)]
+    axis.set_ticks(np.log(kept), [f"×{one:.6g}" for one in kept])

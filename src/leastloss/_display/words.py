@@ -1,5 +1,6 @@
 """Small pieces of wording."""
 
+import math
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -37,6 +38,22 @@ def number(value: float, digits: int = 4) -> str:
     if 10**digits <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
+
+
+def factor(value: float | None, beside: float | None = None) -> str:
+    """A ratio, with enough digits to tell it, or the one `beside` it, from 1."""
+    if value is None:
+        return "over 1e300"
+    distance = abs((value if beside is None else beside) - 1)
+    if not 0 < distance < 0.1 or abs(value - 1) > 0.5:
+        return number(value, 3)
+    return f"{value:.{min(1 - math.floor(math.log10(distance)), 12)}f}"
+
+
+def rate_of(schema: Schema, target: Column) -> str:
+    """What a model with a log link predicts."""
+    per = "" if schema.exposure is None else f" for each unit of {safe(schema.exposure)}"
+    return f"expected {safe(target.name)}{per}"
 
 
 def percent(share: float) -> str:

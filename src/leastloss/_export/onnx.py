@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss import _expression as ex
 from leastloss._errors import missing_extra
-from leastloss._export.results import capitals_of, keys_among, results_of
+from leastloss._export.results import capitals_of, inputs_of, keys_among, results_of
 from leastloss._io.labels import spell_label
 from leastloss._losses.predictions import labels_of
 from leastloss._model.record import ModelRecord
@@ -28,9 +28,12 @@ _INPUT_NOTES = {
 
 
 def to_onnx(record: ModelRecord) -> bytes:
-    schema = record.schema
+    schema = inputs_of(record)
+    exposures = [at for at, one in enumerate(schema.features) if one.name == schema.exposure]
     # Even a constant needs one input, to tell it how many rows there are.
-    columns = [schema.features[index] for index in record.model.used_columns()] or [
+    columns = [
+        schema.features[index] for index in sorted({*record.model.used_columns(), *exposures})
+    ] or [
         *schema.features,
         Column("rows", "number"),
     ][:1]
@@ -154,8 +157,8 @@ class _Graph:
                 )
             case ex.Exponential(inner):
                 return node("Exp", self.number(inner))
-            case ex.Logarithm(inner):
-                return node("Log", self.number(inner))
+            case ex.Exposed(rate, index):
+                return node("Mul", self.schema.features[index].name, self.number(rate))
             case ex.Clipped(inner):
                 return self._between(self.number(inner), 1)
             case ex.Nearest(inner, count):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from leastloss import _expression as ex
-from leastloss._export.results import Result, keys_among, results_of
+from leastloss._export.results import Result, inputs_of, keys_among, results_of
 from leastloss._model.record import ModelRecord
 from leastloss._schema.columns import Column, Schema, moment_of
 from leastloss._schema.levels import SPACES, is_numeric
@@ -65,7 +65,7 @@ def _softmax(scores):
 
 
 def to_python(record: ModelRecord) -> str:
-    writer, results = _Writer(record.schema), results_of(record)
+    writer, results = _Writer(inputs_of(record)), results_of(record)
     if len(results) == 1:
         functions = writer.functions(results[0], "predict", "predict_proba")
     else:
@@ -161,8 +161,8 @@ class _Writer:
                 return f"_largest({self._list(scores)})"
             case ex.Exponential(inner):
                 return f"math.exp({self._number(inner)})"
-            case ex.Logarithm(inner):
-                return f"math.log({self._number(inner)})"
+            case ex.Exposed(rate, index):
+                return f"{self._read(index)} * {self._rate(rate)}"
             case ex.Clipped(inner):
                 return f"min(max({self._number(inner)}, 0.0), 1.0)"
             case ex.Nearest(inner, count):
@@ -185,6 +185,14 @@ class _Writer:
             f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, "
             f"{self._number(part.otherwise)})"
         )
+
+    def _rate(self, part: ex.Expression) -> str:
+        if not isinstance(part, ex.Case):
+            return self._number(part)
+        name = self._names[id(part)] = f"_rate_{len(self._names)}"
+        lines = self._returning([part], Column("rate", "number"), False, 1)
+        self.extras[name] = "\n".join([f"def {name}(row):", *lines])
+        return f"{name}(row)"
 
     def _sum(self, part: ex.Affine) -> str:
         if id(part) not in self._names:

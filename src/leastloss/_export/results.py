@@ -3,9 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from leastloss import _expression as ex
 from leastloss._model.record import ModelRecord
-from leastloss._schema.columns import Column, nearest_level, prediction_name, probability_name
+from leastloss._schema.columns import (
+    Column,
+    Schema,
+    nearest_level,
+    prediction_name,
+    probability_name,
+)
 from leastloss._schema.levels import keys_of
 
 
@@ -17,13 +25,25 @@ class Result:
     probabilities: dict[str, ex.Expression]  # By name, in the order of the classes.
 
 
-def results_of(record: ModelRecord) -> list[Result]:
+def inputs_of(record: ModelRecord) -> Schema:
+    """The schema, with any exposure among the features."""
     schema = record.schema
+    if schema.exposure in (None, *(column.name for column in schema.features)):
+        return schema
+    return structs.replace(
+        schema, features=(*schema.features, Column(str(schema.exposure), "number"))
+    )
+
+
+def results_of(record: ModelRecord) -> list[Result]:
+    schema = inputs_of(record)
     results = []
     for column, output in zip(schema.targets, record.model.to_expression(schema), strict=True):
         value, probabilities = output.value, output.probabilities
         if column.has_levels and record.criterion.reading == "distances":
             value, probabilities = _from_ranks(value, column)
+        if schema.exposure is not None:
+            value = ex.Exposed(value, [one.name for one in schema.features].index(schema.exposure))
         names = [probability_name(schema, column, code) for code in range(len(probabilities))]
         results.append(
             Result(

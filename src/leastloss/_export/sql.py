@@ -11,7 +11,7 @@ from sqlglot.dialects import DIALECTS
 
 from leastloss import _expression as ex
 from leastloss._errors import InputError, unknown
-from leastloss._export.results import capitals_of, keys_among, results_of
+from leastloss._export.results import capitals_of, inputs_of, keys_among, results_of
 from leastloss._export.sql_parts import (
     LINE_BREAK,
     Sql,
@@ -40,7 +40,7 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
     parts = str(table).split(".")
     if not all(parts) or len(parts) > 3:
         raise InputError("The table must be a name, or schema.name.")
-    writer = _Writer(record.schema, dialect, parts[-1])
+    writer = _Writer(inputs_of(record), dialect, parts[-1])
     selected: list[Sql] = [exp.Star()]
     try:
         for result in results_of(record):
@@ -164,8 +164,8 @@ class _Writer:
                 return chain(exp.Add, [self._float(intercept), *products])
             case ex.Exponential(value):
                 return exp.Exp(this=self.double(value))
-            case ex.Logarithm(value):
-                return exp.Ln(this=self.double(value))
+            case ex.Exposed(rate, index):
+                return chain(exp.Mul, [self._measure(index), self.double(rate)])
             case ex.Clipped(value):
                 return self._between(self.double(value), 0, 1)
         assert isinstance(part, ex.Softmax)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, cast
 import msgspec
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Bools, Floats
 from leastloss._losses.links import LinkName
 from leastloss._schema.columns import Column, Record
 from leastloss._schema.targets import Target
@@ -116,9 +116,14 @@ class Criterion(ABC):
         return self.form not in (Form.DECISIONS, Form.OTHER)
 
     @property
-    def offset(self) -> str | None:
-        """A column whose `link` is added to a linear model's score, with no coefficient."""
+    def degree(self) -> float | None:
+        """For a loss that takes an exposure: scaling both numbers by k scales a cost by k^this."""
         return None
+
+    @property
+    def needs_smoothing(self) -> bool:
+        """Whether a leaf could otherwise rule out an outcome, at a ruinous cost on new rows."""
+        return self.needs_probabilities
 
     @property
     def explanation(self) -> str:
@@ -136,9 +141,13 @@ class Criterion(ABC):
     def check(self, targets: Sequence[Column]) -> None:  # noqa: B027 (most losses need none)
         """Refuses settings that do not fit these targets."""
 
+    def refused(self, values: Floats) -> tuple[Bools, str] | None:
+        """For a loss that takes only some numbers: which of these it refuses, and why."""
+        return None
+
     @abstractmethod
     def costs(self, target: Target, predictions: Predictions) -> Floats:
-        """The cost of each row's prediction."""
+        """The cost of each row's prediction, which already allows for any exposure."""
 
     @abstractmethod
     def best(
@@ -188,6 +197,10 @@ class Criterion(ABC):
         """The loss by which a greedy tree chooses its tests. It must be `Tallied`."""
 
     def row_costs(self, targets: Sequence[Target], predictions: Sequence[Predictions]) -> Floats:
+        """Each row's cost over all targets. With an exposure, the predictions are rates."""
+        if targets[0].exposure is not None:
+            pairs = zip(targets, predictions, strict=True)
+            predictions = [Predictions(target.totals(one.values)) for target, one in pairs]
         costs = self.costs(targets[0], predictions[0])
         for target, predicted in zip(targets[1:], predictions[1:], strict=True):
             costs = (np.maximum if self.is_maximum else np.add)(
@@ -198,7 +211,7 @@ class Criterion(ABC):
     def total_at(self, target: Target, weights: Floats, constant: Estimate) -> float:
         """The weighted cost of predicting one estimate for all these rows."""
         everywhere = Predictions.constant(constant, len(weights), True)
-        return float(self.costs(target, everywhere) @ weights)
+        return float(self.row_costs([target], [everywhere]) @ weights)
 
     def mean_and_total(self, costs: Floats, weights: Floats) -> tuple[float, float]:
         if self.is_maximum:

@@ -76,17 +76,22 @@ class Priced(Criterion):
 
 
 class Curved(Criterion):
-    """A loss that is smooth and convex in a row's score, which is `link` of its prediction."""
+    """A loss that is smooth and convex in a row's score, which is `link` of its prediction.
+
+    Its curvature may change by a factor of at most e for each unit of score. That gives its dual.
+    """
 
     form = Form.CURVED
+    is_smooth = True
 
     @abstractmethod
-    def derivatives(self, actual: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, actual: Floats, predicted: Floats) -> tuple[Floats, Floats]:
         """The gradient and the curvature of each row's cost, by its score."""
 
-    @abstractmethod
-    def dual(self, actual: Floats, gradients: Floats) -> Floats:
-        """By row, the least over all scores of cost - gradient * score; -inf if there is none."""
+    def unit_at(self, target: Target, weights: Floats, constant: float) -> float:
+        """The total curvature of rows that all equal one prediction. It scales with the loss."""
+        totals = target.totals(np.full(len(weights), constant or 1.0))
+        return float(self.derivatives(totals, totals)[1] @ weights)
 
 
 def native_loss(

@@ -6,6 +6,7 @@ from leastloss._errors import InputError, quoted, require, unknown
 from leastloss._losses.base import Criterion, LossSettings
 from leastloss._losses.custom import Custom, Loss
 from leastloss._losses.decisions import Decisions
+from leastloss._losses.deviance import Deviance
 from leastloss._losses.log import Log
 from leastloss._losses.pinball import Pinball
 from leastloss._losses.squared import Squared
@@ -16,7 +17,18 @@ LossLike = str | LossSettings | Loss
 # A loss that has settings is entered with examples of them.
 LOSSES: dict[str, Criterion] = {
     loss.name: loss
-    for loss in (Decisions(), Log(), Squared(), Pinball(), WorstCase(), Decisions(()), Pinball(0.8))
+    for loss in (
+        Decisions(),
+        Log(),
+        Squared(),
+        Pinball(),
+        WorstCase(),
+        Decisions(()),
+        Pinball(0.8),
+        Deviance(1),
+        Deviance(2),
+        Deviance(1.5),
+    )
 }
 
 
@@ -63,7 +75,9 @@ def criterion_of(record: LossRecord) -> Criterion:
 def suitable_losses(own: Criterion, schema: Schema) -> dict[str, Criterion]:
     """The losses by which a model that was trained under `own` is judged, itself first."""
     names: tuple[str, ...]
-    if all(len(column.levels) == 2 for column in schema.targets):
+    if schema.exposure is not None:
+        names = ()  # The other losses have no best constant rate.
+    elif all(len(column.levels) == 2 for column in schema.targets):
         names = ("zero_one", "log", "squared")
     elif own.reading == "classes":
         names = ("zero_one", "log")

@@ -66,7 +66,7 @@ def _ranks_agree(scored: Scored, rows: Ints) -> bool:
         return np.asarray((np.cumsum(counts) - counts / 2)[places] - len(rows) / 2)
 
     for target, predicted in zip(scored.targets, scored.predictions, strict=True):
-        actual, ours = centred_ranks(target.values), centred_ranks(predicted.values)
+        actual, ours = centred_ranks(target.rates), centred_ranks(predicted.values)
         error = np.linalg.norm(actual) * np.linalg.norm(ours) / np.sqrt(max(len(rows) - 1, 1))
         if actual @ ours > _RANK_ERRORS * error:
             return True

@@ -11,6 +11,7 @@ from leastloss._classes.hypothesis import Hypothesis
 from leastloss._display import words
 from leastloss._display.html import table_html
 from leastloss._errors import counted
+from leastloss._losses.deviance import ZERO_FLOOR
 from leastloss._losses.log import PROBABILITY_FLOOR
 from leastloss._metrics.figures import Figures
 from leastloss._metrics.scoring import Scored
@@ -41,7 +42,7 @@ class Evaluation:
     log_likelihood : float or None
         For a model that gives probabilities.
     zero_probability_rows : int
-        The rows whose class was given probability 0, which is scored as 1e-15.
+        The rows whose class or count was given probability 0, which is scored as 1e-15.
     notes : list of str
         What a careful user should know about these figures.
 
@@ -201,7 +202,12 @@ class Evaluation:
             remarks.append(
                 f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}."
             )
-        if self.zero_probability_rows:
+        if self.zero_probability_rows and self.log_likelihood is None:
+            remarks.append(
+                f"Exactly 0 was predicted for {counted(self.zero_probability_rows, 'row')} with "
+                f"more, and was scored as {ZERO_FLOOR:g} of the actual; smoothing avoids that."
+            )
+        elif self.zero_probability_rows:
             remarks.append(
                 "Probability zero was given to the class of "
                 f"{counted(self.zero_probability_rows, 'row')}, "

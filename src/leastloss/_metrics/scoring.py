@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from leastloss._arrays import Bools, Floats, Ints
+from leastloss._classes.recounting import check_rows
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError, quoted
 from leastloss._losses.base import Criterion, Estimate, Predictions, Smoothing, class_estimate
@@ -30,9 +31,9 @@ class Scored:
     losses: dict[str, Criterion]  # The main one first.
     costs: dict[str, tuple[Floats, Floats]]  # The model's and the constant's.
     targets: Sequence[Target]
-    predictions: Sequence[Predictions]  # As the main loss reads them.
+    predictions: Sequence[Predictions]  # As the main loss reads them: with an exposure, as rates.
     weights: Floats
-    ruled_out: Bools  # Whether the row's class was given probability zero.
+    ruled_out: Bools  # Whether the row's class or amount was given no chance.
     counts_copies: bool  # Whether each weight is a number of independent rows.
     units: Ints | None = None  # Rows that share a number are not independent.
 
@@ -79,6 +80,7 @@ def scored(
                 f"{quoted(target.column.name)} on {place} has a value that training never saw, so "
                 "it has no rank."
             )
+    check_rows(data, main)
     losses, costs, zeros = {}, {}, np.zeros(len(data), dtype=bool)
     for name, loss in suitable_losses(main, data.schema).items():
         read = read_by(loss, trained, data, predictions)
@@ -97,6 +99,9 @@ def scored(
             costs[name] = loss.row_costs(data.targets, read), loss.row_costs(data.targets, constant)
             if loss.needs_probabilities:
                 zeros = np.logical_or.reduce(list(map(ruled_out, data.targets, read)))
+            elif loss.needs_smoothing:
+                pairs = zip(data.targets, read, strict=True)
+                zeros = np.any([(one.values > 0) & (own.values == 0) for one, own in pairs], axis=0)
     own = read_by(main, trained, data, predictions)
     if own is None:
         raise InputError(f"The model gives no probabilities, so it has no {main.name} loss.")
@@ -134,10 +139,7 @@ def joined_scores(parts: Sequence[Scored]) -> Scored:
             )
             for name in losses
         },
-        [
-            Target(pieces[0].column, np.concatenate([one.values for one in pieces]))
-            for pieces in zip(*(part.targets for part in parts), strict=True)
-        ],
+        list(map(Target.joined, zip(*(part.targets for part in parts), strict=True))),
         [
             Predictions(
                 np.concatenate([one.values for one in pieces]),

@@ -14,7 +14,7 @@ from leastloss._arrays import Floats
 from leastloss._budget import Budget
 from leastloss._certificate import Certificate
 from leastloss._classes.task import Task
-from leastloss._data.encoding import encoded_features, scoring_set
+from leastloss._data.encoding import encoded_features, exposures_in, scoring_set
 from leastloss._display import words
 from leastloss._errors import InputError, require, unknown
 from leastloss._files import PathLike, write_atomically
@@ -97,7 +97,7 @@ class Model:
         return None if figures is None else Evaluation(figures, self._record.schema)
 
     def predict(self, table: Any) -> NDArray[Any]:
-        """Predicts a label or a number for each row.
+        """Predicts a label or a number for each row; with an exposure, the row's expected total.
 
         Parameters
         ----------
@@ -224,7 +224,7 @@ class Model:
         opened, record = self._open(table), self._record
         return record.model.explain(record.training, self._features(opened), opened.frame.height)
 
-    def encode(self, table: Any, *, signs: bool = False) -> pl.DataFrame:
+    def encode(self, table: Any, *, signs: bool = False, one_hot: bool = False) -> pl.DataFrame:
         """Gives the numbers that a linear model multiplies by its coefficients.
 
         Parameters
@@ -233,6 +233,8 @@ class Model:
             The rows. A dict of single values, or a pandas Series, is one row.
         signs : bool, default False
             Whether binary columns are -1 and 1, instead of 0 and 1.
+        one_hot : bool, default False
+            Whether each reference level gets a column too, though it has no coefficient.
 
         Returns
         -------
@@ -245,7 +247,7 @@ class Model:
         >>> ll.fit(table, "y", ll.Linear()).encode(table).columns
         ['x']
         """
-        return self._record.model.encoded(self._record.schema, self._open(table), signs)
+        return self._record.model.encoded(self._record.schema, self._open(table), signs, one_hot)
 
     def gains(self, table: Any, node: int = 0) -> dict[str, float]:
         """Measures the best single test on each column, at one node of a tree.
@@ -295,7 +297,7 @@ class Model:
             "targets": [column.name for column in record.schema.targets],
             "columns": {column.name: column.kind for column in columns},
             "settings": copy.deepcopy(record.settings),
-        }
+        } | ({} if record.schema.exposure is None else {"exposure": record.schema.exposure})
 
     def to_table(self) -> pl.DataFrame:
         """Lists the model's parts.
@@ -411,9 +413,16 @@ class Model:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())
 
     def _predictions(self, table: Table, with_probabilities: bool) -> list[Predictions]:
-        return self._record.model.predict(
+        predictions = self._record.model.predict(
             self._features(table), table.frame.height, with_probabilities
         )
+        return self._as_totals(table, predictions)
+
+    def _as_totals(self, table: Table, rates: list[Predictions]) -> list[Predictions]:
+        if (name := self._record.schema.exposure) is None:
+            return rates
+        exposures = exposures_in(table, name)
+        return [Predictions(one.values * exposures) for one in rates]
 
     def _probabilities(self, predictions: Sequence[Predictions]) -> list[Floats]:
         check_gives_probabilities(self._record)

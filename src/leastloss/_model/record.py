@@ -47,6 +47,7 @@ class ModelRecord(Record, frozen=True):
     caveat: str = ""  # Why there is no proof, and what was proved instead.
     weak_spots: tuple[WeakSpot, ...] = ()
     held_out: Figures | None = None
+    unconstrained: Certificate | None = None  # Of the same fit without `monotone`.
 
     @property
     def criterion(self) -> Criterion:

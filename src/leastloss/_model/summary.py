@@ -2,6 +2,7 @@
 
 from html import escape
 
+from leastloss._classes.directions import in_words
 from leastloss._display import words
 from leastloss._errors import InputError, counted, joined
 from leastloss._model.record import ModelRecord
@@ -27,6 +28,30 @@ def training_sentence(record: ModelRecord) -> str:
         own += f" ({counted(certificate.total_loss, 'error')})"
     constant = words.loss_value(loss.name, record.baselines[loss.name].training_loss)
     return f"Training {words.safe(loss.title)}: {own}. The best constant: {constant}."
+
+
+def constraint_sentence(record: ModelRecord) -> str:
+    """What `monotone` promises, and what that costs."""
+    if not (monotone := record.settings.get("monotone")):
+        return ""
+    subjects = [
+        f"the probability of {column.name} = {words.level(column, column.event_code)}"
+        if column.has_levels and (record.criterion.reading == "classes" or len(column.levels) == 2)
+        else f"the predicted {column.name}"
+        for column in record.schema.targets
+    ]
+    sentence = words.safe(f"For every possible row, {' and '.join(subjects)} {in_words(monotone)}.")
+    own, free = record.certificate, record.unconstrained
+    if free is None:
+        return sentence
+    best = "best model" if free.optimal else "best model found"
+    if own.loss <= free.loss + own.tolerance:
+        return f"{sentence} That costs no training loss, beside the {best} without this rule."
+    name, cost = own.loss_name, own.loss - free.loss
+    return (
+        f"{sentence} That costs {words.loss_value(name, cost)} in training loss: the {best} "
+        f"without this rule has {words.loss_value(name, free.loss)}."
+    )
 
 
 def proof_sentence(record: ModelRecord) -> str:
@@ -57,10 +82,22 @@ def proof_sentence(record: ModelRecord) -> str:
     return sentence
 
 
+def explanation(record: ModelRecord) -> str:
+    """What a reader must know for the model's numbers to make sense."""
+    sentences = [record.criterion.explanation]
+    if (name := record.schema.exposure) is not None:
+        sentences.append(
+            f"The model gives a rate for each unit of {name}. A row's prediction is that rate "
+            f"times its {name}."
+        )
+    return words.safe(" ".join(filter(None, sentences)))
+
+
 def summary_text(record: ModelRecord) -> str:
-    fit = f"{training_sentence(record)}\n{words.wrapped(proof_sentence(record))}"
-    explanation = words.wrapped(words.safe(record.criterion.explanation))
-    parts = headline(record), record.model.text(record.training), explanation, fit
+    facts = training_sentence(record), constraint_sentence(record), proof_sentence(record)
+    fit = "\n".join(map(words.wrapped, filter(None, facts)))
+    text = record.model.text(record.training)
+    parts = headline(record), text, words.wrapped(explanation(record)), fit
     return "\n\n".join(filter(None, parts))
 
 
@@ -68,7 +105,8 @@ def summary_html(record: ModelRecord) -> str:
     picture = record.model.picture(record.training, headline(record)) or ""
     is_enough = picture and record.model.picture_says_all
     text = "" if is_enough else f"<pre>{escape(record.model.text(record.training))}</pre>"
-    facts = f"{training_sentence(record)} {proof_sentence(record)}"
+    sentences = explanation, training_sentence, constraint_sentence, proof_sentence
+    facts = " ".join(filter(None, (one(record) for one in sentences)))
     return (
         f"<div><p><b>{escape(headline(record))}</b></p><div "
         f'style="overflow-x:auto">{picture}</div>{text}<p>{escape(facts)}</p></div>'

@@ -12,6 +12,7 @@ from leastloss._display.sections import Chart
 from leastloss._display.svg import COLOURS, FAINT
 from leastloss._losses.base import Criterion
 from leastloss._metrics.evaluation import Evaluation
+from leastloss._schema.targets import Target
 
 
 def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
@@ -53,7 +54,14 @@ def fit_charts(evaluation: Evaluation) -> list[Chart]:
         return []
     for target, predicted in zip(scored.targets[:4], scored.predictions, strict=False):
         column = target.column
-        if not target.classes:
+        if scored.losses[evaluation.loss_name].link == "log":
+            chart = Chart(
+                f"Actual against predicted {column.name}, {evaluation._figures.method}, in bands "
+                "of about equal size. Honest rates lie on the line."
+                f"{sampling_sentence(evaluation.rows)}"
+            )
+            _bands(chart, target, predicted.values, scored.weights)
+        elif not target.classes:
             chart = Chart(
                 f"Predicted against actual {column.name}, {evaluation._figures.method}. Perfect "
                 f"predictions would lie on the line.{sampling_sentence(evaluation.rows)}"
@@ -96,6 +104,24 @@ def fit_charts(evaluation: Evaluation) -> list[Chart]:
             continue
         charts.append(chart)
     return charts
+
+
+def _bands(chart: Chart, target: Target, rates: Floats, weights: Floats) -> None:
+    """One row's count is mostly luck, so rows of about the same predicted rate are pooled."""
+    exposures = target.totals(weights)
+    places = np.unique(rates, return_inverse=True)[1]
+    sizes = np.bincount(places, exposures)
+    tenths = (10 * (np.cumsum(sizes) - sizes / 2) / sizes.sum()).astype(np.intp)
+    bands = np.unique(tenths[places], return_inverse=True)[1]
+    predicted, actual = (
+        np.bincount(bands, exposures * one) / np.bincount(bands, exposures)
+        for one in (rates, target.rates)
+    )
+    with drawing(chart) as axes:
+        ends = [min(predicted.min(), actual.min()), max(predicted.max(), actual.max())]
+        axes.plot(ends, ends, color=FAINT, linewidth=1)
+        axes.plot(predicted, actual, "o", color=COLOURS[0])
+        axes.set(xlabel="predicted rate", ylabel="actual rate")
 
 
 def _calibration(chart: Chart, claimed: Floats, happened: Floats, weights: Floats) -> None:

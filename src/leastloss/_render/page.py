@@ -26,7 +26,9 @@ class Findings(NamedTuple):
     notes: list[str]
 
 
-def report_page(findings: Findings, compared: list[Section], command: str) -> str:
+def report_page(
+    findings: Findings, compared: list[Section], prices: list[Section], command: str
+) -> str:
     record, evaluations, curve = findings.model._record, findings.evaluations, findings.size_curve
     title, bound = summary.headline(record), record.certificate.lower_bound
     environment = jinja2.Environment(
@@ -40,10 +42,12 @@ def report_page(findings: Findings, compared: list[Section], command: str) -> st
         targets=summary.targets_of(record),
         model_sentence=_model_sentence(record),
         held_out_sentences=[one._sentence() for one in evaluations],
-        training=summary.training_sentence(record),
+        training=" ".join(
+            filter(None, [summary.training_sentence(record), summary.constraint_sentence(record)])
+        ),
         proof=summary.proof_sentence(record),
         compared=compared,
-        sections=record.model.sections(record.training, title, findings.sample, bound),
+        sections=record.model.sections(record.training, title, findings.sample, bound) + prices,
         evaluations=[
             {
                 "title": one._title(),
@@ -70,5 +74,5 @@ def _model_sentence(record: ModelRecord) -> str:
     return (
         f"{summary.headline(record)}. It uses {used:,} of the "
         f"{counted(len(record.schema.features), 'column')} offered. "
-        f"{words.safe(record.criterion.explanation)}"
+        f"{summary.explanation(record)}"
     ).rstrip()

@@ -64,6 +64,7 @@ class Schema(Record, frozen=True):
     targets: tuple[Column, ...]
     weights: str | None = None
     missing_markers: tuple[str, ...] = MISSING_MARKERS
+    exposure: str | None = None  # With one, a model's own predictions are rates.
 
 
 def moment_of(microseconds: float) -> datetime:

@@ -24,11 +24,11 @@ from leastloss._schema.columns import Schema
 from leastloss._schema.inference import may_be_identifier
 from leastloss._schema.roles import (
     Roles,
+    amounts_in,
     declared_in,
     feature_names,
     targets_in,
     typed_columns,
-    weights_of,
 )
 from leastloss._schema.targets import Reading
 
@@ -90,8 +90,9 @@ def _digest_of(part: Part, roles: Roles, table: Table) -> _TableDigest:
         usable &= (
             (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null().to_numpy()
         )
-    if (weights := weights_of(table, roles.weights)) is not None:
-        usable &= weights != 0
+    for name in (roles.weights, roles.exposure):
+        if (amounts := amounts_in(table, name)) is not None:
+            usable &= amounts != 0
     table = table if usable.all() else table.keeping(usable)
     places, digests = part.places(table), {}
     for name in (*targets, *feature_names(table, roles)) if len(places) else ():

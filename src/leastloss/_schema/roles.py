@@ -26,6 +26,7 @@ class Roles:
     weights: str | None = None
     ignore: Sequence[str] = ()
     event: Label | None = None
+    exposure: str | None = None
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):
@@ -53,12 +54,14 @@ def targets_in(table: Table, roles: Roles) -> list[str]:
     names = names_in(table, roles.target)
     if not names:
         raise InputError("Name at least one target column.")
-    if roles.weights is not None and table.find(roles.weights) in names:
-        raise InputError(f"{quoted(roles.weights)} cannot be both a target and the weights.")
+    for role, name in {"weights": roles.weights, "exposure": roles.exposure}.items():
+        if name is not None and table.find(name) in names:
+            raise InputError(f"{quoted(name)} cannot be both a target and the {role}.")
     return names
 
 
-def weights_of(table: Table, name: str | None) -> Floats | None:
+def amounts_in(table: Table, name: str | None) -> Floats | None:
+    """A column of weights or exposures, if one is named."""
     if name is None:
         return None
     name = table.find(name)
@@ -68,8 +71,8 @@ def weights_of(table: Table, name: str | None) -> Floats | None:
 def feature_names(table: Table, roles: Roles) -> list[str]:
     targets = targets_in(table, roles)
     if roles.features is None:
-        weights = [] if roles.weights is None else [table.find(roles.weights)]
-        ignored = {*targets, *weights, *names_in(table, roles.ignore)}
+        amounts = [table.find(one) for one in (roles.weights, roles.exposure) if one is not None]
+        ignored = {*targets, *amounts, *names_in(table, roles.ignore)}
         return [name for name in table.frame.columns if name not in ignored]
     ignored = set(names_in(table, roles.ignore))
     names = [name for name in names_in(table, roles.features) if name not in ignored]
@@ -125,5 +128,6 @@ def typed_columns(
         tuple(target.column for target in targets),
         None if roles.weights is None else table.find(roles.weights),
         table.markers,
+        None if roles.exposure is None else table.find(roles.exposure),
     )
     return schema, [values for _, values in features], targets

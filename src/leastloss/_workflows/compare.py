@@ -52,6 +52,7 @@ def compare(
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
     event: Label | None = None,
+    exposure: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -72,7 +73,7 @@ def compare(
         Whether those trees' size is chosen within the limits, or is the limits themselves.
     folds, group, time_order
         As for `cross_validate`.
-    loss, features, ignore, columns, weights, event, time_limit, seed, threads
+    loss, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -91,7 +92,7 @@ def compare(
     classes = (
         classes_in(tree) if named is None else [one for some in named.values() for one in some]
     )
-    roles = Roles(target, features, columns, weights, ignore, event)
+    roles = Roles(target, features, columns, weights, ignore, event, exposure)
     data, criterion, plan = prepare_folds(
         table, roles, loss, classes, folds, seed, group, time_order
     )

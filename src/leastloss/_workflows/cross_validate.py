@@ -41,6 +41,7 @@ def cross_validate(
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
     event: Label | None = None,
+    exposure: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -57,7 +58,7 @@ def cross_validate(
         A column whose equal values mark related rows, which stay in one fold. It is no feature.
     time_order : str, optional
         A column of numbers or dates. Each fold is tested only on later rows.
-    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
+    loss, optimizer, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -75,7 +76,7 @@ def cross_validate(
     check_model_class(model_class)
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    roles = Roles(target, features, columns, weights, ignore, event)
+    roles = Roles(target, features, columns, weights, ignore, event, exposure)
     data: Source
     if stays_in_parts(table, model_class, chosen):
         data, criterion = prepare_parts(table, roles.without(group), loss, model_class, chosen)
@@ -107,7 +108,10 @@ def prepare_folds(
     time_order: str | None,
 ) -> tuple[Dataset, Criterion, Folds]:
     table, data, criterion = prepare(source, roles.without(group), loss, model_classes)
-    return data, criterion, Folds.of(table, data, count, seed, group, time_order)
+    folds = Folds.of(table, data, count, seed, group, time_order)
+    if folds.groups is not None:
+        data = data.grouped(str(group), folds.groups)
+    return data, criterion, folds
 
 
 def validated(

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 
 from leastloss._budget import Budget
-from leastloss._certificate import Claim, certify
+from leastloss._certificate import Certificate, Claim, certify
 from leastloss._classes.condensing import condensed
 from leastloss._classes.constant.fitted import FittedConstant
 from leastloss._classes.exactness import fits_exactly
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.model_class import Method, ModelClass
-from leastloss._classes.recounting import recount, recounts
+from leastloss._classes.recounting import check_rows, recount, recounts
 from leastloss._classes.table import check_model_class
 from leastloss._classes.task import Task
 from leastloss._classes.tree.spec import Tree
@@ -35,6 +35,7 @@ from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
 from leastloss._workflows.cautions.few_rows import rare_values, separated_values
 from leastloss._workflows.cautions.fits import cautions
+from leastloss._workflows.held_out.folds import groups_in
 
 _BASELINES = Cache[Criterion, dict[str, Baseline]]()
 
@@ -51,6 +52,8 @@ def fit(
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
     event: Label | None = None,
+    exposure: str | None = None,
+    group: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -66,9 +69,10 @@ def fit(
         The column to predict, or several.
     model_class : model class, default Tree()
         What may be learned, such as `Tree(max_depth=2)` or `Linear()`.
-    loss : str, Quantile, Costs or Loss, default "auto"
-        "zero_one", "absolute", "squared", "worst_case", "log", or an object. "auto" is squared for
-        numbers; for classes it is zero_one, or log for `Linear` and `Additive`.
+    loss : str, Quantile, Costs, Tweedie or Loss, default "auto"
+        "zero_one", "absolute", "squared", "worst_case", "log", "poisson", "gamma", or an object.
+        "auto" is squared for numbers; for classes it is zero_one, or log for `Linear` and
+        `Additive`.
     optimizer : str or optimizer, default "auto"
         "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the best for
         the class and loss, and stops a search after 10 s unless `time_limit` is given.
@@ -83,6 +87,12 @@ def fit(
         A column that counts copies of each row.
     event : label, optional
         The class that a probability or a direction is about. By default, the last.
+    exposure : str, optional
+        A column of how long, or how much, each row was at risk. A prediction is then this times a
+        fitted rate. It needs "poisson", which is then the default, "gamma" or a `Tweedie`.
+    group : str, optional
+        A column whose equal values mark related rows. It is no feature, and a linear model's
+        robust standard errors are by group.
     time_limit : float, optional
         Seconds for the whole call. The best model so far is then returned.
     seed : int, default 0
@@ -111,12 +121,15 @@ def fit(
     check_model_class(model_class)
     budget = Budget.start(time_limit, threads, seed)
     chosen = resolve_optimizer(optimizer)
-    roles = Roles(target, features, columns, weights, ignore, event)
+    roles = Roles(target, features, columns, weights, ignore, event, exposure).without(group)
     data: Source
     if stays_in_parts(table, model_class, chosen):
         data, criterion = prepare_parts(table, roles, loss, model_class, chosen)
+        cells = None if group is None else data.cells([group])
     else:
-        _, data, criterion = prepare(table, roles, loss, [model_class])
+        cells, data, criterion = prepare(table, roles, loss, [model_class])
+    if group is not None and cells is not None:
+        data = data.grouped(group, groups_in(cells, group))
     with budget.running():
         model = fit_dataset(data, model_class, criterion, chosen, budget)
     if budget.interrupted:
@@ -128,10 +141,22 @@ def prepare(
     source: Any, roles: Roles, loss: Any, model_classes: Sequence[ModelClass]
 ) -> tuple[Table, Dataset, Criterion]:
     """Reads the table, and settles the loss."""
-    criterion = resolve_loss(loss)
+    criterion = _loss_for(loss, roles)
     table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
     data = training_set(table, roles, criterion.reading if criterion else "either")
     return table, data, _settled(criterion, model_classes, data)
+
+
+def _loss_for(given: Any, roles: Roles) -> Criterion | None:
+    loss = resolve_loss(given)
+    if roles.exposure is None:
+        return loss
+    if loss is not None and loss.degree is None:
+        raise InputError(
+            f"An exposure works with poisson, gamma and Tweedie loss, not {loss.name}. To count "
+            "some rows more than others, use weights=."
+        )
+    return loss or LOSSES["poisson"]
 
 
 def stays_in_parts(source: object, model_class: ModelClass, optimizer: Optimizer | None) -> bool:
@@ -143,7 +168,7 @@ def stays_in_parts(source: object, model_class: ModelClass, optimizer: Optimizer
 def prepare_parts(
     source: Any, roles: Roles, loss: Any, model_class: ModelClass, optimizer: Optimizer | None
 ) -> tuple[Partitioned, Criterion]:
-    criterion = resolve_loss(loss)
+    criterion = _loss_for(loss, roles)
     method_for(model_class, criterion or LOSSES["squared"], optimizer, in_parts=True)  # Early.
     data = Partitioned.for_training(source, roles, criterion.reading if criterion else "either")
     return data, _settled(criterion, [model_class], data)
@@ -158,6 +183,7 @@ def _settled(
         for_classes = wanted.pop() if len(wanted) == 1 else "zero_one"
         loss = LOSSES[for_classes if all(column.levels for column in targets) else "squared"]
     loss.check(targets)
+    check_rows(data, loss)
     for rows in condensed(data, [loss])[0] if loss.is_users else ():
         loss.check_best(*rows)
     return loss
@@ -191,8 +217,8 @@ def method_for(
         raise InputError(
             f"{name} under {loss.name} loss{by} cannot be fitted to a table in parts. These can: "
             "constants; additive models; "
-            "exact linear models under squared, log, absolute, quantile and worst_case "
-            "loss; and greedy trees under zero_one, costs, log and squared loss. The exact "
+            "exact linear models under a convex loss; and greedy trees under zero_one, costs, log, "
+            "squared, poisson, gamma and Tweedie loss. The exact "
             "optimizer for trees gathers the parts, if they fit in memory."
         )
     assert optimizer is not None
@@ -238,10 +264,9 @@ def fit_dataset(
     notes = list(data.notes)
     fitted, claim = search(data, model_class, loss, optimizer, budget, notes)
     baselines = baselines_of(data, loss)
-    mean, total = recount(fitted, data, loss)
-    certificate = certify(
-        claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean)
-    )
+    certificate, unconstrained = _certified(fitted, claim, data, loss), None
+    if claim.unconstrained is not None:
+        unconstrained = _certified(*claim.unconstrained, data, loss)
     method = method_for(model_class, loss, optimizer, not isinstance(data, Dataset))
     rare = rare_values(data, fitted.used_columns()) if fitted.flags_rare_values else []
     record = ModelRecord(
@@ -259,8 +284,14 @@ def fit_dataset(
         checksum=f"{data.checksum:016x}",
         caveat="" if certificate.optimal else claim.caveat,
         weak_spots=(*rare, *separated_values(data, claim.separating)),
+        unconstrained=unconstrained,
     )
     return Model(record, loss)._with(notes=(*notes, *cautions(record, data)))
+
+
+def _certified(fitted: Hypothesis, claim: Claim, data: Source, loss: Criterion) -> Certificate:
+    mean, total = recount(fitted, data, loss)
+    return certify(claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean))
 
 
 def is_exact_fit(fitted: Hypothesis, data: Source, loss: Criterion, mean_loss: float) -> bool:

@@ -39,6 +39,7 @@ def write_predictions(
     probabilities: bool = False,
     explain: bool = False,
     encoded: Literal["0/1", "-1/1"] | None = None,
+    one_hot: bool = False,
     as_json: bool = False,
 ) -> list[str]:
     """Writes a table's columns as they were, then the model's predictions and flags.
@@ -58,6 +59,8 @@ def write_predictions(
         Whether to add the result of `Model.explain`.
     encoded : "0/1" or "-1/1", optional
         Write instead the result of `Model.encode`, with binary columns in this form.
+    one_hot : bool, default False
+        As for `Model.encode`. It implies `encoded`.
     as_json : bool, default False
         Whether to write JSON, whatever the file's name.
 
@@ -78,9 +81,11 @@ def write_predictions(
         raise unknown("encoding of binary columns", encoded, ("0/1", "-1/1"))
 
     def answered(opened: Table) -> Annotated:
-        if encoded is None:
+        if encoded is None and not one_hot:
             return _annotated(model, opened, probabilities, explain)
-        frame = model._record.model.encoded(model._record.schema, opened, encoded == "-1/1")
+        frame = model._record.model.encoded(
+            model._record.schema, opened, encoded == "-1/1", one_hot
+        )
         return Annotated(frame, frame.columns)
 
     if is_in_parts(table) and path != "-" and not Path(path).suffix and not as_json:
@@ -119,7 +124,7 @@ def _annotated(model: Model, table: Table, probabilities: bool, explain: bool) -
     """The input's columns as they were written, and then what the model adds."""
     record, schema = model._record, model._record.schema
     features, rows = model._features(table), table.frame.height
-    predictions = record.model.predict(features, rows, probabilities)
+    predictions = model._as_totals(table, record.model.predict(features, rows, probabilities))
     added = []
     for column, predicted in zip(schema.targets, predictions, strict=True):
         values = pl.Series(predicted.values)

@@ -12,6 +12,7 @@ from leastloss._files import PathLike, check_writable, write_atomically
 from leastloss._io.parts import is_in_parts, parts_of
 from leastloss._io.sources import open_table
 from leastloss._model.model import Model
+from leastloss._workflows.alternatives import Alternatives
 from leastloss._workflows.comparison import Comparison
 from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.select import chart_sample
@@ -20,7 +21,7 @@ from leastloss._workflows.study import Study
 
 
 def report(
-    result: Model | Selection | Comparison | Study,
+    result: Model | Selection | Comparison | Study | Alternatives,
     path: PathLike,
     *,
     table: Any = None,
@@ -30,7 +31,7 @@ def report(
 
     Parameters
     ----------
-    result : Model, Selection, Comparison or Study
+    result : Model, Selection, Comparison, Study or Alternatives
         For a comparison, the page goes on to describe the best model.
     path : str or path
         The file to write.
@@ -50,6 +51,8 @@ def report(
 
     check_writable(path)
     compared: list[Section] = []
+    prices = result if isinstance(result, Alternatives) else getattr(result, "alternatives", None)
+    result = result.model if isinstance(result, Alternatives) else result
     if isinstance(result, Model):
         findings = Findings(result, None, list(filter(None, [result.held_out])), [], result.notes)
     elif isinstance(result, Study):
@@ -70,7 +73,9 @@ def report(
         )
         compared = result._sections()
     else:
-        raise InputError("report takes a Model, a Selection, a Comparison or a Study first.")
+        raise InputError(
+            "report takes a Model, a Selection, a Comparison, a Study or Alternatives first."
+        )
     if table is not None:
         model = findings.model
         opened = table if is_in_parts(table) else model._open(table)
@@ -81,7 +86,15 @@ def report(
             findings = findings._replace(
                 evaluations=[*findings.evaluations, test], notes=findings.notes + test.notes
             )
-    write_atomically(path, report_page(findings, compared, command))
+    write_atomically(
+        path,
+        report_page(
+            findings,
+            compared,
+            prices._sections() if isinstance(prices, Alternatives) else [],
+            command,
+        ),
+    )
 
 
 def _training_sample(model: Model, table: Any) -> Dataset | None:

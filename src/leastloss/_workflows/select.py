@@ -50,6 +50,7 @@ def select(
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
     event: Label | None = None,
+    exposure: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -72,7 +73,7 @@ def select(
         wider margin. 0 takes the lowest held-out loss.
     folds, group, time_order
         As for `cross_validate`.
-    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
+    loss, optimizer, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -99,7 +100,7 @@ def select(
     given = tops if candidates is None else classes_in(candidates)
     data, criterion, plan = prepare_folds(
         table,
-        Roles(target, features, columns, weights, ignore, event),
+        Roles(target, features, columns, weights, ignore, event, exposure),
         loss,
         given[-1:] if up_to == "any" else given,
         folds,

@@ -25,11 +25,12 @@ from leastloss._model import summary
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
+from leastloss._workflows.alternatives import Alternatives, alternatives_to
 from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to, tops_of
 from leastloss._workflows.cross_validate import prepare_folds, validated
 from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.fit import fit_dataset, prepare_parts, stays_in_parts
-from leastloss._workflows.held_out.folds import Folds
+from leastloss._workflows.held_out.folds import Folds, groups_in
 from leastloss._workflows.held_out.in_parts import PartFolds, validated_in_parts
 from leastloss._workflows.held_out.trials import Candidate, limited
 from leastloss._workflows.select import selected, size_curve_of
@@ -65,6 +66,8 @@ class Study:
         How the size was chosen, if it was.
     size_curve : list of dict
         As for `Selection`.
+    alternatives : Alternatives or None
+        The best model without each column, if they were asked for.
 
     Examples
     --------
@@ -78,6 +81,7 @@ class Study:
     held_out: Evaluation | None = None
     selection: Selection | None = None
     size_curve: list[dict[str, Any]] = field(default_factory=list)
+    alternatives: Alternatives | None = None
     _remarks: list[str] = field(default_factory=list)
     _test_table: Any = None
     _test_name: str = ""
@@ -114,11 +118,15 @@ class Study:
         }
         if self.test is not None:
             described["test"] = self.test.describe()
+        if self.alternatives is not None:
+            described["alternatives"] = self.alternatives.describe()
         return described | ({"size_curve": self.size_curve} if self.size_curve else {})
 
     def __str__(self) -> str:
         choice = [self.selection._choice()] if self.selection else []
-        return "\n\n".join(map(str, [self.model, *choice, *self._evaluations]))
+        return "\n\n".join(
+            map(str, [self.model, *choice, *self._evaluations, *filter(None, [self.alternatives])])
+        )
 
     def __repr__(self) -> str:
         return f"<Study: {summary.headline(self.model._record)}>"
@@ -133,6 +141,7 @@ def study(
     folds: int | None = None,
     test: Any = None,
     size_curve: bool = False,
+    alternatives: bool = False,
     group: str | None = None,
     time_order: str | None = None,
     loss: LossLike = "auto",
@@ -142,6 +151,7 @@ def study(
     columns: Mapping[str, Declared] | None = None,
     weights: str | None = None,
     event: Label | None = None,
+    exposure: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -166,9 +176,11 @@ def study(
         A second table to score the model on.
     size_curve : bool, default False
         Whether to fit the smaller trees too, for the report, when no size is chosen.
+    alternatives : bool, default False
+        Whether to price each column too, as `alternatives` does, in a third of any time limit.
     group, time_order
-        As for `cross_validate`.
-    loss, optimizer, features, ignore, columns, weights, event, time_limit, seed, threads
+        As for `cross_validate`. A linear model's robust standard errors are by group.
+    loss, optimizer, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
     Returns
@@ -212,11 +224,16 @@ def study(
     if test is not None and not is_in_parts(test):
         test = open_table(test, as_text=None)  # A fault in it is better heard of before the fit.
     in_parts = not choose and stays_in_parts(table, model_class, plan.optimizer)
-    roles = Roles(target, features, columns, weights, ignore, event)
-    found = (_in_parts if in_parts else _in_memory)(table, roles, loss, plan, budget)
+    roles = Roles(target, features, columns, weights, ignore, event, exposure)
+    found = (_in_parts if in_parts else _in_memory)(
+        table, roles, loss, plan, budget.share(2 / 3) if alternatives else budget
+    )
     found._test_table, found._test_name = test, name
     if found.held_out is not None:
         found.model = found.model._with_held_out(found.held_out)
+    if alternatives and not budget.interrupted:
+        with budget.running():
+            found.alternatives = alternatives_to(found.model, found._data.in_memory(), budget)
     if budget.interrupted:
         raise Interrupted(found)
     return found
@@ -261,7 +278,10 @@ def _in_parts(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget)
         folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order)
     with budget.running():
         share = budget.share(0.6 if folds else 1)
-        study = Study(data, fit_dataset(data, model_class, criterion, optimizer, share))
+        rows = data
+        if plan.group is not None:
+            rows = data.grouped(plan.group, groups_in(data.cells([plan.group]), plan.group))
+        study = Study(data, fit_dataset(rows, model_class, criterion, optimizer, share))
         if folds and not budget.interrupted:
             candidate = Candidate(model_class, criterion, optimizer)
             study.held_out = validated_in_parts(candidate, folds, budget)

@@ -7,7 +7,7 @@ from typing import Any
 from leastloss._budget import Budget, OutOfTime
 from leastloss._certificate import MOST_TOLERANCE
 from leastloss._classes.model_class import ModelClass
-from leastloss._classes.recounting import recount
+from leastloss._classes.recounting import check_rows, recount
 from leastloss._classes.table import MODEL_CLASSES
 from leastloss._data.dataset import Dataset
 from leastloss._data.encoding import scoring_set
@@ -124,6 +124,7 @@ def _checks(model: Model, table: Table, budget: Budget | None) -> list[Check]:
     require(record.model.kind in MODEL_CLASSES, f"There is no model class {record.model.kind!r}.")
     model_class = record.model_class
     data = scoring_set(table, schema, range(len(schema.features)))
+    check_rows(data, model._loss)
     is_training = record.was_fitted_to(data)
     loss, total = recount(record.model, data, model._loss)
     objective = loss + model_class._penalty(record.model, data, model._loss)
@@ -172,7 +173,7 @@ def _checks(model: Model, table: Table, budget: Budget | None) -> list[Check]:
         table.find(name)
         for name in (
             *(column.name for column in (*schema.features, *schema.targets)),
-            *filter(None, [data.schema.weights]),
+            *filter(None, [data.schema.weights, schema.exposure]),
         )
     }
     if others := [name for name in table.frame.columns if name not in known]:

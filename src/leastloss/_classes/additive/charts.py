@@ -1,7 +1,7 @@
 """An additive model's charts: each shape over its column's histogram, and each pair as a grid."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -13,7 +13,7 @@ from leastloss._classes.additive.pieces import Piece, grid_of, pieces_of
 from leastloss._classes.additive.scores import AdditiveScores, Score
 from leastloss._classes.additive.shapes import Shape
 from leastloss._display import svg
-from leastloss._display.charts import drawing, fitted_text, tick_text
+from leastloss._display.charts import as_factors, drawing, fitted_text, tick_text
 from leastloss._display.sections import Chart, Section
 from leastloss._schema.columns import MICROSECONDS_PER_DAY, Column, Schema, moment_of
 
@@ -21,13 +21,19 @@ _MOST_CHARTS, _MOST_LEVELS, _MOST_CLASSES, _MOST_APART = 24, 16, 6, 3
 _WIDTH, _HEIGHT = 520, 250
 _BAR_COLOUR = "#dde2e7"
 _CELL_HEIGHT, _LABEL_WIDTH = 24, 190
-Scale = tuple[float, float]
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+    is_log: bool
 
 
 def model_sections(model: AdditiveScores, schema: Schema) -> list[Section]:
     sections = [Section(text=text.reading_notes(model, schema, in_tables=False))]
     for score in model.scores[:_MOST_CLASSES]:
         singles, pairs = _charts(model, score, schema)
+        verb = "multiplies" if score.link == "log" else "adds to"
         left_out = sum(len(shape.columns) == 1 for shape in score.shapes) - len(singles)
         intro = text.how_to_read(
             score, schema, "chart"
@@ -39,11 +45,11 @@ def model_sections(model: AdditiveScores, schema: Schema) -> list[Section]:
         )
         sections.append(
             Section(
-                title=f"What adds to the {text.subject(score, schema)}", text=intro, charts=singles
+                title=f"What {verb} the {text.subject(score, schema)}", text=intro, charts=singles
             )
         )
         if pairs:
-            sections.append(Section(title="What pairs of columns add besides"))
+            sections.append(Section(title="What pairs of columns do besides"))
         sections += [Section(picture=one.svg, width=_WIDTH, caption=one.caption) for one in pairs]
         if score.shapes and len(model.scores) == 1:
             intro = "A made-up row, with the middle or commonest value of each column."
@@ -90,13 +96,11 @@ def _charts(model: AdditiveScores, score: Score, schema: Schema) -> tuple[list[C
     pieces = [_shown(shape, model.axes[shape.columns[0]], schema) for shape in singles]
     values = [0.0, *(end for own in pieces for piece in own for end in (piece.first, piece.last))]
     margin = (max(values) - min(values)) * 0.08 or 1.0
-    scale = min(values) - margin, max(values) + margin
+    scale = Scale(min(values) - margin, max(values) + margin, score.link == "log")
     charts = []
     for shape, own in zip(singles, pieces, strict=True):
         axis, column = model.axes[shape.columns[0]], schema.features[shape.columns[0]]
-        chart = Chart(
-            f"{column.name} typically moves the total by {text.amount(shape.strength, score, '')}."
-        )
+        chart = Chart(f"{column.name} {text.typical_effect(shape, score)}.")
         (_levels if column.has_levels else _curve)(chart, own, axis, column, scale)
         charts.append(chart)
     pairs = [
@@ -200,11 +204,13 @@ def _frame(axes: Any, column: Column, value_axis: Any, scale: Scale) -> None:
     axes.figure.suptitle(
         fitted_text(column.name, _WIDTH * 0.75), fontweight="bold", fontsize=10, y=0.99
     )
-    (axes.set_ylim if value_axis is axes.yaxis else axes.set_xlim)(*scale)
+    (axes.set_ylim if value_axis is axes.yaxis else axes.set_xlim)(scale.low, scale.high)
     value_axis.set_major_locator(
         MaxNLocator(6 if value_axis is axes.yaxis else 4, steps=[1, 2, 5, 10])
     )
-    value_axis.set_label_text("adds")
+    if scale.is_log:
+        as_factors(value_axis)
+    value_axis.set_label_text("factor" if scale.is_log else "adds")
 
 
 def _grid(model: AdditiveScores, score: Score, shape: Shape, schema: Schema, scale: Scale) -> Chart:
@@ -240,7 +246,7 @@ def _grid(model: AdditiveScores, score: Score, shape: Shape, schema: Schema, sca
                 _LABEL_WIDTH + across * step,
                 (grid.firsts[down, across] + grid.lasts[down, across]) / 2,
             )
-            opacity = round(150 * min(abs(value) / max(map(abs, scale)), 1) ** 0.7)
+            opacity = round(150 * min(abs(value) / max(-scale.low, scale.high), 1) ** 0.7)
             colour = svg.COLOURS[5 if value > 0 else 0]
             parts.append(svg.box(x, y, step, _CELL_HEIGHT, f"{colour}{opacity:02x}", "#fff"))
             parts.append(svg.text(x + step / 2, y + 3, [cell], anchor="middle"))
@@ -255,7 +261,7 @@ def _grid(model: AdditiveScores, score: Score, shape: Shape, schema: Schema, sca
         width, height, title, "\n".join(text.shape_lines(model, score, shape, schema)), parts
     )
     return Chart(
-        f"This pair typically moves the total by {text.amount(shape.strength, score, '')}.{slopes}",
+        f"This pair {text.typical_effect(shape, score)}.{slopes}",
         picture,
         int(height),
         int(width),

@@ -9,10 +9,12 @@ from msgspec import structs
 from leastloss._arrays import EPSILON, Floats
 from leastloss._budget import OutOfTime
 from leastloss._classes.additive.axes import Axis
-from leastloss._classes.additive.scores import AdditiveScores, Score, orientation_of
+from leastloss._classes.additive.scores import AdditiveScores, Score
 from leastloss._classes.additive.shapes import LEAST_SPREAD, Term, is_ordinary
+from leastloss._classes.directions import orientation_of
 from leastloss._data.dataset import Dataset
 from leastloss._losses.base import Criterion
+from leastloss._losses.capabilities import Curved
 from leastloss._schema.columns import Schema
 
 _MOST_CELLS = 2e7
@@ -35,8 +37,11 @@ def _price(
     )
 
 
-def _unit(score: Score, data: Dataset) -> float:
-    """Twice the spread of a target of numbers, which frees `l1` of its units."""
+def _unit(score: Score, data: Dataset, loss: Criterion) -> float:
+    """What frees `l1` of the target's units: under squared loss, twice the target's spread."""
+    if isinstance(loss, Curved):
+        rows = data.targets[score.target], data.weights
+        return loss.unit_at(*rows, loss.best(*rows).value) / data.total_weight
     if score.code is not None:
         return 1.0
     values = data.targets[score.target].values
@@ -44,10 +49,10 @@ def _unit(score: Score, data: Dataset) -> float:
     return 2 * (math.sqrt(np.average(np.square(values - centre), weights=data.weights)) or 1.0)
 
 
-def penalty_of(model: AdditiveScores, data: Dataset) -> float:
+def penalty_of(model: AdditiveScores, data: Dataset, loss: Criterion) -> float:
     shares, total = data.weights / data.total_weight, 0.0
     for score in model.scores if model.l1 else ():
-        unit = _unit(score, data)
+        unit = _unit(score, data, loss)
         for shape in score.shapes:
             columns, axes = [data.features[at] for at in shape.columns], model.axes_of(shape)
             for term in shape.terms:
@@ -127,7 +132,7 @@ def lowest_objective_nearby(
             for shape in score.shapes:
                 for term in shape.terms:
                     at[equation, places[key(shape.columns, term)]] += turn * term.coefficient
-        l1 = np.array([0, *prices]) * _unit(scores[0], data)
+        l1 = np.array([0, *prices]) * _unit(scores[0], data, loss)
         penalties.append(Penalties(l1, 0 * l1, at, orientations * signs))
     values = sparse.csr_array(np.column_stack([np.ones(len(data)), *lines]))
     return lowest_along(

@@ -11,7 +11,6 @@ from leastloss._classes.additive.pieces import pieces_of, plain_value
 from leastloss._classes.additive.scores import AdditiveScores, Score
 from leastloss._classes.hypothesis import Training
 from leastloss._data.dataset import Dataset
-from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._display.svg import dot_text
 from leastloss._errors import counted
@@ -71,6 +70,8 @@ class FittedAdditive(AdditiveScores, frozen=True, tag="additive"):
             "cuts": self.plain_cuts(schema),
             "l1": self.l1,
         }
+        if self.scores[0].link != "identity":
+            described["link"] = self.scores[0].link
         if self.scores[0].code is not None:
             described["event"] = by_target(
                 schema, [one.levels[one.event_code] for one in schema.targets]
@@ -99,7 +100,11 @@ class FittedAdditive(AdditiveScores, frozen=True, tag="additive"):
                 ]
         texts = dict.fromkeys(("target", "class", "column", "values"), pl.String)
         numbers = dict.fromkeys(("adds_at_start", "adds_at_end", "share_of_rows"), pl.Float64)
-        return pl.DataFrame(rows, {**texts, **numbers}, orient="row")
+        table = pl.DataFrame(rows, {**texts, **numbers}, orient="row")
+        if self.scores[0].link == "identity":
+            return table
+        factors = {f"factor_at_{end}": pl.col(f"adds_at_{end}").exp() for end in ("start", "end")}
+        return table.select(*texts, share_of_rows="share_of_rows", **factors)
 
     def picture(self, training: Training, title: str) -> str:
         from leastloss._classes.additive.charts import sheet_of
@@ -109,7 +114,7 @@ class FittedAdditive(AdditiveScores, frozen=True, tag="additive"):
     def graph(self, training: Training) -> list[str]:
         schema, lines = training.schema, []
         for index, score in enumerate(self.scores):
-            label = f"{text.subject(score, schema)}\0base {words.number(score.intercept)}"
+            label = f"{text.subject(score, schema)}\0base {text.amount(score.intercept, score, '')}"
             lines.append(f"sum{index} [label={dot_text(label)}, style=filled];")
             for at, shape in enumerate(score.shapes):
                 label = "\0".join(text.shape_lines(self, score, shape, schema))

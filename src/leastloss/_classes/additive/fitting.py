@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
@@ -28,9 +29,22 @@ from leastloss._classes.additive.settings import AdditiveSettings
 from leastloss._classes.additive.shapes import Shape
 from leastloss._classes.task import Task
 from leastloss._errors import require
+from leastloss._losses.links import LinkName
 
 
 def fit_additive(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:
+    if not spec.monotone or task.is_trial:
+        return _fitted(spec, task)
+    fitted, claim = _fitted(spec, replace(task, budget=task.budget.share(0.7)))
+    if task.budget.spent:
+        return fitted, claim
+    names = [column.name for column in task.source.schema.features]
+    pairs = [(names[one], names[other]) for one, other in fitted.pairs]
+    free = replace(spec, monotone=None, l1=fitted.l1, pairs=pairs)
+    return fitted, replace(claim, unconstrained=_fitted(free, replace(task, notes=[])))
+
+
+def _fitted(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:
     data, budget = task.source, task.budget
     prepared = prepared_for(spec, task)
     l1 = penalty_by_rule(spec, task) if spec.l1 is None else spec.l1
@@ -60,7 +74,7 @@ def fit_additive(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Cl
         if lost := int(np.count_nonzero(best.coefficients[:, 1:]) - np.count_nonzero(kept[:, 1:])):
             allowed &= (kept != 0) | (problem.costs == 0)
             point = newton.minimize(problem.point(kept, allowed), l1, allowed)
-        scores += _scores(problem, point)
+        scores += _scores(problem, point, task.loss.link)
         unit = problem.response.loss_unit
         penalty += unit * l1 * float(np.vdot(problem.costs, np.abs(point.coefficients)))
         bound, doubtful, dropped = bound + unit * own_bound, doubtful + own_doubts, dropped + lost
@@ -91,7 +105,7 @@ def _bound(newton: Newton, point: Point, l1: float, allowed: Bools) -> tuple[flo
     return max(bound - 16 * EPSILON * (math.sqrt(max(bound, 0)) + point.noise), 0.0), doubtful
 
 
-def _scores(problem: Problem, point: Point) -> list[Score]:
+def _scores(problem: Problem, point: Point, link: LinkName) -> list[Score]:
     response, scores = problem.response, []
     for equation, coefficients in enumerate(point.coefficients * response.score_unit):
         shapes = []
@@ -117,5 +131,5 @@ def _scores(problem: Problem, point: Point) -> list[Score]:
         is_log_odds = (
             code is not None and len(problem.data.schema.targets[response.target].levels) == 2
         )
-        scores.append(Score(response.target, code, intercept, tuple(shapes), is_log_odds))
+        scores.append(Score(response.target, code, intercept, tuple(shapes), is_log_odds, link))
     return scores

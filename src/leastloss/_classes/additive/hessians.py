@@ -42,7 +42,12 @@ def hessian_of(
     dtype, total_weight = np.float32 if is_rough else np.float64, rows.total_weight
 
     def means_on(part: Dataset) -> Floats | None:
-        return None if tables is None else response.means(part, scores_of(part, tables, count))
+        """Several classes' probabilities, or one equation's curvatures."""
+        if tables is None:
+            return None
+        return (response.curvatures if count == 1 else response.means)(
+            part, scores_of(part, tables, count)
+        )
 
     if isinstance(rows, Dataset) and len(rows) * len(places) <= _CACHED_CELLS // 2:
         cached = _COLUMNS.on(rows)
@@ -80,7 +85,7 @@ def hessian_of(
 def _curvature(columns: Any, weights: Floats, means: Floats | None, equations: Ints) -> Floats:
     """The weighted sum of the rows' Hessians. It overwrites `columns`, which has a line a term."""
     if means is None or len(means) == 1:
-        roots = np.sqrt(weights if means is None else weights * means[0] * (1 - means[0]))
+        roots = np.sqrt(weights if means is None else weights * means[0])
         columns *= roots.astype(columns.dtype)
         return _damped(columns @ columns.T)
     columns *= np.sqrt(weights).astype(columns.dtype)

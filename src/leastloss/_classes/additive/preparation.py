@@ -18,7 +18,8 @@ from leastloss._classes.additive.pairs import Coarse, pair_binning, pair_block
 from leastloss._classes.additive.problem import Point, Problem
 from leastloss._classes.additive.responses import response_for
 from leastloss._classes.additive.screening import screened_pairs
-from leastloss._classes.additive.settings import AdditiveSettings, column_named, directions_of
+from leastloss._classes.additive.settings import AdditiveSettings
+from leastloss._classes.directions import column_named, directions_of
 from leastloss._classes.task import Task
 from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset, Source
@@ -49,7 +50,7 @@ def prepared_for(spec: AdditiveSettings, task: Task) -> Prepared:
     data, is_penalized = task.source, spec.l1 != 0
 
     def compute() -> Prepared:
-        directions = directions_of(spec, data.schema)
+        directions = directions_of(spec.monotone, data.schema)
         axes = axes_for(spec, data)
         binnings = [
             Binning.of_column(axis, spec.shapes == "lines" and axis.is_ordered and axis.is_graded)
@@ -148,11 +149,17 @@ def _coarse(data: Source, axes: Sequence[Axis]) -> list[Coarse]:
         values = target.values == target.column.event_code if target.classes else target.values
         return np.bincount(axis.codes(part.features[axis.column]), part.weights * values, axis.bins)
 
+    def exposures_of(axis: Axis, part: Dataset) -> Any:
+        exposures = part.targets[0].totals(part.weights)
+        return np.bincount(axis.codes(part.features[axis.column]), exposures, axis.bins)
+
     def coarse(axis: Axis) -> Coarse:
         if axis.is_ordered:
             return Coarse.of(axis, np.zeros(0))
         sums = np.sum(data.map(partial(sums_of, axis), [axis.column]), axis=0)[:-2]
         means = sums / data.total_weight / axis.shares[:-2]
+        if data.schema.exposure is not None:
+            means = sums / np.sum(data.map(partial(exposures_of, axis), [axis.column]), axis=0)[:-2]
         # Rounding must not decide between levels with equal means.
         return Coarse.of(axis, np.array([float(f"{one:.11g}") for one in means]))
 
@@ -163,7 +170,7 @@ def with_pairs(
     spec: AdditiveSettings, task: Task, prepared: Prepared, pairs: list[tuple[int, int]]
 ) -> list[Problem]:
     if pairs and tuple(pairs) not in prepared.with_pairs:
-        data, directions = task.source, directions_of(spec, task.source.schema)
+        data, directions = task.source, directions_of(spec.monotone, task.source.schema)
         coarse = [_coarse(data, [prepared.axes[at] for at in pair]) for pair in pairs]
         binnings = [pair_binning(pair[0], pair[1], spec.shapes == "lines") for pair in coarse]
         least = (0.0 if spec.l1 == 0 else fewest_rows(data) * (1 - 1e-9)) / data.copies

@@ -29,7 +29,7 @@ def pruned(newton: Newton, point: Point, l1: float, most: float) -> Floats:
     # The penalty's pull towards 0, as a ridge. It also settles terms that repeat each other.
     ridge = l1 * costs / np.maximum(np.abs(values), 0.05) + 1e-9
     inverse = np.linalg.inv(hessian + np.diag(ridge))
-    dispersion = max(2 * point.loss, 1e-6) if problem.response.has_constant_curvature else 1.0
+    dispersion = problem.response.dispersion(point.loss, point.noise)
     least = _LEAST_WALD * dispersion / min(problem.data.copies, _MOST_ROWS) if l1 else 0.0
     removed, variances = np.zeros_like(inverse), inverse.diagonal().copy()
     for done in range(int(is_term.sum())):

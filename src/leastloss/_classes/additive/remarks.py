@@ -49,10 +49,15 @@ def notes_on(fitted: FittedAdditive, schema: Schema) -> list[str]:
         for shape in score.shapes
         for at in shape.columns
         if not fitted.l1
-        and score.code is not None
+        and (score.code is not None or score.link == "log")
         and max(abs(one.coefficient) for one in shape.terms) > _LARGE_LOG_ODDS
     }
-    if separating:
+    if separating and fitted.scores[0].code is None:
+        notes.append(
+            f"Some ranges of {listed(sorted(separating))} seem to hold only zeros, so their "
+            "factors have no best value above 0. A penalty prevents that."
+        )
+    elif separating:
         notes.append(
             f"Some ranges of {listed(sorted(separating))} seem to separate the classes, "
             "so their terms have no finite best value and their probabilities are too sure. A "

@@ -9,10 +9,13 @@ from typing import ClassVar
 import numpy as np
 
 from leastloss._arrays import Bools, Floats
-from leastloss._classes.additive.scores import orientation_of
+from leastloss._classes.condensing import condensed
+from leastloss._classes.directions import orientation_of
 from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset, Source
-from leastloss._losses.base import Criterion, Form
+from leastloss._losses.base import Criterion, Form, Predictions
+from leastloss._losses.capabilities import Curved
+from leastloss._losses.links import LINKS
 from leastloss._schema.columns import Column
 
 _NEVER = -40.0  # The score of a class that no training row has.
@@ -43,9 +46,18 @@ class Response(ABC):
     @abstractmethod
     def costs_and_gradients(self, part: Dataset, scores: Floats) -> tuple[Floats, Floats]: ...
 
-    @abstractmethod
     def means(self, part: Dataset, scores: Floats) -> Floats | None:
-        """Probabilities p, for a Hessian of diag(p) - p p'. None if the Hessian is 1."""
+        """For classes: probabilities p, for a Hessian of diag(p) - p p'."""
+        return None
+
+    def curvatures(self, part: Dataset, scores: Floats) -> Floats:
+        """The diagonal of each row's Hessian."""
+        means = self.means(part, scores)
+        return np.ones_like(scores) if means is None else means * (1 - means)
+
+    def dispersion(self, point_loss: float, noise: float) -> float:
+        """The variance of the rows' gradients over their curvature."""
+        return max(2 * point_loss, 1e-6) if self.has_constant_curvature else 1.0
 
     @abstractmethod
     def dual(self, part: Dataset, scores: Floats, moves: Floats) -> tuple[Floats, Floats]:
@@ -89,9 +101,6 @@ class Distances(Response):
     def costs_and_gradients(self, part: Dataset, scores: Floats) -> tuple[Floats, Floats]:
         errors = scores - self._actual(part)
         return np.square(errors[0]) / 2, errors
-
-    def means(self, part: Dataset, scores: Floats) -> None:
-        return None
 
     def dual(self, part: Dataset, scores: Floats, moves: Floats) -> tuple[Floats, Floats]:
         errors = scores + moves - self._actual(part)
@@ -181,8 +190,68 @@ class Classes(Response):
         return objective * (1 + 4 / l1) / min(one for one in self.shares if one)
 
 
+@dataclass(frozen=True)
+class Rates(Response):
+    """A `Curved` loss, scaled to a curvature of about 1 at the best constant."""
+
+    target: int
+    loss: Curved
+    centre: float = 0.0
+    loss_unit: float = 1.0
+    positive_share: float = 1.0
+    floor: float = 0.0  # Rows of 0 that cost less than this are taken to cost nothing.
+
+    @classmethod
+    def of(cls, data: Source, loss: Curved, target: int) -> "Rates":
+        rows, total = condensed(data, [loss])[0][target], data.total_weight
+        constant = loss.best(*rows).value
+        centre = float(LINKS[loss.link].score(constant or 1e-300))
+        positive = sum(data.map(lambda part: (part.targets[target].values != 0) @ part.weights, ()))
+        return cls(target, loss, centre, loss.unit_at(*rows, constant) / total, positive / total)
+
+    def start(self) -> tuple[Floats, Bools]:
+        return np.zeros(1), np.array([self.positive_share > 0])
+
+    def _rows(self, part: Dataset, scores: Floats) -> Floats:
+        """Each row's cost, gradient and curvature."""
+        target = part.targets[self.target]
+        with np.errstate(all="ignore"):  # A step that overflows is cut back.
+            predicted = target.totals(LINKS[self.loss.link].prediction(scores[0] + self.centre))
+            costs = self.loss.costs(target, Predictions(predicted))
+            rows = (
+                np.array([costs, *self.loss.derivatives(target.values, predicted)]) / self.loss_unit
+            )
+        is_lost = ~np.isfinite(rows[0]) | ((predicted == 0) & (target.values != 0))
+        rows[:, is_lost] = [[1e150], [0.0], [0.0]]
+        if self.floor:
+            rows *= (target.values != 0) | (rows[0] > self.floor)
+        return np.asarray(rows)
+
+    def costs_and_gradients(self, part: Dataset, scores: Floats) -> tuple[Floats, Floats]:
+        rows = self._rows(part, scores)
+        return rows[0], rows[1:2]
+
+    def curvatures(self, part: Dataset, scores: Floats) -> Floats:
+        return self._rows(part, scores)[2:]
+
+    def dispersion(self, point_loss: float, noise: float) -> float:
+        return max(noise**2, 1e-6)
+
+    def dual(self, part: Dataset, scores: Floats, moves: Floats) -> tuple[Floats, Floats]:
+        costs, gradients, curvatures = self._rows(part, scores)
+        moved, sizes = gradients + curvatures * moves, np.abs(moves[0]) * (curvatures > 0)
+        gains = np.where(sizes <= 1, curvatures * sizes**2 * (1 + sizes) / 2, 1e150)
+        return moved, costs - moved[0] * scores[0] - gains
+
+    def intercept_reach(self, objective: float, l1: float) -> float:
+        # The rows above 0 must keep predictions that floats can hold.
+        return 1500 + 4 * objective / l1 / math.sqrt(self.positive_share or 1)
+
+
 _IS_ACTUAL = Cache[int, Bools]()
 
 
 def response_for(data: Source, loss: Criterion, target: int) -> Response:
+    if isinstance(loss, Curved):
+        return Rates.of(data, loss, target)
     return (Classes if loss.form is Form.LIKELIHOOD else Distances).of(data, target)

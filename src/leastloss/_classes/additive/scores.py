@@ -13,7 +13,8 @@ from leastloss._classes.additive.shapes import Shape
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._errors import require
 from leastloss._losses.base import Predictions
-from leastloss._schema.columns import Column, Record, Schema
+from leastloss._losses.links import LINKS, LinkName
+from leastloss._schema.columns import Record, Schema
 
 _BLOCK = 1 << 15
 
@@ -26,13 +27,7 @@ class Score(Record, frozen=True):
     intercept: float  # Its mean over the training rows.
     shapes: tuple[Shape, ...]  # Columns and then pairs, each strongest first.
     is_log_odds: bool = False
-
-
-def orientation_of(column: Column, code: int | None) -> int:
-    """1 if what a direction is about rises with this class's or number's score, and else -1."""
-    if code is None:
-        return -1 if len(column.levels) == 2 and column.event_code == 0 else 1
-    return 1 if code == column.event_code else -1
+    link: LinkName = "identity"  # For a number.
 
 
 class AdditiveScores(Hypothesis, frozen=True):
@@ -78,7 +73,7 @@ class AdditiveScores(Hypothesis, frozen=True):
         for scores in self.by_target():
             totals = [self.total(score, features, rows) for score in scores]
             if scores[0].code is None:
-                predictions.append(Predictions(totals[0]))
+                predictions.append(Predictions(LINKS[scores[0].link].prediction(totals[0])))
             else:
                 by_class = np.array(self._by_class(scores, totals, np.zeros(rows)))
                 predictions.append(Predictions.of_scores(by_class, with_probabilities))
@@ -96,7 +91,12 @@ class AdditiveScores(Hypothesis, frozen=True):
                 abs(one.coefficient) for shape in score.shapes for one in shape.terms
             )
 
-        return [np.full(rows, max(map(size, scores))) for scores in self.by_target()]
+        return [
+            (1 + size(scores[0])) * np.exp(self.total(scores[0], features, rows))
+            if scores[0].link == "log"
+            else np.full(rows, max(map(size, scores)))
+            for scores in self.by_target()
+        ]
 
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         outputs = []
@@ -112,7 +112,7 @@ class AdditiveScores(Hypothesis, frozen=True):
                 for one in scores
             ]
             if scores[0].code is None:
-                outputs.append(ex.Output(sums[0]))
+                outputs.append(ex.Output(LINKS[scores[0].link].prediction_expression(sums[0])))
                 continue
             by_class = tuple(self._by_class(scores, sums, ex.Affine(0.0, ())))
             probabilities = tuple(ex.Softmax(by_class, code) for code in range(len(by_class)))

@@ -28,10 +28,7 @@ def screened_pairs(
     for problem, point in fits:
         scores = scores_of(sample, problem.tables(point.coefficients), len(point.coefficients))
         gradients += list(problem.response.costs_and_gradients(sample, scores)[1] * weights)
-        means = problem.response.means(sample, scores)
-        curvatures += list(
-            (np.ones_like(scores) if means is None else means * (1 - means)) * weights
-        )
+        curvatures += list(problem.response.curvatures(sample, scores) * weights)
         for block, own in zip(
             problem.blocks[1:],
             np.split(point.coefficients, problem.starts[1:-1], axis=1)[1:],

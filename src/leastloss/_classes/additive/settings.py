@@ -1,13 +1,14 @@
 """The settings of an additive model, as its optimizer takes them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
 from leastloss import _limits
+from leastloss._classes.directions import by_column, checked_monotone, column_named
 from leastloss._errors import InputError, quoted, require, unknown
 from leastloss._io.labels import Label, plain_label
 from leastloss._schema.columns import EPOCH, Column, Schema
@@ -33,9 +34,9 @@ class AdditiveSettings:
             if self.max_terms is None
             else _limits.whole("max_terms", self.max_terms, 0),
             "pairs": _pairs(self.pairs),
-            "monotone": _by_column("monotone", self.monotone, _direction, "'rising'"),
-            "cuts": _by_column("cuts", self.cuts, _values, "[25, 40]"),
-            "special": _by_column("special", self.special, _values, "[-1]"),
+            "monotone": checked_monotone(self.monotone),
+            "cuts": by_column("cuts", self.cuts, _values, "[25, 40]"),
+            "special": by_column("special", self.special, _values, "[-1]"),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -56,19 +57,6 @@ def _pairs(given: Any) -> int | tuple[tuple[str, ...], ...]:
     return tuple(tuple(map(str, one)) for one in given)
 
 
-def _by_column(name: str, given: Any, read: Callable[[Any], Any], example: str) -> Any:
-    if given is None:
-        return None
-    require(isinstance(given, Mapping), f"{name} must be a dict, such as {{'age': {example}}}.")
-    return {str(column): read(value) for column, value in given.items()} or None
-
-
-def _direction(given: Any) -> str:
-    if not isinstance(given, str) or given not in ("rising", "falling"):
-        raise unknown("direction", given, ("rising", "falling"))
-    return given
-
-
 def _values(given: Any) -> list[Label]:
     values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     plain = [one.isoformat() if isinstance(one, date) else plain_label(one) for one in values]
@@ -77,27 +65,6 @@ def _values(given: Any) -> list[Label]:
         f"A column can have {_limits.MAX_CUTS:,} cuts or special values.",
     )
     return plain
-
-
-def column_named(schema: Schema, name: str) -> int:
-    names = [column.name for column in schema.features]
-    if name not in names:
-        raise unknown("feature", name, names)
-    return names.index(name)
-
-
-def directions_of(spec: AdditiveSettings, schema: Schema) -> dict[int, int]:
-    """1 for each column that must rise, and -1 for each that must fall."""
-    directions = {}
-    for name, direction in (spec.monotone or {}).items():
-        at = column_named(schema, name)
-        require(
-            schema.features[at].kind != "category",
-            f"{quoted(name)} has no order, so it cannot be {direction}. Give it one with "
-            "columns={name: ll.Ordinal(...)}.",
-        )
-        directions[at] = 1 if direction == "rising" else -1
-    return directions
 
 
 def encoded_values(

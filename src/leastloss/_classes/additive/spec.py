@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from leastloss._budget import Budget
 from leastloss._classes.additive import conditions
 from leastloss._classes.additive.fitted import FittedAdditive
 from leastloss._classes.additive.fitting import fit_additive
 from leastloss._classes.additive.preparation import penalty_by_rule
-from leastloss._classes.additive.settings import AdditiveSettings, directions_of, encoded_values
+from leastloss._classes.additive.settings import AdditiveSettings, encoded_values
+from leastloss._classes.directions import directions_of, without_key
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
@@ -27,8 +29,9 @@ _LOW_NOISE_PENALTIES = (0.4, 0.22)  # For a number that the columns mostly expla
 class Additive(AdditiveSettings, ModelClass):
     """The class of sums of one small shape for each column, and optionally for a few pairs.
 
-    It is fitted under squared or log loss. A shape is built from terms: straight lines, bends,
-    steps, and a number for a category or a missing value. Weak terms are then dropped.
+    It is fitted under squared or log loss, or under a deviance, where the shapes multiply. A shape
+    is built from terms: straight lines, bends, steps, and a number for a category or a missing
+    value. Weak terms are then dropped.
 
     Parameters
     ----------
@@ -65,7 +68,7 @@ class Additive(AdditiveSettings, ModelClass):
         Method(
             "exact",
             fit_additive,
-            lambda loss: loss.form in (Form.LEAST_SQUARES, Form.LIKELIHOOD),
+            lambda loss: loss.form in (Form.LEAST_SQUARES, Form.LIKELIHOOD, Form.CURVED),
             in_parts=lambda _: True,
         ),
     )
@@ -105,8 +108,16 @@ class Additive(AdditiveSettings, ModelClass):
         ]
         return replace(self, l1=fitted.l1, pairs=pairs, cuts=fitted.plain_cuts(schema))
 
+    def _without_column(self, name: str) -> ModelClass:
+        settings: dict[str, Any] = {
+            key: without_key(getattr(self, key), name) for key in ("monotone", "cuts", "special")
+        }
+        if not isinstance(self.pairs, int):
+            settings["pairs"] = [pair for pair in self.pairs if name not in pair]
+        return replace(self, **settings)
+
     def _penalty(self, fitted: FittedAdditive, data: Dataset, loss: Criterion) -> float:
-        return conditions.penalty_of(fitted, data)
+        return conditions.penalty_of(fitted, data, loss)
 
     def _broken_limits(self, fitted: FittedAdditive, data: Dataset) -> list[str]:
         schema = data.schema
@@ -123,7 +134,7 @@ class Additive(AdditiveSettings, ModelClass):
             "pairs": len(fitted.pairs) > self._pair_count,
             "shapes": self.shapes == "steps" and any(term.kind == "ramp" for _, term in terms),
             "monotone": not conditions.keeps_directions(
-                fitted, schema, directions_of(self, schema)
+                fitted, schema, directions_of(self.monotone, schema)
             ),
             "cuts": any(not set(fitted.axes[at].cuts) <= set(cuts[at]) for at in cuts),
             "special": any(
@@ -136,5 +147,5 @@ class Additive(AdditiveSettings, ModelClass):
         self, fitted: FittedAdditive, data: Dataset, loss: Criterion
     ) -> float | None:
         return conditions.lowest_objective_nearby(
-            fitted, data, loss, directions_of(self, data.schema)
+            fitted, data, loss, directions_of(self.monotone, data.schema)
         )

@@ -25,6 +25,8 @@ def subject(score: Score, schema: Schema) -> str:
     if score.code is not None:
         measure = "log odds" if score.is_log_odds else "score"
         return f"{measure} of {name} = {words.level(column, score.code)}"
+    if score.link == "log":
+        return words.rate_of(schema, column)
     if len(column.levels) == 2:
         return f"probability of {name} = {words.level(column, 1)}"
     return f"rank of {name}" if column.has_levels else name
@@ -36,6 +38,13 @@ def name_of(shape: Shape, schema: Schema) -> str:
 
 def amount(value: float, score: Score, sign: str = "+") -> str:
     """A number of a score, with the decimals that its strongest shape needs for three digits."""
+    if score.link == "log":
+        factor = math.exp(min(value, 700))
+        return (
+            f"×{factor:.3f}"
+            if sign and 0.1 < factor < 10
+            else "×" * bool(sign) + words.number(factor)
+        )
     scale = max((shape.strength for shape in score.shapes), default=0.0)
     if not 1e-6 < scale < 1e15 or abs(value) >= 1e15:
         return f"{value:{sign}.6g}"
@@ -47,19 +56,23 @@ def how_to_read(score: Score, schema: Schema, part: str = "table") -> str:
     base = amount(score.intercept, score, "")
     if not score.shapes:
         return f"The {subject(score, schema)} is {base} for every row."
-    return (
-        f"To get the {subject(score, schema)}, start from {base} "
-        f"and add one number from each {part}."
-    )
+    step = "multiply by one factor" if score.link == "log" else "add one number"
+    return f"To get the {subject(score, schema)}, start from {base} and {step} from each {part}."
+
+
+def typical_effect(shape: Shape, score: Score) -> str:
+    size = amount(shape.strength, score, "")
+    return f"typically moves the total by {'a factor of ' * (score.link == 'log')}{size}"
 
 
 def reading_notes(model: AdditiveScores, schema: Schema, in_tables: bool = True) -> str:
     sentences = []
     if model.term_count:
-        sentences.append(
-            "Each part averages 0 over the training rows, and the strongest come first."
-        )
-        sentences += ["Two numbers are the ends of a straight line across a range."] * in_tables
+        mean, line = "averages 0", "a straight line"
+        if model.scores[0].link == "log":
+            mean, line = "has a geometric mean of 1", "a steady rate of change"
+        sentences.append(f"Each part {mean} over the training rows, and the strongest come first.")
+        sentences += [f"Two numbers are the ends of {line} across a range."] * in_tables
         sentences.append("Past the training range, the nearest end applies.")
     if any(score.is_log_odds for score in model.scores):
         sentences.append(
@@ -205,4 +218,4 @@ def worked_example(model: AdditiveScores, score: Score, schema: Schema) -> list[
     ]
     if score.is_log_odds:
         rows.append(["as a probability", "", words.percent(0.5 + 0.5 * math.tanh(total / 2))])
-    return [["column", "value", "adds"], *rows]
+    return [["column", "value", "factor" if score.link == "log" else "adds"], *rows]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Floats, Ints
 
 Matrix = Any  # A NumPy array or a SciPy sparse array.
 CheckTime = Callable[[], None]  # Raises `OutOfTime`.
@@ -53,3 +53,8 @@ def scaled(matrix: Matrix, factors: Floats) -> Matrix:
     result = matrix * factors
     result *= factors[:, None]
     return result
+
+
+def submatrix(matrix: Matrix, places: Ints) -> Matrix:
+    """These rows and columns."""
+    return (matrix if isinstance(matrix, np.ndarray) else matrix.tocsr())[places][:, places]

@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from leastloss._classes.linear.equations import Equation, LinearEquations
+from leastloss._classes.linear.equations import NORMAL_95, Equation, LinearEquations
 from leastloss._classes.linear.text import subject, term_label
 from leastloss._data.dataset import Dataset
 from leastloss._display import svg, words
-from leastloss._display.charts import drawing, fitted_text, sampling_sentence, scatter
+from leastloss._display.charts import as_factors, drawing, fitted_text, sampling_sentence, scatter
 from leastloss._display.sections import Chart
 from leastloss._display.svg import COLOURS, FAINT, MUTED
 from leastloss._schema.columns import DATE_RANGE, Schema, moment_of
@@ -17,7 +17,14 @@ _MOST_COEFFICIENTS = 20
 
 def coefficient_charts(model: LinearEquations, schema: Schema) -> list[Chart]:
     return [
-        _coefficients(model, equation, schema, subject(model, column, label))
+        _coefficients(
+            model,
+            equation,
+            schema,
+            subject(model, column, label)
+            if model.link == "identity"
+            else words.rate_of(schema, column),
+        )
         for target, column in enumerate(schema.targets)
         for label, equation in list(model.shown(target, column).items())[:6]
     ]
@@ -41,12 +48,13 @@ def _coefficients(model: LinearEquations, equation: Equation, schema: Schema, wh
         order.sort(key=lambda at: terms[at].is_indicator and terms[at].mean < 0.01)
         del order[_MOST_COEFFICIENTS:]
     errors = (
-        [1.96 * steps[at] * (equation.standard_errors[at + 1] or 0) for at in order]
-        if equation.standard_errors
+        [NORMAL_95 * steps[at] * (known[at + 1] or 0) for at in order]
+        if any(known := model.interval_errors(equation))
         else None
     )
+    change = "Factor on" if model.link == "log" else "Change in"
     chart = Chart(
-        f"Change in the {what} for one standard deviation of a number, or when a [condition] holds"
+        f"{change} the {what} for one standard deviation of a number, or when a [condition] holds"
         + (
             f"; the {len(order)} most influential of {np.count_nonzero(effects):,} terms, with "
             "conditions that under 1% of the rows meet ranked last."
@@ -71,7 +79,9 @@ def _coefficients(model: LinearEquations, equation: Equation, schema: Schema, wh
             [fitted_text(term_label(model.terms[at], schema), 272) for at in order],
         )
         axes.set_ylim(len(order) - 0.4, -0.6)
-        axes.set_xlabel(fitted_text(f"change in {what}", 400))
+        if model.link == "log":
+            as_factors(axes.xaxis)
+        axes.set_xlabel(fitted_text(f"{change.lower()} {what}", 400))
     return chart
 
 
@@ -80,7 +90,9 @@ def residual_charts(model: LinearEquations, schema: Schema, data: Dataset) -> li
     predicted = model.predict(data.features, len(data), with_probabilities=True)[0]
     if model.output == "number" or (predicted.probabilities is not None and target.classes == 2):
         fitted = (
-            predicted.values if predicted.probabilities is None else predicted.probabilities[:, 1]
+            target.totals(predicted.values)
+            if predicted.probabilities is None
+            else predicted.probabilities[:, 1]
         )
         if (
             len(data.features) == 1
@@ -140,7 +152,7 @@ def _fitted_line(schema: Schema, model: LinearEquations, data: Dataset) -> Chart
     with drawing(chart) as axes:
         axes.axvspan(x[0], column.low, color="#eceff2", label="extrapolation")
         axes.axvspan(column.high, x[-1], color="#eceff2")
-        scatter(axes, data.features[0], target.values)
+        scatter(axes, data.features[0], target.rates)
         axes.plot(
             x,
             line.values if line.probabilities is None else line.probabilities[:, 1],

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from leastloss._arrays import EPSILON, Floats, Ints
+from leastloss._arrays import EPSILON, Bools, Floats, Ints
 from leastloss._classes.exactness import SAMPLE_ROWS
-from leastloss._classes.linear.algebra import CheckTime, Matrix, dense, scaled
+from leastloss._classes.linear.algebra import CheckTime, Matrix, dense, scaled, submatrix
 from leastloss._classes.linear.design import Basis, Block, Design
 from leastloss._classes.linear.factors import Factors
 from leastloss._classes.linear.precision import Combinations
 from leastloss._classes.linear.redundancy import Dependence, Findings
-from leastloss._classes.linear.settings import LinearSettings
+from leastloss._classes.linear.settings import LinearSettings, references_of
 from leastloss._classes.linear.sizes import TermSizes
 from leastloss._classes.linear.terms import terms_for
 from leastloss._data.dataset import Source
@@ -25,6 +25,7 @@ _MOST_DENSE_LEVELS = 600
 _WELL_CONDITIONED = 2e-8  # The least eigenvalue of the columns' correlations.
 _PIVOTS = (1e-9, 1e-6, 1e-4, 1e-2, 0.2)  # Tried in turn, as the least that a column must add.
 _MOST_ROUNDS = 12
+_MOST_INFLATION = 1e6  # Of the variance of a coefficient with a sign.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Conditioned:
     # X'Wy and the mean of y^2, for the first target less the offset that it was given.
     moments: tuple[Floats, float]
     findings: Findings
+    signs: Floats | None = None  # By term: 1 or -1 where the solvers keep a coefficient's sign.
+
+    @property
+    def column_signs(self) -> Floats:
+        signs = np.zeros(len(self.basis.terms)) if self.signs is None else self.signs
+        return np.asarray(np.append(0.0, signs)[self.basis.places])
 
     @property
     def noise(self) -> float:
@@ -45,16 +52,14 @@ class Conditioned:
         if not len(columns):
             return self
         stays = np.delete(np.arange(self.basis.width), columns)
-        gram = (self.gram.tocsr() if self.basis.is_sparse else self.gram)[stays][:, stays]
+        gram = submatrix(self.gram, stays)
         moments = self.moments[0][stays], self.moments[1]
         return replace(self, basis=self.basis.without(columns), gram=gram, moments=moments)
 
 
-def first_basis(
-    data: Source, spec: LinearSettings, equations: int, offset: int | None
-) -> tuple[Basis, TermSizes]:
+def first_basis(data: Source, spec: LinearSettings, equations: int) -> tuple[Basis, TermSizes]:
     """Every term, centred, and scaled to at most 1."""
-    terms = terms_for(data, spec.intercept, offset)
+    terms = terms_for(data, spec.intercept, references_of(spec, data.schema))
     levels = sum(term.kind == "level" for term in terms)
     is_sparse = levels > _MOST_DENSE_LEVELS or (levels > 50 and len(data) * levels > 2e7)
     dense = len(terms) - levels * is_sparse
@@ -92,11 +97,52 @@ def _centre(mean: float, sample: Floats) -> float:
     return mean if abs(mean - middle) <= 1e3 * (high - low) else float(middle)
 
 
-def conditioned(design: Design, sizes: TermSizes, is_penalized: bool) -> Conditioned:
-    """Turns a design on the first basis into one on a well-conditioned basis."""
-    shape = _standardized(design, sizes)
-    if is_penalized:
-        return shape  # A penalty is defined on these columns, and settles their redundancies.
+def conditioned(
+    design: Design, sizes: TermSizes, is_penalized: bool, signs: Floats, excluded: Bools
+) -> Conditioned:
+    """Turns a design on the first basis into one on a well-conditioned basis.
+
+    `signs` and `excluded` are by term. A term that others nearly determine loses its sign, since
+    it does not keep a column of its own.
+    """
+    whole = _standardized(design, sizes)
+    whole = whole.without(_columns_of(whole, excluded))
+    if is_penalized:  # A penalty is defined on these columns, and settles their redundancies.
+        return replace(whole, signs=signs)
+    signs = signs * np.isin(np.arange(len(signs)), whole.basis.kept)
+    while True:
+        shape = _independent(design, whole.without(_columns_of(whole, signs != 0)))
+        if not signs.any():
+            return shape
+        is_kept = (signs != 0)[whole.basis.kept] | np.isin(whole.basis.kept, shape.basis.kept)
+        kept, centres, scales = (
+            one[is_kept] for one in (whole.basis.kept, whole.basis.centres, whole.basis.scales)
+        )
+        basis = replace(shape.basis, kept=kept, centres=centres, scales=scales)
+        shape = _measured(replace(design, basis=basis), sizes, shape.findings)
+        entangled = _entangled(shape, _columns_of(shape, signs != 0), design.check_time)
+        if not len(entangled):
+            return replace(shape, signs=signs)
+        signs[basis.places[entangled] - 1] = 0
+
+
+def _columns_of(shape: Conditioned, is_chosen: Bools) -> Ints:
+    return np.flatnonzero(is_chosen[shape.basis.kept]) + int(shape.basis.intercept)
+
+
+def _entangled(shape: Conditioned, columns: Ints, check_time: CheckTime) -> Ints:
+    """Those of these columns that the others, among them too, nearly determine."""
+    across = dense((shape.gram.tocsr() if shape.basis.is_sparse else shape.gram)[columns]).T
+    rest = np.delete(across, columns, axis=0)
+    left = across[columns] - rest.T @ Factors(shape.without(columns).gram, check_time).solve(rest)
+    values, vectors = np.linalg.eigh(left)
+    inflations = np.square(vectors) @ (1 / np.maximum(values, 1e-14))
+    return np.asarray(columns[inflations > _MOST_INFLATION])
+
+
+def _independent(design: Design, shape: Conditioned) -> Conditioned:
+    """Drops the columns that others determine, and replaces those that they nearly do."""
+    sizes = shape.sizes
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         doubtful = _doubtful_columns(shape, design.check_time)
         if not len(doubtful):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from leastloss._arrays import Floats, Ints
+from leastloss._classes.directions import directions_of, orientation_of
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.linear.terms import Term, terms_for
@@ -18,11 +19,18 @@ def lowest_objective_nearby(
     fitted: FittedLinear, model_class: LinearSettings, loss: Criterion, data: Dataset
 ) -> float | None:
     penalties = []
-    if model_class._is_penalized:
+    if model_class._is_penalized or model_class.monotone:
         spreads = np.append(0.0, spreads_of(fitted, model_class, data))
-        for equations in fitted.equations:
+        directions = directions_of(model_class.monotone, data.schema)
+        wanted = [0, *(directions.get(one.column, 0) * one.slope for one in fitted.terms)]
+        for column, equations in zip(data.schema.targets, fitted.equations, strict=True):
             at = np.array([(one.intercept, *one.coefficients) for one in equations])
-            penalties.append(Penalties(model_class.l1 * spreads, model_class.l2 * spreads**2, at))
+            if len(at) > 2 and not model_class._is_penalized:
+                at -= at[column.event_code]
+            codes = range(len(at)) if len(at) > 1 else [None]
+            signs = np.outer([orientation_of(column, code) for code in codes], wanted) * 1.0
+            l1, l2 = model_class.l1 * spreads, model_class.l2 * spreads**2
+            penalties.append(Penalties(l1, l2, at, signs if directions else None))
     return lowest_along(
         fitted, data, loss, partial(_directions, fitted, model_class, data), penalties
     )
@@ -49,12 +57,12 @@ def spreads_of(fitted: FittedLinear, model_class: LinearSettings, data: Dataset)
 
 def _directions(fitted: FittedLinear, model_class: LinearSettings, data: Dataset) -> Directions:
     rows = len(data)
-    if model_class._is_penalized:
+    if model_class._is_penalized or model_class.monotone:
         constant = sparse.csr_array(np.full((rows, 1), float(model_class.intercept)))
         values = sparse.hstack([constant, _columns(fitted.terms, data)], format="csr")
         return Directions(values, 0 * values)
     # From the table and not from the model, which may have left some out.
-    terms = terms_for(data, model_class.intercept, fitted.offset)
+    terms = terms_for(data, model_class.intercept, {})
     categories = {term.column for term in terms if term.kind == "level"}
     groups = [_levels(data.features[column]) for column in sorted(categories)]
     groups += [np.zeros(rows, np.intp)] * model_class.intercept

@@ -1,85 +1,114 @@
-"""Newton's method for any loss with a link, a gradient, a curvature and a dual."""
+"""A `Curved` loss, such as a deviance, on one block of rows, as Newton's method takes it.
 
-import contextlib
-import operator
+Its curvature changes by a factor of at most e for each unit of score. So if a Newton step moves no
+score by more than u < 1, no model gains more than (1 + u) times what the step promises.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._budget import OutOfTime
-from leastloss._classes.linear.algebra import Matrix, plus_diagonal, weighted_gram
+from leastloss._classes.condensing import condensed
+from leastloss._classes.linear.algebra import Matrix, weighted_gram
 from leastloss._classes.linear.design import Block
-from leastloss._classes.linear.interior import minimize_quadratic
-from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.linear.precision import Sums
+from leastloss._classes.linear.problem import Problem
+from leastloss._classes.linear.scores import Moves, Scores
 from leastloss._losses.base import Predictions
 from leastloss._losses.capabilities import Curved
-from leastloss._losses.links import LINKS, offsets_of
+from leastloss._losses.links import LINKS
+from leastloss._schema.columns import Column
 from leastloss._schema.targets import Target
 
-_MOST_STEPS = 100
-_REACH = 1e3  # On standardized columns, how far from the fit the bound allows for rounding.
+_LARGEST_SCORE = 750.0  # Past this, a prediction under a log link is no float.
 
 
-def fit_curved(problem: Problem) -> Solution:
-    loss, design, penalty = problem.loss, problem.design, problem.penalty
-    assert isinstance(loss, Curved)
-    link = LINKS[loss.link]
+@dataclass(frozen=True)
+class Means(Scores):
+    """The loss over `unit`. A row of 0 that costs at most `ruled_out` is taken to cost nothing."""
 
-    def scores_of(block: Block, at: Floats) -> Floats:
-        offset = problem.offset
-        added = 0 if offset is None else offsets_of(loss.link, block.features[offset])
-        return np.asarray(block.x @ at + added)
+    loss: Curved = field(kw_only=True)
+    column: Column = field(kw_only=True)
+    unit: float = field(kw_only=True)
+    level: float = field(kw_only=True)  # The score of the best constant.
 
-    def objective_at(at: Floats) -> float:
-        def read(block: Block) -> float:
-            with np.errstate(all="ignore"):  # A step that overflows is halved.
-                predictions = Predictions(link.prediction(scores_of(block, at)))
-                return float(
-                    loss.costs(Target(problem.column, block.y), predictions) @ block.weights
-                )
+    negligible = 1e-31
 
-        return float(design.fold(read, operator.add)) / design.total_weight + penalty.value(at)
+    @classmethod
+    def of(cls, problem: Problem) -> "Means":
+        loss, design = problem.loss, problem.design
+        assert isinstance(loss, Curved)
+        target, weights = condensed(design.data, [loss])[0][design.target]
+        constant = loss.best(target, weights).value
+        unit = loss.unit_at(target, weights, constant) / design.total_weight
+        level = float(LINKS[loss.link].score(constant or 1e-300))
+        return cls(1, 0, loss=loss, column=problem.column, unit=unit, level=level)
 
-    def newton_step(at: Floats) -> Floats:
-        def read(block: Block) -> tuple[Floats, Matrix]:
-            gradients, curvatures = loss.derivatives(block.y, scores_of(block, at))
-            return -(gradients * block.weights) @ block.x, weighted_gram(
-                block.x, curvatures * block.weights
+    def ruling_out(self, least: float) -> "Means":
+        return replace(self, ruled_out=least)
+
+    def counts(self, block: Block) -> Floats:
+        return np.array([(block.y != 0) @ block.weights])
+
+    def intercept_reach(self, objective: float, shift: float, rarest: float) -> float:
+        return 2 * (_LARGEST_SCORE + abs(self.level) + shift / rarest)
+
+    def predicted(self, block: Block, flat: Floats) -> Floats:
+        with np.errstate(over="ignore"):  # A step that overflows is halved.
+            rates = LINKS[self.loss.link].prediction(block.x @ flat)
+            return np.asarray(rates if block.exposure is None else rates * block.exposure)
+
+    def total(self, block: Block, flat: Floats) -> float:
+        return float(self._costs(block, self.predicted(block, flat)) @ block.weights)
+
+    def _costs(self, block: Block, predicted: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            costs = (
+                self.loss.costs(Target(self.column, block.y), Predictions(predicted)) / self.unit
             )
+        if self.loss.link == "log" and not predicted.all():  # No floor may hide an underflow.
+            costs[(predicted == 0) & (block.y != 0)] = np.inf
+        return costs
 
-        pull, curvature = design.per_weight(design.fold(read))
-        matrix, spent = plus_diagonal(curvature, 2 * penalty.l2), lambda: problem.budget.spent
-        linear = pull + curvature @ at
-        return (
-            minimize_quadratic(matrix, linear, penalty.l1, at, 1.0, design.check_time, spent) - at
-        )
+    def _rows(self, block: Block, flat: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's cost, gradient and curvature."""
+        predicted = self.predicted(block, flat)
+        costs = self._costs(block, predicted)
+        with np.errstate(all="ignore"):
+            gradients, curvatures = (
+                one / self.unit for one in self.loss.derivatives(block.y, predicted)
+            )
+        if not self.ruled_out:
+            return costs, gradients, curvatures
+        is_open = (block.y != 0) | (costs * block.weights > self.ruled_out)
+        return costs * is_open, gradients * is_open, curvatures * is_open
 
-    def bound_at(at: Floats, objective: float) -> float:
-        """The gradients after one more step balance every column, so they are a dual point."""
-        step = newton_step(at)
+    def gradients(self, block: Block, flat: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.loss.derivatives(block.y, self.predicted(block, flat))[0][None] / self.unit
 
-        def read(block: Block) -> tuple[float, Floats, Floats]:
-            scores = scores_of(block, at)
-            gradients, curvatures = loss.derivatives(block.y, scores)
-            duals = gradients + curvatures * (block.x @ step)
-            value = (loss.dual(block.y, duals) + duals * scores) @ block.weights
-            weighted = duals * block.weights
-            return float(value), -weighted @ block.x, np.abs(weighted) @ abs(block.x)
+    def measured(self, block: Block, flat: Floats) -> tuple[float, Floats, Matrix]:
+        costs, gradients, curvatures = self._rows(block, flat)
+        with np.errstate(all="ignore"):
+            pull = -(gradients * block.weights) @ block.x
+            curvature = weighted_gram(block.x, curvatures * block.weights)
+            return float(costs @ block.weights), pull, curvature
 
-        value, pull, sizes = design.per_weight(design.fold(read))
-        reach = penalty.reach(objective) if penalty else 0.0
-        change = penalty.least_change(at, pull, problem.shape.noise * sizes, reach, _REACH)
-        return float(value * (1 - problem.shape.noise) + change)
+    def moved(
+        self, block: Block, flat: Floats, step: Floats, scales: Floats
+    ) -> tuple[tuple[Floats, float], Moves]:
+        _, gradients, curvatures = self._rows(block, flat)
+        sizes, is_open = abs(block.x), curvatures > 0
+        fall = np.max(np.abs(block.x @ step), where=is_open, initial=0)
+        length = np.max(sizes @ scales, where=is_open, initial=0) ** 2
+        errors = np.abs(gradients) * block.weights @ sizes
+        return (errors, self.total(block, flat + step)), Moves(fall, length, math.inf)
 
-    at, bound, timed_out = np.zeros(problem.width), 0.0, True
-    objective = objective_at(at)
-    with contextlib.suppress(OutOfTime):
-        for _ in range(_MOST_STEPS):
-            step = newton_step(at)
-            trials = (at + step / 2**halvings for halvings in range(60))
-            lower = next((one for one in trials if objective_at(one) < objective), None)
-            if lower is None or problem.should_stop(objective):
-                break
-            at, objective = lower, objective_at(lower)
-        bound, timed_out = bound_at(at, objective), problem.budget.spent
-    return Solution(at[None], objective, bound, timed_out)
+    def along(
+        self, block: Block, flat: Floats, sums: Sums
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        curvatures = self._rows(block, flat)[2]
+        moves = np.where(curvatures > 0, sums.high + sums.low, 0)
+        return moves, sums.sizes, moves, curvatures * moves

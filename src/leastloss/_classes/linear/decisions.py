@@ -30,7 +30,7 @@ def fit_decisions(problem: Problem, most_rows_to_prove: float) -> Solution:
     constant = zeros.copy()
     constant[costs.sum(axis=0).argmin(), 0] = problem.design.basis.intercept
     # Unpenalized, it separates whatever can be separated; with a ridge, it often errs less.
-    ridge = Penalty(np.zeros(problem.width), np.full(problem.width, 1e-3))
+    ridge = Penalty(np.zeros(problem.width), np.full(problem.width, 1e-3), problem.penalty.signs)
     ridge.l2[: problem.design.basis.intercept] = 0
     starts = [
         fit_likelihood(one, certify=False).coefficients

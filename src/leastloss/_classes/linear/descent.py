@@ -1,4 +1,4 @@
-"""Gradient descent, with steps that need no tuning."""
+"""Gradient descent, with a fixed rate or with steps that need no tuning."""
 
 import math
 from collections.abc import Generator, Iterator
@@ -6,12 +6,15 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from leastloss._arrays import Floats
+from leastloss._classes.linear.curved import Means
 from leastloss._classes.linear.design import Block
 from leastloss._classes.linear.problem import Problem, Solution
 from leastloss._classes.linear.scores import Scores
-from leastloss._losses.base import Predictions
+from leastloss._losses.base import Form, Predictions
 from leastloss._optimizers import Gradient
 from leastloss._schema.targets import Target
+
+_RUNAWAY = 1e140
 
 
 def descend(problem: Problem, settings: Gradient) -> Solution:
@@ -19,13 +22,22 @@ def descend(problem: Problem, settings: Gradient) -> Solution:
     best = descent.start
     history = [descent.objective(best)]
     least = history[0]
-    for flat in descent.passes(settings.batch_size) if len(best) else ():
-        history.append(descent.objective(flat))
+    for flat in descent.passes(settings) if len(best) else ():
+        with np.errstate(all="ignore"):
+            objective = descent.objective(flat) if np.abs(flat).max() < _RUNAWAY else math.inf
+        if not objective < _RUNAWAY:
+            history.append(_RUNAWAY)
+            break
+        history.append(objective)
         if history[-1] <= least:
             best, least = flat, history[-1]
         if len(history) > settings.max_epochs or problem.should_stop(least):
             break
-    coefficients = descent.scores.by_class(best, problem.width) if descent.scores else best[None]
+    coefficients = (
+        descent.scores.by_class(best, problem.width)[descent.scores.order]
+        if descent.scores
+        else best[None]
+    )
     return Solution(coefficients, least, timed_out=problem.budget.spent, history=history)
 
 
@@ -34,10 +46,13 @@ class _Descent:
         self.problem, self.rows = problem, problem.design.whole()
         self.scores = Scores.of(problem) if problem.loss.reading == "classes" else None
         equations = self.scores.free if self.scores else 1
-        self.penalty = problem.penalty.tiled(equations)
+        self.penalty = self.scores.penalty(problem.penalty) if self.scores else problem.penalty
+        self.means = Means.of(problem) if problem.loss.form is Form.CURVED else None
         self.start = np.zeros(equations * problem.width)
         self.unit = 1.0  # How far a coefficient may have to move.
-        if not self.scores:
+        if self.means:
+            self.start[: problem.design.basis.intercept] = self.means.level
+        elif not self.scores:
             if problem.design.basis.intercept:
                 level = problem.loss.best(
                     Target(problem.column, self.rows.y), self.rows.weights
@@ -53,6 +68,8 @@ class _Descent:
                 if len(flat)
                 else math.log(self.scores.classes)
             )
+        if self.means:
+            return self.means.unit * self.means.total(rows, flat) / float(rows.weights.sum())
         costs = self.problem.loss.costs(
             Target(self.problem.column, rows.y), Predictions(rows.x @ flat)
         )
@@ -65,14 +82,30 @@ class _Descent:
         expected_weight = self.problem.design.total_weight * len(rows) / len(self.rows)
         if self.scores:
             return -self.scores.pull(rows, *self.scores.judged(rows, flat)[1:]) / expected_weight
-        return np.asarray(
-            rows.x.T
-            @ (rows.weights * self.problem.loss.slopes(rows.y, rows.x @ flat))
-            / expected_weight
-        )
+        if self.means:
+            slopes = self.means.unit * self.means.gradients(rows, flat)[0]
+        else:
+            slopes = self.problem.loss.slopes(rows.y, rows.x @ flat)
+        return np.asarray(rows.x.T @ (rows.weights * slopes) / expected_weight)
 
-    def passes(self, batch_size: int | None) -> Iterator[Floats]:
-        current = self.start
+    def _fixed(self, rate: float, batch_size: int) -> Iterator[Floats]:
+        """The textbook's steps, with the rows in the table's order."""
+        current, starts = self.start, range(0, len(self.rows), batch_size)
+        batches = [self.rows.take(slice(start, start + batch_size)) for start in starts]
+        while True:
+            for batch in batches:
+                with np.errstate(all="ignore"):
+                    current = self.penalty.shrunk(
+                        current - rate * self.gradient(batch, current), rate
+                    )
+                if not np.abs(current).max() < _RUNAWAY or self.problem.budget.spent:
+                    break
+            yield current
+
+    def passes(self, settings: Gradient) -> Iterator[Floats]:
+        current, batch_size = self.start, settings.batch_size
+        if settings.learning_rate is not None:
+            yield from self._fixed(settings.learning_rate, batch_size or len(self.rows))
         if batch_size is not None and batch_size < len(self.rows):
             yield from self._adaptive(current, batch_size)
             return

@@ -27,6 +27,8 @@ class Block:
     weights: Floats
     is_unweighted: bool = False
     features: Sequence[Floats] = ()  # As in the table. Only a pass over the design has them.
+    exposure: Floats | None = None
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -35,19 +37,24 @@ class Block:
         return weighted_gram(self.x, None if self.is_unweighted else self.weights)
 
     def take(self, rows: Any) -> "Block":
-        return Block(self.x[rows], self.y[rows], self.weights[rows], self.is_unweighted)
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return Block(
+            self.x[rows], self.y[rows], self.weights[rows], self.is_unweighted, (), exposure
+        )
 
 
 def stacked(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     parts = [block.x for block in blocks]
+    exposures = [block.exposure for block in blocks if block.exposure is not None]
     return Block(
         sparse.vstack(parts, format="csr")
         if any(map(sparse.issparse, parts))
         else np.concatenate([part.T for part in parts], axis=1).T,
         np.concatenate([block.y for block in blocks]),
         np.concatenate([block.weights for block in blocks]),
+        exposure=np.concatenate(exposures) if exposures else None,
     )
 
 
@@ -237,7 +244,8 @@ def _blocks(
 ) -> Iterator[Block]:
     for start in range(0, len(data), step):
         rows = slice(start, start + step)
-        y, features = data.targets[target].values[rows], [one[rows] for one in data.features]
+        own, features = data.targets[target].take(rows), [one[rows] for one in data.features]
+        y = own.values
         if baseline_model is not None and baseline_model[1:].any():
             sums = Combinations.of(baseline_model[None]).at(basis.terms, features, len(y))
             y = (y - sums.high[0]) - sums.low[0]
@@ -249,4 +257,6 @@ def _blocks(
             data.weights[rows] if weighted else np.ones(len(y)),
             not weighted or data.schema.weights is None,
             features,
+            own.exposure,
+            None if data.groups is None else data.groups[rows],
         )

@@ -2,10 +2,12 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from leastloss import _expression as ex
 from leastloss._arrays import Floats
@@ -13,11 +15,26 @@ from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.linear.terms import Term, names_of
 from leastloss._errors import require
 from leastloss._losses.base import Predictions
-from leastloss._losses.links import LINKS, LinkName, offsets_of
+from leastloss._losses.links import LINKS, LinkName
 from leastloss._schema.columns import Column, Record, Schema, by_target
 
 _BLOCK = 1 << 15
+NORMAL_95 = 1.959963984540054
 Output = Literal["number", "probabilities", "class"]
+
+
+class Ratio(NamedTuple):
+    """The exponential of a coefficient, and its 95% interval. None where that is no float."""
+
+    ratio: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, coefficient: float, error: float | None) -> "Ratio":
+        margin = math.nan if error is None else NORMAL_95 * error
+        ends = coefficient, coefficient - margin, coefficient + margin
+        return cls(*(math.exp(one) if one < 709 else None for one in ends))
 
 
 class Equation(Record, frozen=True):
@@ -25,6 +42,8 @@ class Equation(Record, frozen=True):
     coefficients: tuple[float, ...]
     # The intercept's comes first. None where a coefficient is not determined.
     standard_errors: tuple[float | None, ...] = ()
+    robust_errors: tuple[float | None, ...] = ()
+    dispersion: float | None = None  # Pearson's, if the standard errors allow for it.
 
 
 class LinearEquations(Hypothesis, frozen=True):
@@ -36,7 +55,7 @@ class LinearEquations(Hypothesis, frozen=True):
     output: Output
     history: tuple[float, ...] = ()  # The objective after each pass of gradient descent.
     link: LinkName = "identity"
-    offset: int | None = None  # The feature whose link is added to the score.
+    grouping: tuple[str, int] | None = None  # For robust errors: a column, and its count of groups.
 
     @property
     def has_probabilities(self) -> bool:
@@ -46,6 +65,35 @@ class LinearEquations(Hypothesis, frozen=True):
     def has_standard_errors(self) -> bool:
         return any(one.standard_errors for group in self.equations for one in group)
 
+    @property
+    def ratio_name(self) -> str:
+        """What the exponential of a coefficient is, where that has a plain meaning."""
+        if self.link == "log":
+            return "rate ratio"
+        is_odds = self.has_probabilities and all(len(group) == 2 for group in self.equations)
+        return "odds ratio" if is_odds else ""
+
+    def interval_errors(self, equation: Equation) -> tuple[float | None, ...]:
+        """The standard errors that intervals rest on: by group, if the rows have groups."""
+        errors = equation.robust_errors if self.grouping else equation.standard_errors
+        return errors or (None,) * (len(self.terms) + 1)
+
+    def ratios(self, equation: Equation) -> list[Ratio]:
+        """The intercept's comes first."""
+        values = (equation.intercept, *equation.coefficients)
+        return list(map(Ratio.of, values, self.interval_errors(equation)))
+
+    def references(self, schema: Schema) -> dict[int, int]:
+        """By column of categories, the one level that has no term."""
+        codes: dict[int, set[int]] = {}
+        for term in self.terms:
+            if term.kind == "level" or (
+                term.kind == "rank" and schema.features[term.column].kind == "boolean"
+            ):
+                codes.setdefault(term.column, set()).add(term.code if term.kind == "level" else 1)
+        left = {at: set(range(len(schema.features[at].levels))) - own for at, own in codes.items()}
+        return {at: min(others) for at, others in left.items() if len(others) == 1}
+
     def used_columns(self) -> list[int]:
         equations = [equation for group in self.equations for equation in group]
         return sorted(
@@ -54,7 +102,7 @@ class LinearEquations(Hypothesis, frozen=True):
                 for one in equations
                 for term, value in zip(self.terms, one.coefficients, strict=True)
                 if value
-            }.union([] if self.offset is None else [self.offset])
+            }
         )
 
     def _pieces(self, equation: Equation) -> Iterator[list[tuple[Term, float]]]:
@@ -109,8 +157,6 @@ class LinearEquations(Hypothesis, frozen=True):
         for equations in self.equations:
             with np.errstate(over="ignore", invalid="ignore"):
                 scores = np.array([self.score(one, features, rows) for one in equations])
-                if self.offset is not None:
-                    scores += offsets_of(self.link, features[self.offset])
                 scores = LINKS[self.link].prediction(scores)
             require(
                 np.isfinite(scores).all(), "Some values are so large that the prediction overflows."
@@ -128,18 +174,21 @@ class LinearEquations(Hypothesis, frozen=True):
             added = (np.abs(one) for _, one in self.contributions(equation, features))
             return sum(added, np.full(rows, abs(equation.intercept)))
 
-        groups = self.equations if self.link == "identity" else ()
-        return [functools.reduce(np.maximum, map(sizes, group)) for group in groups]
+        added = [functools.reduce(np.maximum, map(sizes, group)) for group in self.equations]
+        if self.link == "identity":
+            return added
+        return [
+            (1 + size) * one.values
+            for size, one in zip(added, self.predict(features, rows, False), strict=True)
+        ]
 
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         outputs, link = [], LINKS[self.link]
-        offsets = [] if self.offset is None else [ex.Value(self.offset, 1.0)]
-        fixed = [(1.0, link.score_expression(one)) for one in offsets]
         for equations in self.equations:
             scores = tuple(
                 ex.Affine(
                     one.intercept,
-                    (*(_expression_of(piece, schema) for piece in self._pieces(one)), *fixed),
+                    tuple(_expression_of(piece, schema) for piece in self._pieces(one)),
                 )
                 for one in equations
             )
@@ -161,7 +210,7 @@ class LinearEquations(Hypothesis, frozen=True):
         lead = equations[1]
         if column.event_code == 0:
             turned = tuple(0.0 - one for one in lead.coefficients)
-            lead = Equation(0.0 - lead.intercept, turned, lead.standard_errors)
+            lead = structs.replace(lead, intercept=0.0 - lead.intercept, coefficients=turned)
         return {column.spell(column.event_code): lead}
 
     def describe(self, schema: Schema) -> dict[str, Any]:
@@ -190,6 +239,29 @@ class LinearEquations(Hypothesis, frozen=True):
             described["standard_errors"] = each(
                 lambda one: dict(zip(names, one.standard_errors[1:], strict=False))
             )
+        equations = [one for group in self.equations for one in group]
+        if any(one.robust_errors for one in equations):
+            described["intercept_robust_standard_error"] = each(
+                lambda one: (*one.robust_errors, None)[0]
+            )
+            described["robust_standard_errors"] = each(
+                lambda one: dict(zip(names, one.robust_errors[1:], strict=False))
+            )
+        if any(one.dispersion is not None for one in equations):
+            described["dispersion"] = each(lambda one: one.dispersion)
+        if self.ratio_name:
+            key = self.ratio_name.replace(" ", "_")
+            described[f"{key}s"] = each(
+                lambda one: {
+                    name: ratio._asdict()
+                    for name, ratio in zip(names, self.ratios(one)[1:], strict=True)
+                }
+            )
+        if references := self.references(schema):
+            described["reference_levels"] = {
+                schema.features[at].name: schema.features[at].levels[code]
+                for at, code in references.items()
+            }
         if self.history:
             described["loss_history"] = list(self.history)
         return described
@@ -209,14 +281,14 @@ class LinearEquations(Hypothesis, frozen=True):
                 "the coefficients do not match the terms",
             )
             require(
-                len(equation.standard_errors) in (0, len(self.terms) + 1),
+                {len(equation.standard_errors), len(equation.robust_errors)}
+                <= {0, len(self.terms) + 1},
                 "the standard errors do not match the terms",
             )
         require(
             len({(term.column, term.kind, term.code) for term in self.terms}) == len(self.terms),
             "a term is repeated",
         )
-        require(self.offset in (None, *range(len(schema.features))), "the offset names no column")
         for term in self.terms:
             require(0 <= term.column < len(schema.features), "a term names no column")
             column = schema.features[term.column]

@@ -10,7 +10,7 @@ import polars as pl
 from leastloss._arrays import Floats
 from leastloss._classes.hypothesis import Training
 from leastloss._classes.linear.equations import Equation, LinearEquations
-from leastloss._classes.linear.terms import names_of
+from leastloss._classes.linear.terms import Term, names_of
 from leastloss._classes.linear.text import largest_terms, linear_text, subject, term_label
 from leastloss._data.dataset import Dataset
 from leastloss._data.encoding import encoded_features
@@ -49,15 +49,34 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
         schema = training.schema
         names = ["intercept", *names_of(self.terms, schema)]
         columns = [None, *(schema.features[term.column].name for term in self.terms)]
+        references = {
+            at: schema.features[at].spell(code) for at, code in self.references(schema).items()
+        }
         rows = [
             (target.name, label or None, *row)
             for target, label, one in self._all_shown(schema)
             for row in itertools.zip_longest(
-                names, columns, (one.intercept, *one.coefficients), one.standard_errors
+                names,
+                columns,
+                [
+                    None,
+                    *(
+                        references.get(term.column) if term.kind != "missing" else None
+                        for term in self.terms
+                    ),
+                ],
+                (one.intercept, *one.coefficients),
+                one.standard_errors,
+                one.robust_errors,
+                *(zip(*self.ratios(one), strict=True) if self.ratio_name else ()),
             )
         ]
-        texts = dict.fromkeys(("target", "class", "term", "column"), pl.String)
-        numbers = dict.fromkeys(("coefficient", "standard_error"), pl.Float64)
+        texts = dict.fromkeys(("target", "class", "term", "column", "reference"), pl.String)
+        key = self.ratio_name.replace(" ", "_")
+        ratios = (key, f"{key}_low", f"{key}_high") if key else ()
+        numbers = dict.fromkeys(
+            ("coefficient", "standard_error", "robust_standard_error", *ratios), pl.Float64
+        )
         return pl.DataFrame(rows, {**texts, **numbers}, orient="row")
 
     def picture(self, training: Training, title: str) -> str:
@@ -102,15 +121,22 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
             *[Section(title="The whole equation", code=whole, is_appendix=True)] * (whole != text),
         ]
 
-    def encoded(self, schema: Schema, table: Table, signs: bool) -> pl.DataFrame:
+    def encoded(self, schema: Schema, table: Table, signs: bool, one_hot: bool) -> pl.DataFrame:
+        terms = list(self.terms)
+        if one_hot:
+            terms = [
+                term
+                for at, own in itertools.groupby(self.terms, lambda one: one.column)
+                for term in _every_level(at, schema.features[at], list(own))
+            ]
         require(
-            len(self.terms) * table.frame.height <= _MOST_ENCODED_CELLS,
+            len(terms) * table.frame.height <= _MOST_ENCODED_CELLS,
             f"The encoded table would pass the limit of {_MOST_ENCODED_CELLS:,} cells. Encode "
             "fewer rows.",
         )
-        features = encoded_features(table, schema, {term.column for term in self.terms})
+        features = encoded_features(table, schema, {term.column for term in terms})
         columns = {}
-        for name, term in zip(names_of(self.terms, schema), self.terms, strict=True):
+        for name, term in zip(names_of(terms, schema), terms, strict=True):
             values, column = term.of(features[term.column]), schema.features[term.column]
             is_binary = term.is_indicator or column.kind == "boolean"
             if is_binary and signs:
@@ -127,3 +153,11 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
             for target, column in enumerate(schema.targets)
             for pair in self.shown(target, column).items()
         ]
+
+
+def _every_level(at: int, column: Column, terms: list[Term]) -> list[Term]:
+    """One column's terms, with one for its reference level too if it holds categories."""
+    if column.kind != "category":
+        return terms
+    levels = [Term(at, "level", code) for code in range(len(column.levels))]
+    return levels + [term for term in terms if term.kind == "missing"]

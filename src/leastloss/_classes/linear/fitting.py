@@ -12,6 +12,7 @@ from leastloss._budget import OutOfTime
 from leastloss._certificate import Claim
 from leastloss._classes.condensing import condensed
 from leastloss._classes.constant.spec import Constant, fit_constant
+from leastloss._classes.directions import orientation_of
 from leastloss._classes.linear import remarks
 from leastloss._classes.linear.conditioning import Conditioned, conditioned, first_basis
 from leastloss._classes.linear.design import Design
@@ -26,7 +27,7 @@ from leastloss._classes.recounting import recount
 from leastloss._classes.task import Task
 from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset
-from leastloss._errors import InputError, unknown
+from leastloss._errors import InputError
 from leastloss._losses.base import Form, Smoothing
 from leastloss._losses.links import LINKS
 from leastloss._optimizers import Exact
@@ -46,15 +47,25 @@ class _Fit:
         return sum(one.penalty for one in self.answers)
 
 
-def fit_linear(spec: LinearSettings, task: Task) -> tuple[FittedLinear, Claim]:
+@dataclass(frozen=True)
+class Limits:
+    """By column: the directions that the solvers keep where they can, and the slopes held at 0."""
+
+    directions: tuple[tuple[int, int], ...] = ()
+    flat: frozenset[int] = frozenset()
+
+
+def fit_linear(
+    spec: LinearSettings,
+    task: Task,
+    limits: Limits = Limits(),
+) -> tuple[FittedLinear, Claim]:
+    """`spec.monotone` only words the scope here. `monotone.py` turns it into `limits`."""
     if spec._is_penalized and task.loss.form in (Form.MINIMAX, Form.DECISIONS):
-        raise InputError(
-            "The penalties l1 and l2 work with squared, log, absolute and quantile loss, not "
-            f"{task.loss.name}."
-        )
+        raise InputError(f"The penalties l1 and l2 do not work with {task.loss.name} loss.")
     task = replace(task, budget=task.budget.reserving(_seconds_to_finish(task)))
     try:
-        shape = _shape(spec, task)
+        shape = _shape(spec, task, limits)
         fit = _fitted(spec, task, shape)
     except OutOfTime:
         task.notes.append("The time ran out before any column was fitted, so this is a constant.")
@@ -107,13 +118,6 @@ def _bound_without_penalty(spec: LinearSettings, task: Task) -> float:
     return claim.lower_bound if claim.scope == remarks.scope(spec, task, None) else 0.0
 
 
-def _offset_column(task: Task) -> int | None:
-    numbers = {one.name: at for at, one in enumerate(task.source.schema.features) if not one.levels}
-    if (name := task.loss.offset) is not None and name not in numbers:
-        raise unknown("column of numbers for the offset called", name, numbers)
-    return None if name is None else numbers[name]
-
-
 def _target_centres(spec: LinearSettings, task: Task, terms: int) -> list[Floats | None]:
     """For each target, a constant near its middle, if the loss looks only at differences."""
     data = task.source
@@ -124,38 +128,40 @@ def _target_centres(spec: LinearSettings, task: Task, terms: int) -> list[Floats
     return [np.eye(1, terms + 1)[0] * (middle * spec.intercept) for middle in middles]
 
 
-def _shape(spec: LinearSettings, task: Task) -> Conditioned:
+def _shape(spec: LinearSettings, task: Task, limits: Limits) -> Conditioned:
     data, loss, is_penalized = task.source, task.loss, spec._is_penalized
     classes = max(len(column.levels) for column in data.schema.targets)
 
     def compute() -> Conditioned:
         task.budget.check_time()
         equations = max(classes - 1, 1) if loss.reading == "classes" else 1
-        basis, sizes = first_basis(data, spec, equations, _offset_column(task))
+        basis, sizes = first_basis(data, spec, equations)
         centre = _target_centres(spec, task, len(basis.terms))[0]
         design = Design(data, basis, task.budget.check_time, 0, centre, not loss.is_maximum)
-        return conditioned(design, sizes, is_penalized)
+        directions = dict(limits.directions)
+        signs = np.array(
+            [directions.get(one.column, 0.0) * one.slope for one in basis.terms], float
+        )
+        flat = np.array([one.column in limits.flat and one.slope for one in basis.terms], bool)
+        return conditioned(design, sizes, is_penalized, signs, flat)
 
-    return _SHAPES.get(data, (spec.intercept, is_penalized, loss.form, loss.offset), compute)
+    key = spec.intercept, is_penalized, loss.form, repr(spec.reference), limits
+    return _SHAPES.get(data, key, compute)
 
 
 def _fitted(spec: LinearSettings, task: Task, shape: Conditioned) -> _Fit:
     data, loss, basis = task.source, task.loss, shape.basis
     columns, centres = data.measured_schema.targets, _target_centres(spec, task, len(basis.terms))
     penalized = (np.arange(basis.width) >= spec.intercept).astype(np.float64)
-    penalty, answers = Penalty(spec.l1 * penalized, spec.l2 * penalized), []
+    answers = []
     for index, (column, centre) in enumerate(zip(columns, centres, strict=True)):
         budget = task.budget.share(1 / (len(columns) - index))
         design = Design(data, basis, budget.check_time, index, centre, not loss.is_maximum)
         moments = shape.moments if index == 0 else None
-        answers.append(
-            answer_to(
-                Problem(
-                    design, shape, penalty, loss, column, budget, moments, _offset_column(task)
-                ),
-                task,
-            )
-        )
+        turn = orientation_of(column, None)
+        penalty = Penalty(spec.l1 * penalized, spec.l2 * penalized, turn * shape.column_signs)
+        problem = Problem(design, shape, penalty, loss, column, budget, moments)
+        answers.append(answer_to(problem, task))
     histories = [one.solution.history for one in answers]
     history = tuple(
         sum(one[min(epoch, len(one) - 1)] for one in histories)
@@ -176,26 +182,33 @@ def _model(
     if loss.reading == "classes":
         output = "probabilities" if loss.needs_probabilities else "class"
     return FittedLinear(
-        tuple(terms), tuple(groups), output, history, loss.link, _offset_column(task)
+        tuple(terms), tuple(groups), output, history, loss.link, task.source.grouping
     )
 
 
 def _equations(answer: Answer, shape: Conditioned) -> tuple[Equation, ...]:
-    user, variances, unbounded = answer.user, answer.solution.variances, answer.solution.unbounded
+    user, variances, unbounded = answer.user, answer.variances, answer.solution.unbounded
     known = np.zeros(user.shape, dtype=bool)
     known[:, shape.basis.places] = True
     if unbounded is not None:
         known &= ~unbounded
-    equations = []
-    for index, row in enumerate(user + 0.0):
-        errors: tuple[float | None, ...] = ()
-        if variances is not None and np.isfinite(variances).all() and (index or len(user) == 1):
-            roots = np.sqrt(np.maximum(variances[index], 0)).tolist()
-            errors = tuple(
-                one if has else None for one, has in zip(roots, known[index], strict=True)
-            )
-        equations.append(Equation(float(row[0]), tuple(row[1:].tolist()), errors))
-    return tuple(equations)
+
+    def errors(squares: Floats | None, index: int) -> tuple[float | None, ...]:
+        if squares is None or not np.isfinite(squares).all() or (index == 0 and len(user) > 1):
+            return ()
+        roots = np.sqrt(np.maximum(squares[index], 0)).tolist()
+        return tuple(one if has else None for one, has in zip(roots, known[index], strict=True))
+
+    return tuple(
+        Equation(
+            float(row[0]),
+            tuple(row[1:].tolist()),
+            plain := errors(variances.plain, index),
+            errors(variances.robust, index) if plain else (),
+            variances.dispersion if plain else None,
+        )
+        for index, row in enumerate(user + 0.0)
+    )
 
 
 def _constant(spec: LinearSettings, task: Task, like: FittedLinear | None = None) -> FittedLinear:
@@ -205,7 +218,7 @@ def _constant(spec: LinearSettings, task: Task, like: FittedLinear | None = None
         best = loss.best(
             target, weights, Smoothing(1e-12 * float(weights.min()) * loss.needs_probabilities)
         )
-        intercepts = LINKS[loss.link].score(np.array([best.value]))
+        intercepts = LINKS[loss.link].score(np.array([best.value or 1e-300 * (loss.link == "log")]))
         if loss.needs_probabilities:
             intercepts = np.log(best.probabilities) - math.log(best.probabilities[0])
         elif loss.reading == "classes":
@@ -248,9 +261,7 @@ def _best_as_rounded(
     if fit.model.history and math.isfinite(least):  # Descent starts from the constant.
         return best, least
     constant = _Fit(_constant(spec, task, fit.model), [])
-    if (
-        spec.intercept and not task.loss.offset
-    ):  # The same loss, without a score for each class and row.
+    if spec.intercept:  # The same loss, without a score for each class and row.
         reached = recount(fit_constant(Constant(), task)[0], task.source, task.loss)[0]
     else:
         reached = recounted(constant)

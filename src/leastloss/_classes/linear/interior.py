@@ -9,10 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import EPSILON, Floats
 from leastloss._budget import OutOfTime
-from leastloss._classes.linear.algebra import CheckTime, Matrix, gram_in_steps, plus_diagonal
+from leastloss._classes.linear.algebra import (
+    CheckTime,
+    Matrix,
+    gram_in_steps,
+    plus_diagonal,
+    submatrix,
+)
 from leastloss._classes.linear.factors import Factors
+from leastloss._classes.linear.problem import Penalty
 
 _MOST_STEPS = 200
 _LARGEST_STEP = 1e30  # Times a typical residual. A larger one is running away to an overflow.
@@ -36,14 +43,17 @@ def minimize_kinked(
     tolerance: float,
     check_time: CheckTime,
     should_stop: Callable[[], bool],
+    walls: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """The coefficients and the rows' dual values. `unit` is the size of a typical residual.
 
-    `quadratic` is a matrix, or a vector that stands for a diagonal one.
+    `quadratic` is a matrix, or a vector that stands for a diagonal one. Where `walls` is not 0,
+    a coefficient of the other sign costs that much more. If that outweighs any gain, it is a limit.
     """
     if rows is None:
         rows = Kinks(np.zeros((0, len(l1))), *np.zeros((3, 0)))
-    x, count, penalized = rows.x, len(rows.y), np.flatnonzero(l1)
+    walls = np.zeros(len(l1)) if walls is None else walls
+    x, count, penalized = rows.x, len(rows.y), np.flatnonzero(l1 + np.abs(walls))
     y = np.concatenate([rows.y, np.zeros(len(penalized))])
     is_diagonal = quadratic.ndim == 1
 
@@ -60,9 +70,9 @@ def minimize_kinked(
 
     b = start.copy()
     # Room below the upper and above the lower end of each dual value, and the residual's two parts.
-    above = np.concatenate([rows.high, l1[penalized]])
-    below = np.concatenate([-rows.low, l1[penalized]])
-    dual = np.zeros(len(y))
+    room = (l1 + np.abs(walls) / 2)[penalized]
+    above, below = np.concatenate([rows.high, room]), np.concatenate([-rows.low, room])
+    dual = np.concatenate([np.zeros(count), walls[penalized] / 2])
     residual = y - forward(b)
     plus, minus = np.maximum(residual, 0) + unit, np.maximum(-residual, 0) + unit
     for _ in range(_MOST_STEPS):
@@ -119,8 +129,9 @@ def minimize_kinked(
         below += step_dual
 
     # A coefficient whose dual value is clear of both ends is zero, but for the last digits.
-    clear = np.minimum(above, below)[count:] > 1e-4 * l1[penalized]
+    clear = np.minimum(above, below)[count:] > np.where(l1, 1e-4 * l1, 1e-9 * abs(walls))[penalized]
     b[penalized[clear & (np.abs(b[penalized]) < 1e-6 * unit)]] = 0
+    b[b * walls < 0] = 0
     return b, np.clip(dual[:count], rows.low, rows.high)
 
 
@@ -142,3 +153,37 @@ def minimize_quadratic(
     return minimize_kinked(
         None, l1, quadratic, linear, start, unit, 1e-15 * unit * unit, check_time, should_stop
     )[0]
+
+
+def minimize_signed(
+    quadratic: Matrix,
+    linear: Floats,
+    penalty: Penalty,
+    start: Floats,
+    unit: float,
+    check_time: CheckTime,
+    should_stop: Callable[[], bool],
+) -> Floats:
+    """As `minimize_quadratic`, keeping the penalty's signs by an active set (Lawson and Hanson)."""
+    l1, signs, at = penalty.l1, penalty.signs, penalty.allowed(start)
+    if not signs.any():
+        return minimize_quadratic(quadratic, linear, l1, start, unit, check_time, should_stop)
+    is_held = (signs != 0) & (at == 0)
+    for _ in range(10 + 4 * np.count_nonzero(signs)):
+        free, aim = np.flatnonzero(~is_held), np.zeros(len(at))
+        if len(free):
+            part = submatrix(quadratic, free)
+            aim[free] = minimize_quadratic(
+                part, linear[free], l1[free], at[free], unit, check_time, should_stop
+            )
+        if len(wrong := np.flatnonzero(aim * signs < 0)):
+            shares = at[wrong] / (at[wrong] - aim[wrong])
+            is_held[wrong[shares == shares.min()]] = True
+            at = penalty.allowed(at + shares.min() * (aim - at)) * ~is_held
+            continue
+        at, noise = aim, 4 * EPSILON * (np.abs(linear) + abs(quadratic) @ np.abs(aim))
+        is_wanted = is_held & (signs * (linear - quadratic @ at) > l1 + noise)
+        if not is_wanted.any():
+            break
+        is_held &= ~is_wanted
+    return at

@@ -8,7 +8,7 @@ import numpy as np
 from leastloss._arrays import Floats
 from leastloss._classes.linear.algebra import plus_diagonal
 from leastloss._classes.linear.design import Block
-from leastloss._classes.linear.interior import minimize_quadratic
+from leastloss._classes.linear.interior import minimize_signed
 from leastloss._classes.linear.precision import two_product, two_sum
 from leastloss._classes.linear.problem import Problem, Solution
 
@@ -17,7 +17,7 @@ _CELLS_WORTH_EVERY_DIGIT = 100_000
 
 def fit_least_squares(problem: Problem) -> Solution:
     cross, squares = problem.moments()
-    if problem.penalty:
+    if problem.penalty or problem.penalty.signs.any():
         return _penalized(problem, cross, squares)
     coefficients = problem.factors.solve(cross)
     least = max(squares - float(cross @ coefficients), 0.0)
@@ -31,10 +31,10 @@ def _penalized(problem: Problem, cross: Floats, variance: float) -> Solution:
     curvature = plus_diagonal(2 * problem.shape.gram, 2 * penalty.l2)
     coefficients, pull, squares, bound = np.zeros(problem.width), cross, variance, 0.0
     for _ in range(3):
-        coefficients = minimize_quadratic(
+        coefficients = minimize_signed(
             curvature,
             2 * (pull + problem.shape.gram @ coefficients),
-            penalty.l1,
+            penalty,
             coefficients,
             math.sqrt(squares + penalty.value(coefficients)) or 1.0,
             problem.design.check_time,
@@ -43,11 +43,18 @@ def _penalized(problem: Problem, cross: Floats, variance: float) -> Solution:
         pull, squares = problem.moments(coefficients)
         objective, spread = squares + penalty.value(coefficients), math.sqrt(squares)
         size = math.sqrt(variance) + float(np.abs(coefficients) @ sizes)
-        reach = problem.reach(objective, math.sqrt(variance) + math.sqrt(objective))
-        intercept_reach = 2 * math.sqrt(objective) + 2 * reach * float(sizes.max())
-        change = penalty.least_change(
-            coefficients, 2 * pull, 2 * noise * spread * sizes, reach, intercept_reach
-        )
+        errors = noise * spread * sizes
+        if penalty:
+            reach = problem.reach(objective, math.sqrt(variance) + math.sqrt(objective))
+            intercept_reach = 2 * math.sqrt(objective) + 2 * reach * float(sizes.max())
+            change = penalty.least_change(
+                coefficients, 2 * pull, 2 * errors, reach, intercept_reach
+            )
+        elif len(problem.factors.skipped):
+            change = -math.inf
+        else:
+            left = penalty.unblocked(pull, coefficients)
+            change = -2 * problem.factors.inverse_norm(left, errors) ** 2
         bound = max(bound, squares + change - 2 * noise * spread * size)
         if objective - bound <= 1e-8 * objective or problem.budget.spent:
             break

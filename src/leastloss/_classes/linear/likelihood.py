@@ -1,8 +1,8 @@
-"""Log loss, by Newton's method.
+"""Log loss and the `Curved` losses, by Newton's method. `curved.py` explains the bound of those.
 
-The bound is the entropy of any probabilities that match the table's class totals along every
-column. A Newton step, applied to the probabilities and not to the scores, gives such a set if it
-takes none of them below 0. Their entropy is then within a known distance of the model's own loss.
+Under log loss the bound is the entropy of any probabilities that match the table's class totals
+along every column. A Newton step, applied to the probabilities and not to the scores, gives such a
+set if it takes none of them below 0. Their entropy is then within a known distance of the loss.
 """
 
 import contextlib
@@ -15,9 +15,10 @@ from scipy import sparse
 from leastloss._arrays import Bools, Floats
 from leastloss._budget import OutOfTime
 from leastloss._classes.linear.algebra import Matrix, plus_diagonal
+from leastloss._classes.linear.curved import Means
 from leastloss._classes.linear.design import Block, sums_and_maxima
 from leastloss._classes.linear.factors import Factors
-from leastloss._classes.linear.interior import minimize_quadratic
+from leastloss._classes.linear.interior import minimize_signed
 from leastloss._classes.linear.problem import Problem, Solution
 from leastloss._classes.linear.scores import Moves, Scores
 from leastloss._classes.linear.separation import unbounded_coefficients
@@ -34,32 +35,61 @@ _CERTAIN_LEAD = 38.0  # A probability that far ahead rounds to 1.
 def fit_likelihood(problem: Problem, certify: bool = True) -> Solution:
     scores = Scores.of(problem)
     problem = replace(problem, design=replace(problem.design, equations=scores.free))
-    design, start = problem.design, np.zeros(scores.free * problem.width)
+    start = np.zeros(scores.free * problem.width)
     if len(start) == 0:
         loss = math.log(scores.classes)
         return Solution(scores.by_class(start, problem.width), loss, loss * (1 - 1e-15))
     reached = math.inf
-    is_large = len(design) > 4 * _SAMPLE_ROWS and len(start) < _SAMPLE_ROWS / 100
-    if is_large:
-        # A slight ridge keeps the start finite where only the sample is separable.
-        ridge = replace(problem.penalty, l2=problem.penalty.l2 + 1e-6)
-        sampled = replace(
-            problem, design=design.sample(_SAMPLE_ROWS, problem.budget.seed), penalty=ridge
-        )
-        start = (
-            _Newton(sampled, scores, start).run(1e-5, False).coefficients[scores.first :].ravel()
-        )
-    elif len(start) > _MANY_COEFFICIENTS and scores.free > 1:
+    if is_large := _is_large(problem, start):
+        start = _start_from_sample(problem, scores, start)
+    elif len(start) > _MANY_COEFFICIENTS and scores.free > 1 and not problem.penalty.signs.any():
         start, reached = _quick_start(problem, scores)
     solution = _Newton(problem, scores, start).run(2e-6 if is_large else _SETTLED, certify)
+    unbounded = None if solution.unbounded is None else solution.unbounded[scores.order]
+    solution = replace(
+        solution, coefficients=solution.coefficients[scores.order], unbounded=unbounded
+    )
     return solution if math.isfinite(solution.objective) else replace(solution, objective=reached)
+
+
+def fit_curved(problem: Problem) -> Solution:
+    scores, penalty = Means.of(problem), problem.penalty
+    unit, start = scores.unit, np.zeros(problem.width)
+    if len(start) == 0:
+        total = problem.design.fold(lambda block: scores.total(block, start))
+        loss = unit * total / problem.design.total_weight
+        return Solution(start[None], loss, loss * (1 - 1e-14))
+    problem = replace(problem, penalty=replace(penalty, l1=penalty.l1 / unit, l2=penalty.l2 / unit))
+    start[: problem.design.basis.intercept] = scores.level
+    if is_large := _is_large(problem, start):
+        sampled = _start_from_sample(problem, scores, start)
+        totals = problem.design.fold(
+            lambda block: (scores.total(block, sampled), scores.total(block, start))
+        )
+        start = sampled if totals[0] < totals[1] else start  # It may overflow on a far row.
+    solution = _Newton(problem, scores, start).run(1e-8 if is_large else _SETTLED, True)
+    return replace(solution, objective=unit * solution.objective, bound=unit * solution.bound)
+
+
+def _is_large(problem: Problem, start: Floats) -> bool:
+    return len(problem.design) > 4 * _SAMPLE_ROWS and len(start) < _SAMPLE_ROWS / 100
+
+
+def _start_from_sample(problem: Problem, scores: Scores, start: Floats) -> Floats:
+    # A slight ridge keeps the start finite where only the sample is separable.
+    ridge = replace(problem.penalty, l2=problem.penalty.l2 + 1e-6)
+    design = problem.design.sample(_SAMPLE_ROWS, problem.budget.seed)
+    solution = _Newton(replace(problem, design=design, penalty=ridge), scores, start).run(
+        1e-5, False
+    )
+    return solution.coefficients[scores.first :].ravel()
 
 
 def _quick_start(problem: Problem, scores: Scores) -> tuple[Floats, float]:
     """L-BFGS, whose steps are cheap: a time limit may not allow even one of Newton's."""
     from scipy import optimize
 
-    design, penalty = replace(problem.design, equations=1), problem.penalty.tiled(scores.free)
+    design, penalty = replace(problem.design, equations=1), scores.penalty(problem.penalty)
     least, best = math.inf, np.zeros(scores.free * problem.width)
 
     def objective_and_gradient(flat: Floats) -> tuple[float, Floats]:
@@ -92,7 +122,8 @@ class _Point:
 class _Newton:
     def __init__(self, problem: Problem, scores: Scores, start: Floats) -> None:
         self.problem, self.design, self.scores = problem, problem.design, scores
-        self.penalty = problem.penalty.tiled(scores.free)
+        self.penalty = scores.penalty(problem.penalty)
+        self.is_signed = bool(self.penalty.signs.any())
         self.flat, self.objective, self.bound = start, math.inf, 0.0
         self.factors: Factors | None = None  # Of the curvature from which the bound came.
         self.unbounded: Bools | None = None
@@ -101,7 +132,7 @@ class _Newton:
         variances, timed_out = None, True
         with contextlib.suppress(OutOfTime):
             timed_out = not self._iterate(small_gain, certify)
-            if self.factors is not None and self.is_proved:
+            if self.factors is not None and self.is_proved and not self.is_signed:
                 variances = self._variances(self.factors)
         return Solution(
             self.scores.by_class(self.flat, self.problem.width),
@@ -110,6 +141,7 @@ class _Newton:
             timed_out,
             variances=variances,
             unbounded=self.unbounded,
+            factors=self.factors,
         )
 
     @property
@@ -121,13 +153,17 @@ class _Newton:
         point, settled_for = self._measured(self.scores, self.flat), 0
         for _ in range(_MOST_STEPS):
             self.flat, self.objective = point.flat, self._objective(point)
+            if self.objective < self.scores.negligible or not math.isfinite(self.objective):
+                return True
             step = self._step(point)
             step /= max(float(np.abs(step).max()) / 1e100, 1.0)  # Its square must not overflow.
             gain = float(point.pull @ step) - (
                 self.penalty.value(point.flat + step) - self.penalty.value(point.flat)
             )
             stopped = self.problem.should_stop(self.objective)
-            is_settled = gain <= _SETTLED * self.objective or self.objective < _SETTLED
+            is_settled = gain <= _SETTLED * self.objective or (
+                self.objective < _SETTLED and not self.scores.negligible
+            )
             if not certify and (gain <= small_gain or stopped):
                 return not stopped
             if certify and (gain <= small_gain * self.objective or is_settled or stopped):
@@ -164,23 +200,23 @@ class _Newton:
         extra, check_time = 2 * self.penalty.l2, self.design.check_time
         if not self.penalty:
             self.factors = Factors(point.curvature, check_time)
+        if not self.penalty and not self.is_signed:
+            assert self.factors is not None
             if not len(self.factors.skipped):
                 return self.factors.solve(point.pull)
             damped = plus_diagonal(point.curvature, 1e-15 * point.curvature.diagonal())
             return Factors(damped, check_time).solve(point.pull)
-        if self.scores.first == 0 and self.design.basis.intercept:
+        if self.scores.free == self.scores.classes > 1 and self.design.basis.intercept:
             # Only the differences of the intercepts matter, so the best determined one is held.
             held = point.curvature.diagonal()[:: self.problem.width].argmax() * self.problem.width
             extra[held] = point.curvature.diagonal()[held]
         matrix = plus_diagonal(point.curvature, extra)
         linear = point.pull + matrix @ point.flat - 2 * self.penalty.l2 * point.flat
-        if not self.penalty.l1.any():
+        if not self.penalty.l1.any() and not self.is_signed:
             return Factors(matrix, check_time).solve(point.pull - 2 * self.penalty.l2 * point.flat)
         unit = min(1.0, math.sqrt(self._objective(point)))
         spent = lambda: self.problem.budget.spent  # noqa: E731
-        moved = minimize_quadratic(
-            matrix, linear, self.penalty.l1, point.flat, unit, check_time, spent
-        )
+        moved = minimize_signed(matrix, linear, self.penalty, point.flat, unit, check_time, spent)
         return moved - point.flat
 
     def _moves(
@@ -202,6 +238,9 @@ class _Newton:
             before, self.bound = self.bound, max(self.bound, self._penalized_bound(point))
             return before > 0 and self.objective - self.bound > 0.9 * (self.objective - before)
         assert self.factors is not None
+        if self.is_signed:
+            point = replace(point, pull=self.penalty.unblocked(point.pull, point.flat))
+            step = self.factors.solve(point.pull)
         moves = self._bound_by_step(self.scores, point, step, self.factors)
         if moves.lead < 0 and self.objective < _SETTLED:  # Every row is on its own side.
             self.flat = point.flat * max(1.0, _CERTAIN_LEAD / -moves.lead)
@@ -224,16 +263,23 @@ class _Newton:
         fall = moves.fall + 2 * math.sqrt(moves.length) * doubt
         if fall < 0.5:
             decrement = factors.inverse_norm(point.pull, errors) ** 2
-            rounding = self.problem.shape.noise * point.loss + float(errors @ np.abs(point.flat))
+            rounding = self.problem.shape.noise * point.loss + float(
+                errors @ (np.abs(point.flat) + 1)
+            )
             self.bound = max(self.bound, point.loss - decrement * (1 + fall) / 2 - rounding)
             is_proof = after - self.bound <= _GAP * after
-            if scores is self.scores and is_proof and after <= point.loss * (1 + 2e-15):
+            if (
+                scores is self.scores
+                and is_proof
+                and after <= point.loss * (1 + 2e-15)
+                and not self.is_signed
+            ):
                 self.flat, self.objective = point.flat + step, after
         return moves
 
     def _without_settled(self, share: float) -> Scores:
         least = share * self.objective * self.design.total_weight
-        return Scores(self.scores.classes, self.scores.first, least)
+        return self.scores.ruling_out(least)
 
     def _bound_without_settled(self, point: _Point, share: float) -> bool:
         """A bound from the classes that are still in play for each row. Whether that was enough.
@@ -242,11 +288,13 @@ class _Newton:
         """
         scores = self._without_settled(share)
         rest = self._measured(scores, point.flat)
+        is_blocked = self.penalty.unblocked(rest.pull, rest.flat) != rest.pull
+        rest = replace(rest, pull=rest.pull * ~is_blocked)
         factors = Factors(rest.curvature, self.design.check_time, 1e-9)
         step = factors.solve(rest.pull)
         if (gain := float(rest.pull @ step)) > 1e2 * _GAP * self.objective:
             # The far rows' curvature held the others back, though they may not mind the step.
-            if (lower := self._descended(point, step, gain, 4)) is not None:
+            if not self.is_signed and (lower := self._descended(point, step, gain, 4)):
                 self.flat, self.objective = lower.flat, lower.loss
                 return True
             return False
@@ -255,28 +303,28 @@ class _Newton:
             unbounded = unbounded_coefficients(self.problem, scores, point.flat, factors)
             if unbounded is None:
                 return False
+            # Along a flat direction, a blocked coefficient could leave its limit for nothing.
+            if (unbounded[scores.first :, self.design.basis.places].ravel() & is_blocked).any():
+                return False
         self._bound_by_step(scores, rest, step, factors)
         if self.is_proved:
             self.factors, self.unbounded = factors, unbounded
         return self.is_proved
 
     def _penalized_bound(self, point: _Point) -> float:
-        scores, classes = self.scores, self.scores.classes
-        counts = self.design.fold(
-            lambda block: np.bincount(block.y.astype(np.intp), block.weights, classes)
-        )
+        scores = self.scores
+        counts = self.design.fold(scores.counts)
         if not counts.all():  # The intercept of a class with no rows falls without end.
             scores = self._without_settled(1e-11)
             point = self._measured(scores, point.flat)
         nothing = np.zeros(len(point.flat))
         errors = self._moves(scores, point.flat, nothing, nothing)[0]
         reach = self.penalty.reach(self.objective)
-        # In a good model, no class's intercept is so low that its rows alone would cost more.
-        rarest = float(counts[counts > 0].min()) / self.design.total_weight
-        sizes = float(self.problem.column_sizes.max())
-        intercept_reach = 2 * (self.objective + 2 * reach * sizes) / rarest
+        rarest = float(np.min(counts / self.design.total_weight, where=counts > 0, initial=1))
+        shift = reach * float(self.problem.column_sizes.max())
+        intercept_reach = scores.intercept_reach(self.objective, shift, rarest)
         change = self.penalty.least_change(point.flat, point.pull, errors, reach, intercept_reach)
-        return point.loss * (1 - self.problem.shape.noise) + change
+        return point.loss * (1 - self.problem.shape.noise) + change - float(errors.max())
 
     def _variances(self, factors: Factors) -> Floats:
         to_user = self.design.basis.to_user

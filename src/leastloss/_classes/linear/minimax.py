@@ -15,14 +15,16 @@ from leastloss._classes.linear.problem import Problem, Solution
 def fit_minimax(problem: Problem) -> Solution:
     width = problem.width
     # The program solves for a change to the least-squares fit, in units of that fit's worst error.
-    centre = best = problem.factors.solve(problem.moments()[0])
+    signs = problem.penalty.signs
+    centre = best = problem.penalty.allowed(problem.factors.solve(problem.moments()[0]))
     rows, unit = _worst_rows(problem, centre, 0.0, 8 * width + 8)
     least, bound = unit, 0.0
     floor = 1e-14 * float(np.abs(rows.y).max(initial=0))
+    zeros = -centre / (unit or 1.0)  # The change that takes each coefficient to 0.
     program = Program(
         np.append(np.zeros(width), 1.0),
-        np.append(np.full(width, -np.inf), 0.0),
-        np.full(width + 1, np.inf),
+        np.append(np.where(signs > 0, zeros, -np.inf), 0.0),
+        np.append(np.where(signs < 0, zeros, np.inf), np.inf),
         problem.budget,
         primal_feasibility_tolerance=1e-10,
         dual_feasibility_tolerance=1e-10,
@@ -32,9 +34,9 @@ def fit_minimax(problem: Problem) -> Solution:
     current, signed = centre, list[Block]()
     with contextlib.suppress(OutOfTime):
         while len(rows) and least - bound > 1e-10 * unit + floor and len(signed) < 1000:
-            signs = np.sign(rows.y - rows.x @ current)
-            x = sparse.csr_array(rows.x).multiply(signs[:, None]).tocsr()
-            signed.append(Block(x, signs * rows.y, rows.weights))
+            sides = np.sign(rows.y - rows.x @ current)
+            x = sparse.csr_array(rows.x).multiply(sides[:, None]).tocsr()
+            signed.append(Block(x, sides * rows.y, rows.weights))
             program.require(
                 sparse.hstack([x, sparse.csr_array(np.ones((len(rows), 1)))]),
                 (signed[-1].y - x @ centre) / unit,
@@ -45,9 +47,11 @@ def fit_minimax(problem: Problem) -> Solution:
                 or (values := program.values()) is None
             ):
                 break
-            if np.array_equal(current, centre + unit * values[:-1]) and len(signed) > 1:
+            is_held = (signs != 0) & (signs * (values[:-1] - zeros) <= 1e-14 * np.abs(zeros))
+            moved = np.where(is_held, 0.0, problem.penalty.allowed(centre + unit * values[:-1]))
+            if np.array_equal(current, moved) and len(signed) > 1:
                 break  # The new rows exceed the rest only by the program's own rounding.
-            current = centre + unit * values[:-1]
+            current = moved
             rows, worst = _worst_rows(
                 problem, current, unit * (values[-1] + 2e-10) + floor, 3 * width + 8
             )
@@ -68,7 +72,9 @@ def _dual_bound(problem: Problem, rows: Block, duals: Floats, at: Floats, worst:
     duals, noise = np.maximum(duals, 0), problem.shape.noise
     duals /= max(duals.sum(), 1.0)
     sizes = abs(rows.x).T @ duals
-    hold = problem.factors.inverse_norm(rows.x.T @ duals, noise * sizes)
+    hold = problem.factors.inverse_norm(
+        problem.penalty.unblocked(rows.x.T @ duals, at), noise * sizes
+    )
     rounding = noise * (duals @ np.abs(rows.y) + sizes @ np.abs(at))
     return float(duals @ (rows.y - rows.x @ at) - 2 * worst * hold - rounding)
 

@@ -21,12 +21,21 @@ class Penalty:
 
     l1: Floats
     l2: Floats
+    signs: Floats  # 1 or -1 where the coefficient may not have the other sign.
 
     def __bool__(self) -> bool:
+        """Whether it adds to the objective, which signs alone do not."""
         return bool(self.l1.any() or self.l2.any())
 
-    def tiled(self, times: int) -> "Penalty":
-        return Penalty(np.tile(self.l1, times), np.tile(self.l2, times))
+    def allowed(self, coefficients: Floats) -> Floats:
+        return np.where(coefficients * self.signs < 0, 0.0, coefficients)
+
+    def unblocked(self, pull: Floats, at: Floats) -> Floats:
+        """The pull without its parts that only press a coefficient at 0 against its limit.
+
+        No allowed model gains from those, so a bound may leave them out.
+        """
+        return np.where((at == 0) & (pull * self.signs < 0), 0.0, pull)
 
     def value(self, coefficients: Floats) -> float:
         return float(self.l1 @ np.abs(coefficients) + self.l2 @ coefficients**2)
@@ -34,7 +43,7 @@ class Penalty:
     def shrunk(self, coefficients: Floats, step: Floats | float) -> Floats:
         """The proximal step."""
         size = np.maximum(np.abs(coefficients) - step * self.l1, 0)
-        return np.asarray(np.sign(coefficients) * size / (1 + 2 * step * self.l2))
+        return self.allowed(np.sign(coefficients) * size / (1 + 2 * step * self.l2))
 
     def reach(self, objective: float) -> float:
         """The most that the penalized coefficients' sizes sum to, in a model at least this good."""
@@ -52,6 +61,7 @@ class Penalty:
         Added to a loss whose gradient at `at` is minus `pull`, it bounds the objective. It counts
         only the b within `reach`, with intercepts that lie within `intercept_reach` of these.
         """
+        pull = self.unblocked(pull, at)
         is_free = (self.l1 == 0) & (self.l2 == 0)
         largest = np.abs(pull) + errors
         excess = np.maximum(largest - self.l1, 0)[~is_free]
@@ -71,7 +81,6 @@ class Problem:
     column: Column  # The target.
     budget: Budget
     known_moments: tuple[Floats, float] | None = None
-    offset: int | None = None  # The feature whose link is added to the score.
 
     @property
     def width(self) -> int:
@@ -122,6 +131,8 @@ class Solution:
         ordinary: The objective without the excess of far rows, where they have no say in the fit.
         variances: In the user's units, a row for each row of coefficients.
         unbounded: Shaped like those: the coefficients that separation leaves with no finite best.
+        factors: Of the loss's curvature, if that gave the variances.
+        baseline_model: In the user's units: the model to which these coefficients add.
     """
 
     coefficients: Floats
@@ -131,4 +142,6 @@ class Solution:
     ordinary: float | None = None
     variances: Floats | None = None
     unbounded: Bools | None = None
+    factors: Factors | None = None
+    baseline_model: Floats | None = None
     history: list[float] = field(default_factory=list)

@@ -61,7 +61,7 @@ def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float
 
     if start is None:
         start = np.zeros(problem.width)
-        if not penalty:
+        if not penalty and not penalty.signs.any():
             factors = Factors(gram_in_steps(rows.x, shares, check_time), check_time)
             fitted = factors.solve(rows.x.T @ (shares * rows.y))
             start = min(start, fitted, key=lambda one: shares @ np.abs(rows.y - rows.x @ one))
@@ -84,6 +84,7 @@ def _solve(problem: Problem, rows: Block, start: Floats | None, precision: float
             precision * max(min(loss.under, loss.over, ordinary / unit), 1e-100),
             check_time,
             lambda shown=ordinary: problem.should_stop(shown),  # type: ignore[misc]
+            2 * max(loss.under, loss.over) * problem.column_sizes * penalty.signs,
         )
         coefficients = step * unit
         left = y - rows.x @ coefficients
@@ -107,7 +108,11 @@ def _objective_and_bound(problem: Problem, fit: _Fit) -> tuple[float, float]:
     loss, penalty, design, at = problem.loss, problem.penalty, problem.design, fit.coefficients
     assert isinstance(loss, Kinked)
     under, over = loss.under, loss.over
-    lean = np.zeros(problem.width) if penalty else problem.factors.solve(fit.pull)
+    lean = (
+        np.zeros(problem.width)
+        if penalty
+        else problem.factors.solve(penalty.unblocked(fit.pull, at))
+    )
     scales = 1 / problem.column_sizes**2
 
     def read(block: Block) -> tuple[tuple[Any, ...], tuple[float, ...]]:

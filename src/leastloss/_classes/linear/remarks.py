@@ -13,6 +13,7 @@ from leastloss._classes.linear.terms import names_of
 from leastloss._classes.task import Task
 from leastloss._errors import counted, listed, quoted
 from leastloss._optimizers import Exact
+from leastloss._schema.columns import Column
 
 _MANY_DIGITS = 1e7
 
@@ -25,6 +26,7 @@ def _columns_of(terms: Iterable[int], shape: Conditioned) -> list[str]:
 def scope(spec: LinearSettings, task: Task, shape: Conditioned | None) -> str:
     text = f"every linear model {'with' if spec.intercept else 'without'} an intercept"
     text += f" on {counted(len(task.source.schema.features), 'column')}"
+    text += ", that keeps the stated directions" * bool(spec.monotone)
     if shape is not None and shape.findings.rounded:
         names = listed(_columns_of((term for term, _ in shape.findings.rounded), shape), 4)
         text += f", taking {names} to follow from the others exactly, and not only up to rounding"
@@ -63,13 +65,18 @@ def notes(
         )
     for column, answer in zip(data.schema.targets, answers, strict=False):
         if culprits := [data.schema.features[at].name for at in separating(answer, shape)]:
-            found.append(_separation_note(column.name, culprits))
-        elif answer.solution.variances is None and has_errors and is_light:
+            found.append(_separation_note(column, culprits))
+        elif answer.variances.plain is None and has_errors and is_light:
             found.append(
                 "The weights add up to too few rows for standard errors: each counts rows."
             )
         elif answer.solution.timed_out and has_errors:
             found.append("The time ran out before the standard errors were worked out.")
+        history = answer.solution.history
+        if getattr(task.optimizer, "learning_rate", None) and history[-1] > history[0]:
+            found.append(
+                "The loss rose, so the learning rate is too large. The model is the best pass."
+            )
     return found
 
 
@@ -84,10 +91,11 @@ def separating(answer: Answer, shape: Conditioned) -> list[int]:
     return list(dict.fromkeys(terms[at].column for at in order))
 
 
-def _separation_note(target: str, names: list[str]) -> str:
+def _separation_note(target: Column, names: list[str]) -> str:
     subject = f"{quoted(names[0])} separates" if len(names) == 1 else f"{listed(names, 4)} separate"
+    rows = f"of {quoted(target.name)}" if target.levels else f"with no {quoted(target.name)}"
     return (
-        f"{subject} some rows of {quoted(target)} perfectly, so no finite optimum exists. The loss "
+        f"{subject} some rows {rows} perfectly, so no finite optimum exists. The loss "
         "is at its limit, but some coefficients would grow without end, and have no standard "
         "error. A small l2 penalty gives finite ones."
     )

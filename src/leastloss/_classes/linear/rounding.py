@@ -30,7 +30,7 @@ def telling_differences(task: Task, shape: Conditioned, model: FittedLinear) -> 
         predictions = model.predict(part.features, len(part), with_probabilities=True)
         for target, predicted in zip(part.targets, predictions, strict=True):
             if predicted.probabilities is None:
-                errors.append(target.values - predicted.values)
+                errors.append(target.values - target.totals(predicted.values))
             else:
                 errors.extend(
                     (target.codes == np.arange(target.classes)[:, None]) - predicted.probabilities.T

@@ -1,15 +1,16 @@
 """Log loss and its derivatives on one block of rows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from leastloss._arrays import Bools, Floats
+from leastloss._arrays import Bools, Floats, Ints
 from leastloss._classes.linear.algebra import Matrix, weighted_gram
 from leastloss._classes.linear.design import Block
-from leastloss._classes.linear.problem import Problem
+from leastloss._classes.linear.precision import Sums
+from leastloss._classes.linear.problem import Penalty, Problem
 
 _LARGEST_EXPONENT = 600.0
 
@@ -33,6 +34,9 @@ class Scores:
     classes: int
     first: int
     ruled_out: float = 0.0
+    leader: int = 0  # The class that trades places with class 0 here.
+
+    negligible: ClassVar[float] = 0.0  # An objective below this needs no more steps.
 
     @classmethod
     def of(cls, problem: Problem) -> "Scores":
@@ -40,7 +44,52 @@ class Scores:
         if classes == 2:
             return Odds(2, 1)
         # A penalty must treat three or more classes alike, so none can be the reference.
-        return cls(classes, 0 if problem.penalty and classes > 2 else 1)
+        first = 0 if problem.penalty and classes > 2 else 1
+        return cls(
+            classes, first, leader=problem.column.event_code * bool(problem.penalty.signs.any())
+        )
+
+    def ruling_out(self, least: float) -> "Scores":
+        return Scores(self.classes, self.first, least, self.leader)
+
+    @property
+    def order(self) -> Ints:
+        """The class in each place here, and also the place of each class."""
+        order = np.arange(self.classes)
+        order[[0, self.leader]] = self.leader, 0
+        return order
+
+    def penalty(self, each: Penalty) -> Penalty:
+        """For the flat vector. Of three classes or more, the others go against the leader."""
+        turns = np.where((np.arange(self.first, self.classes) > 0) & (self.classes > 2), -1, 1)
+        l1, l2 = (np.tile(one, self.free) for one in (each.l1, each.l2))
+        return Penalty(l1, l2, np.asarray(np.kron(turns, each.signs)))
+
+    def counts(self, block: Block) -> Floats:
+        """The weights of the kinds of row that keep the intercepts from running away."""
+        return np.bincount(block.y.astype(np.intp), block.weights, self.classes).astype(np.float64)
+
+    def intercept_reach(self, objective: float, shift: float, rarest: float) -> float:
+        """In a good model, no class's intercept is so low that its rows alone would cost more."""
+        return 2 * (objective + 2 * shift) / rarest
+
+    def gradients(self, block: Block, flat: Floats) -> Floats:
+        """Of each row's cost, by the score of each class that has coefficients."""
+        return -self._shortfalls(*self.judged(block, flat)[1:])
+
+    def along(
+        self, block: Block, flat: Floats, sums: Sums
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """What a direction does to the scores that are in play.
+
+        It gives their moves, the sizes that those add up, and the moves as the loss feels them:
+        by themselves, and times the curvature.
+        """
+        _, probabilities, actual = self.judged(block, flat)
+        high, low, size = ((one * actual).sum(axis=0) for one in (sums.high, sums.low, sums.sizes))
+        moves = np.where(probabilities > 0, (sums.high - high) + (sums.low - low), 0)
+        felt = moves - (probabilities * moves).sum(axis=0)
+        return moves, sums.sizes + size, felt, probabilities * felt
 
     @property
     def free(self) -> int:
@@ -83,7 +132,7 @@ class Scores:
 
     def judged(self, block: Block, flat: Floats) -> tuple[float, Floats, Bools]:
         """The total loss, the probabilities, and where each class is the actual one."""
-        scores, actual = self.at(block, flat), block.y == np.arange(self.classes)[:, None]
+        scores, actual = self.at(block, flat), block.y == self.order[:, None]
         top = scores.argmax(axis=0), np.arange(len(block))
         scores -= scores[top]
         probabilities = np.exp(scores)
@@ -141,6 +190,11 @@ class Odds(Scores):
         right = 1 / (1 + odds)
         wrong = odds * right * block.weights
         return loss, -((signs * wrong) @ block.x), weighted_gram(block.x, wrong * right)
+
+    def gradients(self, block: Block, flat: Floats) -> Floats:
+        signs = 1 - 2 * block.y
+        odds = np.exp(np.minimum(signs * (block.x @ flat), _LARGEST_EXPONENT))
+        return np.asarray(signs * odds / (1 + odds))[None]
 
     def moved(
         self, block: Block, flat: Floats, step: Floats, scales: Floats

@@ -1,4 +1,4 @@
-"""Checks that the directions in which a log-loss fit has no curvature truly move no score.
+"""Checks that the directions in which a smooth fit has no curvature truly move no score.
 
 Under separation some classes are ruled out for some rows, and no finite coefficients are best. The
 loss of what remains is then flat along the separating directions. It would look just as flat along
@@ -55,17 +55,11 @@ def _flattened(
         def read(
             block: Block, direction: Combinations = direction, floor: float = floor
         ) -> tuple[tuple[float, Floats], tuple[float]]:
-            _, probabilities, actual = scores.judged(block, flat)
             sums = direction.at(terms, block.features, len(block))
-            high, low, size = (
-                (one * actual).sum(axis=0) for one in (sums.high, sums.low, sums.sizes)
-            )
-            moves = np.where(probabilities > 0, (sums.high - high) + (sums.low - low), 0)
-            worst = (np.abs(moves) / (sums.sizes + size + floor)).max()
-            moves -= (probabilities * moves).sum(axis=0)
-            weighted = probabilities * moves * block.weights
+            moves, added, felt, curved = scores.along(block, flat, sums)
+            worst, weighted = (np.abs(moves) / (added + floor)).max(), curved * block.weights
             pull = np.asarray(weighted[scores.first :] @ block.x).ravel()
-            return ((weighted * moves).sum(), pull), (worst,)
+            return ((weighted * felt).sum(), pull), (worst,)
 
         sums, (worst,) = design.fold(read, sums_and_maxima)
         if worst <= 100 * VANISHES:

@@ -1,11 +1,16 @@
 """The settings of a linear model, as its optimizers take them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from leastloss import _limits
-from leastloss._errors import InputError, quoted
+from leastloss._classes.directions import by_column, checked_monotone, column_named
+from leastloss._errors import InputError, quoted, require, unknown
+from leastloss._io.labels import Label, plain_label
+from leastloss._schema.columns import Schema
+from leastloss._schema.levels import code_of_label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +18,8 @@ class LinearSettings:
     intercept: bool = True
     l1: float = 0.0
     l2: float = 0.0
+    monotone: Mapping[str, str] | None = field(default=None, hash=False)
+    reference: Mapping[str, Label] | None = field(default=None, hash=False)
 
     @property
     def _is_penalized(self) -> bool:
@@ -24,3 +31,23 @@ class LinearSettings:
         object.__setattr__(self, "intercept", bool(self.intercept))
         object.__setattr__(self, "l1", _limits.amount("l1", self.l1))
         object.__setattr__(self, "l2", _limits.amount("l2", self.l2))
+        object.__setattr__(self, "monotone", checked_monotone(self.monotone))
+        reference = by_column("reference", self.reference, plain_label, "'young'")
+        object.__setattr__(self, "reference", reference)
+
+
+def references_of(spec: LinearSettings, schema: Schema) -> dict[int, int]:
+    """The code of each chosen reference level, by column."""
+    references = {}
+    for name, label in (spec.reference or {}).items():
+        at = column_named(schema, name)
+        column = schema.features[at]
+        require(
+            column.kind in ("category", "boolean"),
+            f"{quoted(name)} does not hold categories, so it has no reference level. To read it "
+            "so, use columns={name: 'categorical'}.",
+        )
+        if (code := code_of_label(column, label)) is None:
+            raise unknown(f"value of {quoted(name)} called", label, column.levels)
+        references[at] = code
+    return references

@@ -2,15 +2,16 @@
 
 import contextlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leastloss._arrays import Floats
 from leastloss._budget import OutOfTime
-from leastloss._classes.linear import curved, least_squares, likelihood, quantile
+from leastloss._classes.linear import least_squares, likelihood, quantile
 from leastloss._classes.linear.precision import error_share
 from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.linear.standard_errors import Variances, variances_of
 from leastloss._classes.task import Task
 from leastloss._losses.base import Form
 from leastloss._optimizers import Gradient, Local
@@ -24,6 +25,7 @@ class Answer:
     solution: Solution
     user: Floats  # The solution's coefficients in the user's units, each intercept first.
     penalty: float
+    variances: Variances = field(default_factory=Variances)
 
 
 def answer_to(problem: Problem, task: Task) -> Answer:
@@ -47,7 +49,14 @@ def answer_to(problem: Problem, task: Task) -> Answer:
         asked = 0 if isinstance(optimizer, Local) else np.inf
         most_rows = _MOST_ROWS_TO_PROVE_UNASKED if task.is_automatic else asked
         return _in_user_units(problem, fit_decisions(problem, most_rows))
-    return _exactly(problem)
+    answer = _exactly(problem)
+    if task.is_trial:
+        return answer
+    try:
+        return replace(answer, variances=variances_of(problem, answer.solution))
+    except OutOfTime:
+        plain = None if form is Form.CURVED else answer.solution.variances
+        return replace(answer, variances=Variances(plain))
 
 
 def _in_user_units(problem: Problem, solution: Solution) -> Answer:
@@ -68,14 +77,15 @@ def _once(problem: Problem) -> Answer:
         Form.LEAST_SQUARES: least_squares.fit_least_squares,
         Form.QUANTILE: quantile.fit_quantile,
         Form.LIKELIHOOD: likelihood.fit_likelihood,
-        Form.CURVED: curved.fit_curved,
+        Form.CURVED: likelihood.fit_curved,
     }
     return _in_user_units(problem, solvers[problem.loss.form](problem))
 
 
 def _exactly(problem: Problem) -> Answer:
     answer = _once(problem)
-    if problem.loss.form in (Form.LIKELIHOOD, Form.CURVED) or problem.penalty:
+    is_limited = problem.penalty or problem.penalty.signs.any()
+    if problem.loss.form in (Form.LIKELIHOOD, Form.CURVED) or is_limited:
         return answer
     with contextlib.suppress(OutOfTime):
         # A solver's errors are in proportion to its target, so the residuals make a better one.
@@ -109,4 +119,4 @@ def _on_residuals(problem: Problem, user: Floats) -> Answer:
     error = error_share(len(sizes.schema.features)) * float(np.abs(user) @ sizes.largest)
     bound = max(answer.solution.bound, 0.0)
     bound -= error * (2 * math.sqrt(bound) if problem.loss.form is Form.LEAST_SQUARES else 1)
-    return replace(answer, solution=replace(answer.solution, bound=bound))
+    return replace(answer, solution=replace(answer.solution, bound=bound, baseline_model=user))

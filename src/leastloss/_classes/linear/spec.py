@@ -8,18 +8,20 @@ import numpy as np
 
 from leastloss._budget import Budget
 from leastloss._certificate import Claim
+from leastloss._classes.directions import directions_of, without_key
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
-from leastloss._losses.base import Criterion, Form
+from leastloss._losses.base import Criterion, Estimate, Form
+from leastloss._losses.capabilities import Curved
 
 
 def _fit(spec: LinearSettings, task: Task) -> tuple[FittedLinear, Claim]:
-    from leastloss._classes.linear.fitting import fit_linear  # It brings SciPy with it.
+    from leastloss._classes.linear import fitting, monotone  # They bring SciPy with them.
 
-    return fit_linear(spec, task)
+    return (monotone.fit_monotone if spec.monotone else fitting.fit_linear)(spec, task)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,12 @@ class Linear(LinearSettings, ModelClass):
         This times the sum of the coefficients' sizes is added to the mean loss.
     l2 : float, default 0
         This times the sum of their squares is added to the mean loss.
+    monotone : dict, optional
+        "rising" or "falling", by column: the sign of its coefficient. It is about the predicted
+        number, or the event's probability. It needs a convex loss.
+    reference : dict, optional
+        By column of categories, the one that the others are compared with. By default, the
+        commonest.
 
     Examples
     --------
@@ -64,6 +72,18 @@ class Linear(LinearSettings, ModelClass):
         spread = math.sqrt(max(map(float, variances))) or 1.0
         # Coefficients come in the target's units, and losses in those units or their square.
         units = {Form.LEAST_SQUARES: (spread, 1.0), Form.LIKELIHOOD: (0.5, 0.1)}
+        if isinstance(loss, Curved):  # Its coefficients are logarithms, and have no unit.
+            pairs = [(one, loss.best(one, data.weights).value) for one in data.targets]
+            unit = (
+                max(loss.unit_at(one, data.weights, rate) for one, rate in pairs)
+                / data.total_weight
+            )
+            error = math.sqrt(
+                unit
+                * max(loss.total_at(one, data.weights, Estimate(rate)) for one, rate in pairs)
+                / data.total_weight
+            )
+            units[Form.CURVED] = (error / 2, unit / 2)
         l1_unit, l2_unit = units.get(loss.form, (1.0, 1 / spread))
         lassos = [replace(self, l1=float(f"{l1_unit * one:.1g}")) for one in (0.1, 0.02, 0.004)]
         ridges = [replace(self, l2=float(f"{l2_unit * one:.1g}")) for one in (1, 0.1, 0.01, 0.001)]
@@ -79,8 +99,19 @@ class Linear(LinearSettings, ModelClass):
         return float(self.l1 * np.abs(scaled).sum() + self.l2 * np.square(scaled).sum())
 
     def _broken_limits(self, fitted: FittedLinear, data: Dataset) -> list[str]:
+        from leastloss._classes.linear.monotone import broken_directions
+
         has_intercept = any(one.intercept for group in fitted.equations for one in group)
-        return ["intercept"] if has_intercept and not self.intercept else []
+        directions = directions_of(self.monotone, data.schema)
+        is_broken = {
+            "intercept": has_intercept and not self.intercept,
+            "monotone": broken_directions(fitted, data.schema, directions),
+        }
+        return [name for name in is_broken if is_broken[name]]
+
+    def _without_column(self, name: str) -> ModelClass:
+        monotone, reference = (without_key(one, name) for one in (self.monotone, self.reference))
+        return replace(self, monotone=monotone, reference=reference)
 
     def _lowest_nearby(self, fitted: FittedLinear, data: Dataset, loss: Criterion) -> float | None:
         from leastloss._classes.linear.conditions import lowest_objective_nearby

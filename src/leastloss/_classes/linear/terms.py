@@ -1,7 +1,7 @@
 """How columns become the numbers that a linear model multiplies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -28,6 +28,11 @@ class Term(Record, frozen=True):
     @property
     def is_indicator(self) -> bool:
         return self.kind in ("level", "missing")
+
+    @property
+    def slope(self) -> int:
+        """For a column with an order: 1 if the term rises with it, -1 if it falls, or else 0."""
+        return {"missing": 0, "level": -1}.get(self.kind, 1)
 
     def of(self, values: Floats, may_be_missing: bool = True) -> Floats:
         if self.is_indicator:
@@ -58,7 +63,8 @@ def names_of(terms: Sequence[Term], schema: Schema) -> list[str]:
     return list(names)
 
 
-def terms_for(data: Source, intercept: bool, offset: int | None) -> list[Term]:
+def terms_for(data: Source, intercept: bool, references: Mapping[int, int]) -> list[Term]:
+    """`references` has the chosen reference levels, by column. Others get their commonest."""
     columns = data.measured_schema.features
     total = data.total_weight
 
@@ -71,18 +77,22 @@ def terms_for(data: Source, intercept: bool, offset: int | None) -> list[Term]:
     terms: list[Term] = []
     has_constant = intercept
     for index, (column, *parts) in enumerate(zip(columns, *data.map(tally), strict=True)):
-        if column.low is None or index == offset:
+        if column.low is None:
             continue
         *sums, missing = np.sum(parts, axis=0).tolist()
         if column.kind == "category":
             # One level is the reference, unless its indicator has to serve as the constant term.
-            reference = int(np.argmax(sums)) if has_constant else None
+            reference = references.get(index) if has_constant else None
+            if has_constant and (reference is None or not sums[reference]):
+                reference = int(np.argmax(sums))
             has_constant = True
             terms += [
                 Term(index, "level", code, mean=weight / total)
                 for code, weight in enumerate(sums)
                 if weight > 0 and code != reference
             ]
+        elif column.kind == "boolean" and references.get(index):
+            terms.append(Term(index, "level", 0, mean=(sums[1] - sums[0]) / total))
         else:
             terms.append(_measure(index, column, sums))
         if missing > 0:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._classes.linear.equations import Equation, LinearEquations
+from leastloss._classes.linear.equations import Equation, LinearEquations, Ratio
 from leastloss._classes.linear.terms import Term
 from leastloss._display import words
 from leastloss._errors import joined
@@ -13,6 +13,7 @@ from leastloss._schema.columns import Column, Schema
 
 _MOST_LINES = 60
 _TERMS_SHOWN = 3
+_FEW_GROUPS = 20
 
 
 def term_label(term: Term, schema: Schema) -> str:
@@ -41,9 +42,6 @@ def subject(model: LinearEquations, column: Column, label: str) -> str:
 
 def explanations(model: LinearEquations, schema: Schema) -> list[str]:
     sentences = []
-    if model.offset is not None:
-        name = words.safe(schema.features[model.offset].name)
-        sentences.append(f"The {model.link} of {name} is added, with no coefficient.")
     if model.output != "number":
         where = "at 0 and above" if schema.targets[0].event_code else "above 0"
         two = all(len(column.levels) == 2 for column in schema.targets)
@@ -52,12 +50,23 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
             if two
             else "The class with the largest score is predicted."
         )
-    if any(
+    if model.link == "identity" and any(
         term.is_indicator or schema.features[term.column].kind == "boolean" for term in model.terms
     ):
         sentences.append("[...] is 1 where it holds, and otherwise 0.")
+    used = set(model.used_columns())
+    references = [
+        f"{words.safe(schema.features[at].name)} = {words.level(schema.features[at], code)}"
+        for at, code in model.references(schema).items()
+        if at in used
+    ]
+    if references:
+        sentences.append(f"Categories are compared with {joined(references, len(references))}.")
     if any(term.kind == "level" for term in model.terms):
-        sentences.append("A category with no term adds 0.")
+        effect = "adds 0" if model.link == "identity" else "has a factor of 1"
+        sentences.append(f"A category with no term {effect}.")
+    if model.ratio_name == "odds ratio":
+        sentences.append("An odds ratio is for a rise of 1 in its term.")
     filled = [
         f"{words.safe(schema.features[term.column].name)} {words.number(term.fill)}"
         for term in model.terms
@@ -68,15 +77,40 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
             "A missing number counts as its training "
             f"mean{': ' if filled else ''}{joined(filled, 6)}."
         )
-    return sentences
+    return sentences + _error_sentences(model)
+
+
+def _error_sentences(model: LinearEquations) -> list[str]:
+    equations, sentences = [one for group in model.equations for one in group], []
+    if dispersions := [
+        words.number(one.dispersion, 3) for one in equations if one.dispersion is not None
+    ]:
+        sentences.append(
+            "The standard errors allow for overdispersion: they are scaled by Pearson's estimate "
+            f"of the dispersion, {joined(dispersions)}."
+        )
+    if not any(one.robust_errors for one in equations):
+        return sentences
+    if model.grouping is None:
+        return [*sentences, "The robust standard errors assume only that the rows are independent."]
+    name, count = model.grouping
+    intervals = ", and the intervals," * bool(model.ratio_name)
+    few = " That is too few to trust them." * (count < _FEW_GROUPS)
+    return [
+        *sentences,
+        f"The robust standard errors{intervals} allow for related rows within each of the "
+        f"{count:,} groups of {words.safe(name)}.{few}",
+    ]
 
 
 def linear_text(model: LinearEquations, schema: Schema, whole: bool = False) -> str:
-    parts = [
-        f"{subject(model, column, label)}:\n{_lines(model, equation, schema, whole)}"
-        for target, column in enumerate(schema.targets)
-        for label, equation in model.shown(target, column).items()
-    ]
+    parts = []
+    for target, column in enumerate(schema.targets):
+        for label, equation in model.shown(target, column).items():
+            title = subject(model, column, label)
+            if model.link == "log":
+                title = f"{words.rate_of(schema, column)}, as a base times factors"
+            parts.append(f"{title}:\n{_lines(model, equation, schema, whole)}")
     return "\n\n".join([*parts, words.wrapped(" ".join(explanations(model, schema)))]).rstrip()
 
 
@@ -86,31 +120,47 @@ def _lines(model: LinearEquations, equation: Equation, schema: Schema, whole: bo
     by_effect = sorted(
         places, key=lambda place: abs(equation.coefficients[place]) * model.terms[place].spread
     )
+    shown = [0, *(place + 1 for place in sorted(by_effect[hidden:]))]
+    values = [(equation.intercept, *equation.coefficients)[at] for at in shown]
+    terms = [model.terms[at - 1] for at in shown[1:]]
     errors = [
-        f"± {words.number(error, 3)}" if error is not None else ""
-        for error in equation.standard_errors
-    ]
-    errors = errors or [""] * (len(model.terms) + 1)
-    rows = [(equation.intercept, "", errors[0])] + [
-        (
-            equation.coefficients[place],
-            f"× {term_label(model.terms[place], schema)}",
-            errors[place + 1],
+        [title, *("" if own[at] is None else f"± {words.number(own[at] or 0, 3)}" for at in shown)]
+        for title, own in (
+            ("standard error", equation.standard_errors),
+            ("robust", equation.robust_errors),
         )
-        for place in sorted(by_effect[hidden:])
+        if own
     ]
-    cells = [
-        [f"  {'-' if value < 0 else '+'} {words.number(abs(value), 6)}", label, error]
-        for value, label, error in rows
+    ratios = _ratio_columns(model, equation, shown) if model.ratio_name else []
+    if model.link == "log":
+        labels = ["", "  base", *(f"  × {_occasion(term, schema)}" for term in terms)]
+        columns = [labels, *ratios, ["log", *(words.number(one, 6) for one in values)], *errors]
+    else:
+        sums = [f"  {'-' if one < 0 else '+'} {words.number(abs(one), 6)}" for one in values]
+        labels = ["", "", *(f"× {term_label(term, schema)}" for term in terms)]
+        columns = [["", *sums], labels, *errors, *([one[0], "", *one[2:]] for one in ratios)]
+    rows = [row for row in zip(*columns, strict=True) if any(row)]
+    more = f"\n  ... and {hidden:,} terms of smaller effect; show it as rules for all"
+    return words.aligned(rows, left=len(columns)) + more * bool(hidden)
+
+
+def _occasion(term: Term, schema: Schema) -> str:
+    label = term_label(term, schema)
+    is_condition = term.is_indicator or schema.features[term.column].kind == "boolean"
+    return f"if {label[1:-1]}" if is_condition else f"for each 1 of {label}"
+
+
+def _ratio_columns(model: LinearEquations, equation: Equation, shown: list[int]) -> list[list[str]]:
+    all_ratios = model.ratios(equation)
+    ratios = [all_ratios[at] for at in shown]
+    columns = [[model.ratio_name, *(words.factor(one.ratio) for one in ratios)]]
+    intervals = [
+        ""
+        if one.low is None
+        else f"{words.factor(one.low, one.ratio)} to {words.factor(one.high, one.ratio)}"
+        for one in ratios
     ]
-    if equation.standard_errors:
-        cells.insert(0, ["", "", "standard error"])
-    more = (
-        f"\n  ... and {hidden:,} terms of smaller effect; show it as rules for all"
-        if hidden
-        else ""
-    )
-    return words.aligned(cells, left=3) + more
+    return columns + [["95% interval", *intervals]] * any(intervals)
 
 
 def largest_terms(
@@ -145,11 +195,13 @@ def largest_terms(
         )
     names = [schema.features[column].name for column in columns]
     order = np.argsort(-np.abs(added), axis=0, kind="stable")[:_TERMS_SHOWN]
+
+    def worded(value: float) -> str:
+        if model.link == "log":
+            return f"×{words.factor(Ratio.of(value, None).ratio)}"
+        return f"{'+' if value >= 0 else ''}{words.number(value, 3)}"
+
     return [
-        "; ".join(
-            f"{names[at]} {'+' if added[at, row] >= 0 else ''}{words.number(added[at, row], 3)}"
-            for at in order[:, row]
-        )
-        or "always"
+        "; ".join(f"{names[at]} {worded(added[at, row])}" for at in order[:, row]) or "always"
         for row in range(rows)
     ]

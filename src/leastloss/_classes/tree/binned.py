@@ -45,10 +45,15 @@ class BinnedGrowth:
             for pair in zip(self.columns, sample.features, strict=True)
         ]
         self.of_classes = self.task.loss.reading == "classes"
-        centres = (
-            () if self.of_classes else tuple(float(np.median(one.values)) for one in sample.targets)
+        degree = self.task.loss.degree
+        # Under a deviance the sums stay around 0, so that a leaf of zeros has a rate of just 0.
+        centres = [float(np.median(one.values)) * (degree is None) for one in sample.targets]
+        self.statistics = Statistics(
+            data.schema.targets,
+            () if self.of_classes else tuple(centres),
+            schema.weights is not None,
+            None if schema.exposure is None else degree,
         )
-        self.statistics = Statistics(data.schema.targets, centres, schema.weights is not None)
         self.cells = sum(map(len, self.bins)) * self.statistics.kinds * self.statistics.width
         if self.cells > _MOST_CELLS_IN_A_NODE:
             raise InputError(

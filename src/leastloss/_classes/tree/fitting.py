@@ -54,6 +54,11 @@ def fit_tree(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
     if spec.max_depth is None and tree.depth == _limits.MAX_DEPTH:
         task.notes.append(f"The tree reached the depth limit of {_limits.MAX_DEPTH}.")
     leaves = [(node.estimates, node.weight) for node in tree.nodes if node.test is None]
+    if loss.degree is not None and any(one.value == 0 for leaf, _ in leaves for one in leaf):
+        task.notes.append(
+            "Some leaves predict exactly 0, which says that nothing can ever happen there. "
+            "smoothing=1 moves each leaf a little towards the overall rate."
+        )
     has_ended = outcome.finished and isinstance(task.optimizer, Exact)
     pseudo = (
         sum(sum(map(loss.smoothing_penalty, leaf, smoothing)) for leaf, _ in leaves)
@@ -75,9 +80,7 @@ def _binned(
     spec: TreeLimits, task: Task, smoothing: list[Smoothing], bins: int
 ) -> tuple[FittedTree, Outcome]:
     if not task.loss.has_bin_sums:
-        raise InputError(
-            f"Bins work with zero_one, costs, log and squared loss, not {task.loss.name}."
-        )
+        raise InputError(f"Bins do not work with {task.loss.name} loss.")
     if not task.source.schema.features:
         raise InputError("A binned tree needs a column to test. Fit a constant.")
     growth = BinnedGrowth(spec, task, bins)

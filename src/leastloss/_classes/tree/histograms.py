@@ -68,12 +68,14 @@ class Bins:
 class Statistics:
     """What is summed for each kind of row. A kind is a combination of classes; numbers have one.
 
-    The sums are the weight, each weighted number, and the count of rows if that is not the weight.
+    The sums are the weight, each weighted number, the weight as an exposure scales it, and the
+    count of rows if that is not the weight.
     """
 
     targets: tuple[Column, ...]
     centres: tuple[float, ...]  # For numbers. Sums around these keep their precision.
     is_weighted: bool
+    degree: float | None = None  # The loss's, if there is an exposure.
 
     @property
     def shape(self) -> list[int]:
@@ -85,7 +87,7 @@ class Statistics:
 
     @property
     def width(self) -> int:
-        return 1 + len(self.centres) + self.is_weighted
+        return 1 + len(self.centres) + (self.degree is not None) + self.is_weighted
 
     def of(self, part: Dataset) -> tuple[NDArray[np.int32], Floats]:
         """Each row's kind and amounts."""
@@ -95,12 +97,21 @@ class Statistics:
             kinds = np.ravel_multi_index([target.codes for target in part.targets], self.shape)
             return np.asarray(kinds, np.int32), amounts
         for place, (target, centre) in enumerate(zip(part.targets, self.centres, strict=True), 1):
-            amounts[:, place] = part.weights * (target.values - centre)
+            rates, units = target.as_rates(part.weights, self.degree or 0.0)
+            amounts[:, place] = units * (rates - centre)
+        if self.degree is not None:
+            amounts[:, 1 + len(self.centres)] = units
         return np.zeros(len(part), np.int32), amounts
 
     def rows_for(self, kinds: Ints, sums: Floats) -> tuple[list[Target], Floats]:
         """A weighted row for each cell. The losses then treat them as any other rows."""
         weights = np.ascontiguousarray(sums[:, 0])
+        if self.degree is not None:
+            units = sums[:, 1 + len(self.centres)]
+            return [
+                Target.of_rates(column, sums[:, at] / units, units / weights, self.degree)
+                for at, column in enumerate(self.targets, 1)
+            ], weights
         if self.centres:
             values = [sums[:, at] / weights + one for at, one in enumerate(self.centres, 1)]
         else:

@@ -63,6 +63,7 @@ class TreeNodes(RuleList, frozen=True):
     """What a tree predicts. `FittedTree` adds how it is shown."""
 
     nodes: tuple[Node, ...]
+    is_pooled: bool = False  # Whether leaves and fallbacks were set to keep `monotone`.
 
     negates_tests: ClassVar[bool] = True
 

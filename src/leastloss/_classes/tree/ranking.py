@@ -126,6 +126,12 @@ def _orders_by_target(
     weight = np.bincount(ranks, weights).astype(np.float64)
     orders: list[Ints] = []
     for target in targets:
+        if target.exposure is not None:
+            sums, exposed = (
+                np.bincount(ranks, weights * one) for one in (target.values, target.exposure)
+            )
+            orders.append(np.argsort(sums / exposed, kind="stable"))
+            continue
         if not of_classes:
             sums = np.bincount(ranks, weights * (target.values - np.median(target.values)))
             orders.append(np.argsort(sums / weight, kind="stable"))

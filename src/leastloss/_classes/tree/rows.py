@@ -64,6 +64,9 @@ def compact_rows(data: Dataset, features: list[Feature], of_classes: bool) -> Se
     for target in data.targets:
         codes = target.codes if of_classes else _dense(target.values)
         kinds = _dense(kinds * (int(codes.max()) + 1) + codes)
+    if (exposure := data.targets[0].exposure) is not None:
+        codes = _dense(exposure)
+        kinds = _dense(kinds * (int(codes.max()) + 1) + codes)
     count = int(kinds.max()) + 1
     kinds_in_group = np.zeros(count, np.intp)
     kinds_in_group[kinds] = groups

@@ -1,9 +1,11 @@
 """The limits of a tree, as its optimizers take them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from leastloss import _limits
+from leastloss._classes.directions import checked_monotone
 from leastloss._errors import unknown
 
 
@@ -15,9 +17,11 @@ class TreeLimits:
     leaf_penalty: float = 0.0
     splits: Literal["binary", "multiway"] = "binary"
     smoothing: float = 0.0
+    monotone: Mapping[str, str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        checked: dict[str, float] = {
+        checked: dict[str, object] = {
+            "monotone": checked_monotone(self.monotone),
             "min_leaf_rows": _limits.whole("min_leaf_rows", self.min_leaf_rows, 1),
             "leaf_penalty": _limits.amount("leaf_penalty", self.leaf_penalty),
             "smoothing": _limits.amount("smoothing", self.smoothing),

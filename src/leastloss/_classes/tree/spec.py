@@ -8,11 +8,15 @@ import numpy as np
 
 from leastloss import _limits
 from leastloss._budget import Budget
+from leastloss._certificate import Claim
+from leastloss._classes.directions import directions_of, without_key
 from leastloss._classes.estimates import smoothing_cost
 from leastloss._classes.model_class import CONSTANT, Method, ModelClass
 from leastloss._classes.task import Task
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.fitting import fit_tree, gains_of
+from leastloss._classes.tree.monotone.boxes import keeps_directions
+from leastloss._classes.tree.monotone.fitting import fit_monotone
 from leastloss._classes.tree.nodes import STAY
 from leastloss._classes.tree.settings import TreeLimits, min_weight_of
 from leastloss._classes.tree.text import tree_text
@@ -22,6 +26,10 @@ from leastloss._errors import require
 from leastloss._losses.base import Criterion
 
 _LEAVES = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+
+
+def _fit(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
+    return (fit_monotone if spec.monotone else fit_tree)(spec, task)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,10 @@ class Tree(TreeLimits, ModelClass):
         "multiway" gives each category its own branch.
     smoothing : float, default 0
         Pseudo-rows in each leaf: of each class, or at the target's mean.
+    monotone : dict, optional
+        "rising" or "falling", by column. It is about the predicted number, or the event's
+        probability, and holds for every possible row. It takes one target, of numbers or of two
+        classes.
 
     Examples
     --------
@@ -52,9 +64,9 @@ class Tree(TreeLimits, ModelClass):
 
     _fitted = FittedTree
     _methods = (
-        Method("exact", fit_tree, may_not_end=True, gathers=True),
-        Method("local", fit_tree),
-        Method("greedy", fit_tree, in_parts=lambda loss: loss.has_bin_sums),
+        Method("exact", _fit, may_not_end=True, gathers=True),
+        Method("local", _fit),
+        Method("greedy", _fit, in_parts=lambda loss: loss.has_bin_sums),
     )
 
     @property
@@ -96,6 +108,9 @@ class Tree(TreeLimits, ModelClass):
     def _without_size(self) -> ModelClass:
         return replace(self, max_depth=None, max_leaves=None, leaf_penalty=0)
 
+    def _without_column(self, name: str) -> ModelClass:
+        return replace(self, monotone=without_key(self.monotone, name))
+
     def _size(self, fitted: FittedTree) -> int:
         return fitted.leaves if self.max_leaves is None else int(self._most_leaves)
 
@@ -113,6 +128,7 @@ class Tree(TreeLimits, ModelClass):
             for node in fitted.nodes
             if node.test
         )
+        directions = directions_of(self.monotone, data.schema)
         is_broken = {
             "max_depth": self.max_depth is not None and fitted.depth > self.max_depth,
             "max_leaves": fitted.leaves > (self.max_leaves or math.inf),
@@ -120,6 +136,7 @@ class Tree(TreeLimits, ModelClass):
                 data.weights[rows].sum() < min_weight_of(self) for _, rows in reached
             ),
             "splits": self.splits == "binary" and not is_binary,
+            "monotone": bool(directions) and not keeps_directions(fitted, data.schema, directions),
         }
         return [name for name in is_broken if is_broken[name]]
 

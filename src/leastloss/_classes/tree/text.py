@@ -25,6 +25,11 @@ def branch_label(test: Test, column: Column, branch: int, most_levels: int = 100
 
 def fallback_sentence(tree: TreeNodes) -> str:
     tests = [node.test for node in tree.nodes if node.test]
+    if tree.is_pooled and tests:
+        return (
+            "To keep the directions, some leaves may share one prediction. A value not shown goes\n"
+            "with its column's median or commonest category."
+        )
     if any(test.groups and test.other == STAY for test in tests):
         return "A category with no branch takes the prediction for all the rows at that test."
     if any(test.groups for test in tests):

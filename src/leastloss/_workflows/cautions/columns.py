@@ -52,7 +52,7 @@ def _decides(column: Column, values: Floats, target: Target) -> bool:
     are_neighbours = are_equal if column.kind == "category" else np.ones(len(are_equal), bool)
     if 2 * are_neighbours.sum() < len(values):
         return False
-    _, codes, counts = np.unique(target.values[order], return_inverse=True, return_counts=True)
+    _, codes, counts = np.unique(target.rates[order], return_inverse=True, return_counts=True)
     if target.classes:
         differ, by_chance = np.diff(codes) != 0, 1 - np.square(counts / len(values)).sum()
         # Each class has to start somewhere along the column.

@@ -88,18 +88,20 @@ def rare_value_notes(data: Source, spots: Sequence[WeakSpot]) -> list[str]:
 
 
 def separated_values(data: Source, separating: Sequence[int]) -> list[WeakSpot]:
-    """The values of these columns at which some class never occurs, and is given no chance."""
+    """The values of these columns at which some class never occurs, and is given no chance.
+
+    For counts, the classes are "none" and "some", and only a lack of the second matters.
+    """
     columns = data.schema.features
 
     def read(part: Dataset) -> list[tuple[Floats, Floats]]:
         found = []
         for at, target in ((at, one) for at in separating for one in part.targets):
-            values, ends = part.features[at], np.full((target.classes, 2), -np.inf)
-            np.fmax.at(ends, target.codes, np.column_stack([-values, values]))
-            by_class = [
-                _tally(columns[at], values[target.codes == code], None)
-                for code in range(target.classes)
-            ]
+            codes = target.codes if target.classes else (target.values > 0).astype(np.intp)
+            classes = target.classes or 2
+            values, ends = part.features[at], np.full((classes, 2), -np.inf)
+            np.fmax.at(ends, codes, np.column_stack([-values, values]))
+            by_class = [_tally(columns[at], values[codes == code], None) for code in range(classes)]
             found.append((np.array(by_class), ends))
         return found
 
@@ -111,10 +113,13 @@ def separated_values(data: Source, separating: Sequence[int]) -> list[WeakSpot]:
         )
         totals = counts.sum(axis=1)
         matters = (totals > 0) & (~_is_rare(totals) | (len(totals) == 2))
+        matters[0] &= data.schema.targets[0].has_levels
         lacks = (counts[matters] == 0).any(axis=0) & counts.any(axis=0)
         is_category = columns[at].kind == "category"
         codes = np.flatnonzero(lacks[:-1] & is_category).tolist()
         below, above = (None, None) if is_category else _beyond_overlap(-ends[:, 0], ends[:, 1])
+        if not data.schema.targets[0].has_levels and below is not None:
+            below, above = float(-ends[1, 0]), float(ends[1, 1])
         if codes or lacks[-1] or below is not None:
             spots.append(WeakSpot(at, "separation", tuple(codes), bool(lacks[-1]), below, above))
     return spots

@@ -34,6 +34,12 @@ class Split:
         return cast(S, data.take(self.test, self.test_counts))
 
 
+def groups_in(table: Table, name: str) -> Ints:
+    """The number of each row's group. A row with no group is related to no other."""
+    codes = infer(table, table.find(name), "categorical")[1]
+    return np.unique(codes, return_inverse=True, equal_nan=False)[1]
+
+
 @dataclass(frozen=True)
 class Folds:
     count: int
@@ -57,9 +63,7 @@ class Folds:
         groups = times = None
         manner = ""
         if table is not None and group is not None:
-            codes = infer(table, table.find(group), "categorical")[1]
-            # A row with no group is related to no other.
-            groups = np.unique(codes, return_inverse=True, equal_nan=False)[1]
+            groups = groups_in(table, group)
             manner = f", keeping each {quoted(group)} together"
         if table is not None and time_order is not None:
             column, times = infer(table, table.find(time_order))

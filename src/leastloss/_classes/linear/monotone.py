@@ -1,0 +1,150 @@
+"""A linear model whose coefficients keep their signs.
+
+The solvers keep the sign of each column that the others leave well determined. For the rest there
+is a search over faces: if a convex fit breaks some signs, then a best model that keeps them has a
+coefficient of 0 for one of those columns.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastloss._budget import StopReason
+from leastloss._certificate import Claim
+from leastloss._classes.directions import directions_of, orientation_of
+from leastloss._classes.linear import remarks
+from leastloss._classes.linear.fitted import FittedLinear
+from leastloss._classes.linear.fitting import Limits, fit_linear
+from leastloss._classes.linear.settings import LinearSettings
+from leastloss._classes.recounting import recount
+from leastloss._classes.task import Task
+from leastloss._errors import listed, require
+from leastloss._losses.base import Form
+from leastloss._optimizers import Exact
+from leastloss._schema.columns import Schema
+
+
+def broken_directions(
+    model: FittedLinear, schema: Schema, directions: Mapping[int, int], each_alone: bool = False
+) -> list[int]:
+    """The columns along which some row's prediction moves the wrong way.
+
+    Of three classes or more, the event's score must gain on every other. With `each_alone`, it must
+    also keep the direction by itself, and the others the opposite one.
+    """
+    wanted = np.array([directions.get(one.column, 0) * one.slope for one in model.terms])
+    is_broken = np.zeros(len(wanted), bool)
+    for column, equations in zip(schema.targets, model.equations, strict=True):
+        slopes = np.array([one.coefficients for one in equations])
+        if len(slopes) == 1:
+            leads = slopes * orientation_of(column, None)
+        elif each_alone and len(slopes) > 2:
+            leads = slopes * [[orientation_of(column, code)] for code in range(len(slopes))]
+        else:
+            leads = slopes[column.event_code] - slopes
+        is_broken |= (leads * wanted < 0).any(axis=0)
+    return sorted({model.terms[at].column for at in np.flatnonzero(is_broken)})
+
+
+@dataclass(frozen=True)
+class _Face:
+    """One fit, with the slopes of some columns held at 0."""
+
+    model: FittedLinear
+    claim: Claim
+    objective: float
+    broken: list[int]
+    notes: list[str]
+
+
+def fit_monotone(spec: LinearSettings, task: Task) -> tuple[FittedLinear, Claim]:
+    require(
+        task.loss.form is not Form.DECISIONS,
+        f"A linear model cannot keep directions under {task.loss.name} loss. Use loss='log'.",
+    )
+    search = _Search(spec, task)
+    free = search.fit(Limits(), 0.4)
+    best, bound = free, free.claim.lower_bound
+    if free.broken:
+        bound = max(bound * (free.claim.scope == search.scope), search.bound_on(frozenset()))
+        best = search.polished()
+    task.notes.extend(best.notes)
+    flat = [task.source.schema.features[at].name for at in search.flat_in(best.model)]
+    if flat and free.broken and not spec.l1:
+        task.notes.append(f"To keep the stated directions, {listed(flat)} got coefficient 0.")
+    return best.model, replace(
+        best.claim,
+        scope=search.scope if free.broken else best.claim.scope,
+        lower_bound=bound,
+        tolerance=max(best.claim.tolerance, search.tolerance),
+        stopped_by=search.stopped_by,
+        unconstrained=(free.model, free.claim),
+    )
+
+
+class _Search:
+    def __init__(self, spec: LinearSettings, task: Task) -> None:
+        self.spec, self.task = spec, task
+        self.directions = directions_of(spec.monotone, task.source.schema)
+        self.scope = remarks.scope(spec, task, None)
+        self.stopped_by: StopReason = "finished"
+        self.best: _Face | None = None
+        self.tolerance = 0.0
+        self._bounds: dict[frozenset[int], float] = {}
+
+    def fit(self, limits: Limits, share: float) -> _Face:
+        spec, task = self.spec, replace(self.task, notes=[], budget=self.task.budget.share(share))
+        model, claim = fit_linear(spec, task, limits)
+        broken = broken_directions(model, task.source.schema, self.directions, spec._is_penalized)
+        objective = recount(model, task.source, task.loss)[0] + claim.penalty
+        if claim.stopped_by != "finished":
+            self.stopped_by = claim.stopped_by
+        return _Face(model, claim, objective, broken, task.notes)
+
+    def bound_on(self, flat: frozenset[int]) -> float:
+        """A bound for the models that keep the directions, and have no slope in these columns."""
+        if flat not in self._bounds:
+            self._bounds[flat] = self._searched(flat)
+        return self._bounds[flat]
+
+    def _searched(self, flat: frozenset[int]) -> float:
+        budget = self.task.budget.or_default() if flat else self.task.budget
+        if self.best and budget.spent:
+            self.stopped_by = budget.stop_reason
+            return 0.0
+        face = self.fit(Limits(tuple(self.directions.items()), flat), 0.7)
+        bound = face.claim.lower_bound
+        if face.claim.scope != self.scope and bound:  # It took some column to follow from others.
+            self.scope = max(self.scope, face.claim.scope, key=len)
+        if not face.broken and (self.best is None or face.objective < self.best.objective):
+            self.best, self.tolerance = face, face.claim.tolerance
+        if not face.broken or (self.best and bound >= self.best.objective - self.tolerance):
+            return bound
+        equations = [one for group in face.model.equations for one in group]
+        if len(equations) > 1 + (len(face.model.equations) == 1) or not bound:
+            # A face would hold a column at 0 in every equation, and so lose some of the class.
+            self.bound_on(flat.union(face.broken))
+            return bound
+        least = min(self.bound_on(flat | {column}) for column in face.broken)
+        return least if least > face.objective else bound
+
+    def flat_in(self, model: FittedLinear) -> list[int]:
+        """The columns with a direction, and no slope."""
+        slopes = np.array([one.coefficients for group in model.equations for one in group])
+        return [
+            term.column
+            for term, is_used in zip(model.terms, np.abs(slopes).sum(axis=0), strict=True)
+            if term.column in self.directions and term.slope and not is_used
+        ]
+
+    def polished(self) -> _Face:
+        """The best model, fitted again on its own columns for their standard errors."""
+        best, task = self.best, self.task
+        assert best is not None
+        is_exact = isinstance(task.optimizer, Exact) and not self.spec._is_penalized
+        if not is_exact or not task.loss.is_smooth or task.is_trial or task.budget.spent:
+            return best
+        again = self.fit(Limits(flat=frozenset(self.flat_in(best.model))), 1.0)
+        is_as_good = again.objective <= best.objective * (1 + 1e-9)
+        return again if is_as_good and not again.broken else best

@@ -1,0 +1,131 @@
+"""Standard errors that rest on less than the loss's own model: overdispersed, robust, by group."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leastloss._arrays import Floats
+from leastloss._classes.linear.algebra import Matrix, dense, weighted_gram
+from leastloss._classes.linear.curved import Means
+from leastloss._classes.linear.design import Block, Design
+from leastloss._classes.linear.factors import Factors
+from leastloss._classes.linear.problem import Problem, Solution
+from leastloss._classes.linear.scores import Scores
+from leastloss._losses.base import Form
+
+MOST_ROBUST_COEFFICIENTS = 2_000
+
+
+@dataclass(frozen=True)
+class Variances:
+    """In the user's units, and shaped as the solution's coefficients."""
+
+    plain: Floats | None = None
+    robust: Floats | None = None
+    dispersion: float | None = None
+
+
+def variances_of(problem: Problem, solution: Solution) -> Variances:
+    if solution.variances is None:
+        return Variances()
+    if problem.loss.form is Form.CURVED:
+        return _with_dispersion(problem, solution)
+    if problem.loss.form is Form.LIKELIHOOD:
+        scores, factors = Scores.of(problem), solution.factors
+        flat = solution.coefficients[scores.first :].ravel()
+        design = replace(problem.design, equations=scores.free)
+        gradients = partial(scores.gradients, flat=flat)
+    else:
+        factors, flat, design = problem.factors, solution.coefficients[0], problem.design
+        if solution.baseline_model is not None:
+            design = replace(design, baseline_model=solution.baseline_model)
+        gradients = partial(_errors, flat=flat)
+    if factors is None or not _can_be_robust(design):
+        return Variances(solution.variances)
+    copies = design.data.has_whole_weights
+    groups = _group_count(design)
+    spread = design.fold(lambda block: _spread(block, gradients(block), copies, groups))
+    robust = _sandwich(design, factors, spread, problem.loss.form is Form.LEAST_SQUARES)
+    padding = np.zeros((len(solution.variances) - len(robust), robust.shape[1]))
+    return Variances(solution.variances, np.vstack([padding, robust]))
+
+
+def _errors(block: Block, flat: Floats) -> Floats:
+    return np.asarray(block.x @ flat - block.y)[None]
+
+
+def _with_dispersion(problem: Problem, solution: Solution) -> Variances:
+    """From the expected curvature, times Pearson's statistic over its degrees of freedom."""
+    means, flat, design = Means.of(problem), solution.coefficients[0], problem.design
+    spare = design.total_weight - problem.width
+    if spare <= 0:
+        return Variances()
+    is_robust, copies, groups = (
+        _can_be_robust(design),
+        design.data.has_whole_weights,
+        _group_count(design),
+    )
+
+    def read(block: Block) -> tuple[Any, ...]:
+        predicted = means.predicted(block, flat)
+        gradients, observed = means.loss.derivatives(block.y, predicted)
+        expected = means.loss.derivatives(predicted, predicted)[1]
+        pearson = (gradients * (gradients / np.maximum(expected, 1e-300))) @ block.weights
+        information = weighted_gram(block.x, expected * block.weights)
+        if not is_robust:
+            return pearson, information
+        is_same = np.array_equal(expected, observed)
+        curvature = information if is_same else weighted_gram(block.x, observed * block.weights)
+        return pearson, information, curvature, _spread(block, gradients[None], copies, groups)
+
+    pearson, information, *sandwich = design.fold(read)
+    factors = Factors(information, design.check_time, 1e-11)
+    plain, robust = factors.variances(design.basis.to_user)[None] * pearson / spare, None
+    if sandwich:
+        factors = Factors(sandwich[0] / design.total_weight, design.check_time, 1e-11)
+        robust = _sandwich(design, factors, sandwich[1], False)
+    # A deviance is twice a log-likelihood.
+    return Variances(plain, robust, float(pearson / spare / 2))
+
+
+def _group_count(design: Design) -> int:
+    return design.data.grouping[1] if design.data.grouping else 0
+
+
+def _can_be_robust(design: Design) -> bool:
+    size = design.basis.width * design.equations
+    is_long = design.data.copies > size
+    return 0 < size <= MOST_ROBUST_COEFFICIENTS and is_long and _group_count(design) != 1
+
+
+def _spread(block: Block, gradients: Floats, weights_are_copies: bool, groups: int) -> Matrix:
+    """By group, the sum of the rows' gradients; with no groups, the sum of their outer products."""
+    amounts = gradients * (
+        np.sqrt(block.weights) if weights_are_copies and not groups else block.weights
+    )
+    pulls: Matrix
+    if isinstance(block.x, np.ndarray):
+        pulls = (amounts[:, None, :] * block.x.T).reshape(-1, len(block)).T
+    else:
+        pulls = sparse.hstack([block.x.multiply(one[:, None]) for one in amounts], format="csr")
+    if block.groups is None:
+        return pulls.T @ pulls
+    places = block.groups, np.arange(len(block))
+    return sparse.csr_array((np.ones(len(block)), places), (groups, len(block))) @ sparse.csr_array(
+        pulls
+    )
+
+
+def _sandwich(design: Design, curvature: Factors, spread: Matrix, is_least_squares: bool) -> Floats:
+    """White's variances. The corrections for small samples are those of statsmodels."""
+    rows, size, groups = design.data.copies, curvature.size, _group_count(design)
+    correction = rows / (rows - size) if is_least_squares else 1.0
+    if groups:
+        spread, correction = spread.T @ spread, groups / (groups - 1) * (rows - 1) / (rows - size)
+    to_user = sparse.block_diag([design.basis.to_user] * design.equations, format="csr")
+    sides = curvature.solve(dense(to_user.T)) / design.total_weight
+    variances = correction * np.einsum("ij,ij->j", sides, dense(spread) @ sides)
+    return np.asarray(variances.reshape(design.equations, -1))

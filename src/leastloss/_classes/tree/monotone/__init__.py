@@ -1,0 +1,1 @@
+"""Trees whose predictions keep a direction along some columns."""

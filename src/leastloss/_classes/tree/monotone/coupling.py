@@ -1,0 +1,172 @@
+"""The best two stumps for the sides of a test with a direction, where one side must lie lower.
+
+If they test different columns, every leaf of one side is a neighbour of every leaf of the other, so
+some level lies between the sides, and the search is over that level. If they test the same column,
+some leaves are not neighbours, and the search is over stretches of both tests.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._classes.tree.monotone.axes import Axis
+from leastloss._classes.tree.monotone.pooling import Range, costs_of_four
+from leastloss._classes.tree.monotone.stumps import Stumps
+
+_FEW_PAIRS = 400
+_BATCH_CELLS = 4096
+
+
+class _Enough(Exception):
+    """Ends a search that only asks whether any pair is below the ceiling."""
+
+
+@dataclass
+class Coupling:
+    lower: Stumps
+    upper: Stumps
+    root: int  # The place of the test's axis.
+    bounds: Range
+    ceiling: float  # Only a lower cost is wanted. It falls as pairs are found.
+    any_will_do: bool
+    found: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        self.problem = self.lower.problem
+        self.batch = max(_BATCH_CELLS // len(self.problem.sums.rows), 32)
+
+    def search(self, lows: Ints, ups: Ints) -> None:
+        """Among these stumps of each side."""
+        try:
+            best = lows[[self.lower.costs[lows].argmin()]], ups[[self.upper.costs[ups].argmin()]]
+            self._try_pairs(*best)
+            values = np.concatenate([self.lower.values[:, lows], self.upper.values[:, ups]], axis=1)
+            plain = lows[self.lower.is_plain[lows]], ups[self.upper.is_plain[ups]]
+            self._between(*plain, float(values.min()), float(values.max()), 0)
+            for place in np.intersect1d(self.lower.axes[lows], self.upper.axes[ups]).tolist():
+                if place not in (-1, self.root):
+                    own = lows[self.lower.axes[lows] == place], ups[self.upper.axes[ups] == place]
+                    self._alike(self.problem.axes[place], *own)
+        except _Enough:
+            return
+
+    def _is_free(self, side: Stumps, stumps: Ints) -> Bools:
+        """Whether the second branch has no neighbours: it is empty, or lacks the root's column."""
+        axes = side.axes[stumps]
+        return np.asarray((axes == -1) | ((axes == self.root) & (side.turns[stumps] == 0)))
+
+    def _costs(self, lows: Any, ups: Any, meetings: Bools) -> Floats:
+        """`lows` and `ups` have the stumps that give the first branches, and then the second."""
+        self.problem.budget.check_deadline()
+        sides = (self.lower, lows), (self.upper, ups)
+        leaves = np.stack(
+            [side.branches[:, at, own[at]] for side, own in sides for at in (0, 1)], axis=1
+        )
+        within = [side.turns[own[0]] == turn for side, own in sides for turn in (1, -1)]
+        patterns = 2 ** np.arange(8) @ np.vstack([meetings, within])
+        count = 2 + (lows[0] > 0).astype(np.intp) + (ups[0] > 0)
+        costs = costs_of_four(self.problem.sums, leaves, patterns, self.bounds)
+        return np.asarray(costs + count * self.problem.leaf_price)
+
+    def _offer(self, costs: Floats, lows: Ints, ups: Ints) -> None:
+        if len(costs) and costs[at := costs.argmin()] < self.ceiling:
+            self.ceiling, self.found = costs[at] - self.problem.tie, (int(lows[at]), int(ups[at]))
+            if self.any_will_do:
+                raise _Enough
+
+    def _try_pairs(self, lows: Ints, ups: Ints) -> None:
+        for start in range(0, len(lows) * len(ups), self.batch):
+            places = np.arange(start, min(start + self.batch, len(lows) * len(ups)))
+            low, up = lows[places // len(ups)], ups[places % len(ups)]
+            is_bound = ~self._is_free(self.lower, low), ~self._is_free(self.upper, up)
+            meetings = np.array(
+                [np.ones(len(low), bool), is_bound[1], is_bound[0], is_bound[0] & is_bound[1]]
+            )
+            self._offer(self._costs((low, low), (up, up), meetings), low, up)
+
+    def _held(self, side: Stumps, stumps: Ints, level: float, hold: Any) -> Floats:
+        """The stumps' costs if `hold` keeps their values on one side of a level."""
+        own, is_free = side.values[:, stumps], self._is_free(side, stumps)
+        values = hold(own, level)
+        values[1, is_free] = own[1, is_free]
+        costs = self.problem.sums.cost(side.branches[:, :, stumps], values).sum(axis=0)
+        # Two branches that are both held at the level are no better than the leaf.
+        is_idle = (values == level).all(axis=0) & ~is_free
+        return np.where(is_idle, np.inf, costs + (1 + (stumps > 0)) * self.problem.leaf_price)
+
+    def _between(self, lows: Ints, ups: Ints, low: float, high: float, halvings: int) -> None:
+        """The pairs with a level from `low` to `high` between the two sides."""
+        if not (len(lows) and len(ups)):
+            return
+        self.problem.budget.check_deadline()
+        below = self._held(self.lower, lows, high, np.minimum)
+        above = self._held(self.upper, ups, low, np.maximum)
+        if below.min() + above.min() >= self.ceiling:
+            return
+        if low == high:
+            self._try_pairs(lows[[below.argmin()]], ups[[above.argmin()]])
+            return
+        lows, ups = (
+            lows[below + above.min() < self.ceiling],
+            ups[above + below.min() < self.ceiling],
+        )
+        # No halving parts stumps that tie, so ever longer lists are tried in full.
+        if len(lows) * len(ups) <= _FEW_PAIRS << max(halvings - 4, 0) // 2:
+            self._try_pairs(lows, ups)
+            return
+        middle, step = (low + high) / 2, self.problem.sums.is_discrete
+        middle = middle // 1 if step else middle
+        if halvings % 3 == 1:  # For a lower ceiling.
+            self._between(lows, ups, middle, middle, halvings)
+        self._between(lows, ups, low, middle, halvings + 1)
+        self._between(lows, ups, middle + step, high, halvings + 1)
+
+    def _alike(self, axis: Axis, lows: Ints, ups: Ints) -> None:
+        """Branch and bound. A box has the ends of a stretch of `lows`, and of one of `ups`.
+
+        Its bound leaves out the rows that change branch along a stretch.
+        """
+        lows = lows[self.lower.costs[lows] + self.upper.costs[ups].min() < self.ceiling]
+        if not len(lows):
+            return
+        ups = ups[self.upper.costs[ups] + self.lower.costs[lows].min() < self.ceiling]
+        tests = self.lower.tests[lows], self.upper.tests[ups]
+        ones, others = (_stretches(axis, one) for one in tests)
+        waiting = [
+            np.vstack([np.repeat(ones, others.shape[1], axis=1), np.tile(others, ones.shape[1])])
+        ]
+        while waiting:
+            boxes = waiting.pop()
+            waiting += [boxes[:, self.batch :]] * (boxes.shape[1] > self.batch)
+            boxes = boxes[:, : self.batch]
+            meetings = axis.meetings(tests[0][boxes[:2]], tests[1][boxes[2:]])
+            is_new = ~meetings.all(axis=0)  # The others have a level between their sides.
+            if not is_new.any():
+                continue
+            boxes = boxes[:, is_new]
+            costs = self._costs(lows[boxes[:2]], ups[boxes[2:]], meetings[:, is_new])
+            is_pair = (boxes[0] == boxes[1]) & (boxes[2] == boxes[3])
+            self._offer(costs[is_pair], lows[boxes[0, is_pair]], ups[boxes[2, is_pair]])
+            is_open = ~is_pair & (costs < self.ceiling)
+            waiting.append(_quartered(boxes[:, is_open][:, costs[is_open].argsort()]))
+
+
+def _stretches(axis: Axis, tests: Ints) -> Ints:
+    """The first and last place of each chain's tests in this rising list."""
+    starts = np.unique(np.searchsorted(tests, [one.start for one in axis.chains] + [2**62]))
+    return np.array([starts[:-1], starts[1:] - 1])
+
+
+def _quartered(boxes: Ints) -> Ints:
+    halves = []
+    for first, last in (boxes[:2], boxes[2:]):
+        middle = (first + last) // 2
+        halves.append([(first, middle), (middle + 1, last)])
+    parts = np.stack(
+        [np.array([*one, *other]) for one, other in itertools.product(*halves)], axis=2
+    )
+    parts = parts.reshape(4, -1)
+    return np.asarray(parts[:, (parts[0] <= parts[1]) & (parts[2] <= parts[3])])

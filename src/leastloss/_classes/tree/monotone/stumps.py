@@ -1,0 +1,87 @@
+"""The choices for one node that is a leaf or has a single test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leastloss._arrays import Bools, Floats, Ints
+from leastloss._budget import Budget
+from leastloss._classes.tree.monotone.axes import Axis
+from leastloss._classes.tree.monotone.pooling import Range
+from leastloss._classes.tree.monotone.sums import Sums
+
+# None for a leaf, else an axis, the ranks of its first branch, and a sketch for each branch.
+Sketch: TypeAlias = tuple[Axis, int, "Sketch", "Sketch"] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    axes: Sequence[Axis]
+    sums: Sums
+    leaf_price: float  # With a tiny extra, so that fewer leaves win ties.
+    tie: float
+    min_weight: float
+    budget: Budget
+
+    def is_heavy_enough(self, weights: Any) -> Any:
+        return (weights > 0) & (weights >= self.min_weight)
+
+
+@dataclass(frozen=True)
+class Stumps:
+    """The first is the leaf, whose second branch is empty."""
+
+    problem: Problem
+    axes: Ints  # Places in `problem.axes`, and -1 for the leaf.
+    tests: Ints
+    branches: Floats  # By sum, branch and stump.
+    values: Floats  # Each branch's own best.
+    turns: Ints
+    costs: Floats  # Of each stump by itself.
+    is_allowed: Bools  # Whether its leaves have enough rows.
+    is_plain: Bools  # Whether its own best values keep its direction, and no earlier cut is alike.
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Ints, places: Sequence[int], bounds: Range) -> "Stumps":
+        sums, own = problem.sums, problem.sums.rows.take(rows, axis=1)
+        whole, axes = own.sum(axis=1, keepdims=True), [problem.axes[at] for at in places]
+        firsts, seconds, is_new = zip(
+            (whole, 0 * whole, [True]), *(axis.sides(rows, own) for axis in axes), strict=True
+        )
+        counts = [len(one) for one in is_new]
+        branches = np.stack([np.hstack(firsts), np.hstack(seconds)], axis=1)
+        branches += sums.pseudo[:, None]
+        branches[:, 1, 0] = 0
+        turns = np.concatenate([[0], *(axis.turns for axis in axes)])
+        values = np.clip(sums.value(branches), *bounds)
+        costs = sums.cost(branches, values).sum(axis=0) + 2 * problem.leaf_price
+        costs[0] -= problem.leaf_price
+        is_wrong = turns * (values[1] - values[0]) < 0
+        joint = whole + 2 * sums.pseudo
+        costs[is_wrong] = (
+            sums.cost(joint, np.clip(sums.value(joint), *bounds))[0] + 2 * problem.leaf_price
+        )
+        is_allowed = problem.is_heavy_enough(branches[0].min(axis=0))
+        is_allowed[0] = True
+        return cls(
+            problem,
+            np.repeat([-1, *places], counts),
+            np.concatenate([np.arange(count) for count in counts]),
+            branches,
+            values,
+            turns,
+            costs,
+            is_allowed,
+            np.concatenate(is_new) & ~is_wrong,
+        )
+
+    def best(self, among: Any = True) -> int:
+        return int(np.where(self.is_allowed & among, self.costs, np.inf).argmin())
+
+    def sketch(self, at: int) -> Sketch:
+        if at == 0:
+            return None
+        axis = self.problem.axes[self.axes[at]]
+        return axis, axis.bits(int(self.tests[at])), None, None

@@ -1,0 +1,240 @@
+"""`alternatives`: what each column is worth, from the best model that does without it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from msgspec import structs
+
+from leastloss._budget import Budget
+from leastloss._data.dataset import Dataset
+from leastloss._data.encoding import scoring_set
+from leastloss._display import words
+from leastloss._display.sections import Section
+from leastloss._errors import Interrupted, joined, require
+from leastloss._model.model import Model, check_model
+from leastloss._workflows.fit import fit_dataset, method_for
+
+_DEFAULT_SEARCHES = 3.0  # With no time limit, all the searches together get as long as this many.
+_MOST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class _Price:
+    """What the objective rises by without one column, at least and at most."""
+
+    low: float
+    high: float
+    is_proved: bool
+
+    @classmethod
+    def of(cls, model: Model, other: Model) -> "_Price":
+        own, found = model.certificate, other.certificate
+        noise = max(own.tolerance, found.tolerance)
+        high = found.objective - own.objective
+        low = high if found.optimal else found.lower_bound - own.objective
+        low, high = (0.0 if abs(one) <= noise else one for one in (low, high))
+        return cls(low, high, found.optimal)
+
+
+class Alternatives(dict[str, Model]):
+    """The outcome of `alternatives`: by column, the best model without it, dearest first.
+
+    Printing it gives each column's price, and `report` takes it.
+
+    Attributes
+    ----------
+    model : Model
+        The model that they are alternatives to.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "z": [0, 1, 1, 1], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.alternatives(ll.fit(table, "y"), table).describe()["x"]["at_least"]
+    0.25
+    """
+
+    def __init__(self, model: Model, others: dict[str, Model]) -> None:
+        super().__init__(sorted(others.items(), key=lambda one: -one[1].certificate.objective))
+        self.model = model
+
+    def describe(self) -> dict[str, Any]:
+        """By column, as plain data: how far the objective rises without it, and the model."""
+        return {
+            name: {
+                "at_least": (price := _Price.of(self.model, other)).low,
+                "at_most": price.high,
+                "proved": price.is_proved,
+                "objective": other.certificate.objective,
+                "model": other.describe(),
+            }
+            for name, other in self.items()
+        }
+
+    def __str__(self) -> str:
+        if not self:
+            return "The model uses no column, so it has no alternatives."
+        parts = [words.wrapped(self._introduction()), words.aligned(self._rows(), left=4)]
+        for name, other in self._free():
+            parts.append(
+                f"{self._free_title(name)}:\n\n{other._record.model.text(other._record.training)}"
+            )
+        return "\n\n".join(parts)
+
+    def _sections(self) -> list[Section]:
+        if not self:
+            return []
+        prices = Section(
+            title="What each column is worth",
+            text=self._introduction(),
+            table=self._rows(),
+            text_columns=4,
+        )
+        return [
+            prices,
+            *(
+                Section(
+                    title=self._free_title(name),
+                    code=other._record.model.text(other._record.training),
+                )
+                for name, other in self._free()
+            ),
+        ]
+
+    @property
+    def _counts_errors(self) -> bool:
+        record = self.model._record
+        is_plain = not any(one.certificate.penalty for one in (self.model, *self.values()))
+        return record.loss.name == "zero_one" and is_plain and record.schema.weights is None
+
+    def _introduction(self) -> str:
+        record = self.model._record
+        measure = "number of training errors"
+        if not self._counts_errors:
+            measure = f"training {words.safe(record.criterion.title)}" + " plus penalty" * bool(
+                record.certificate.penalty
+            )
+        return (
+            f"For each column, the best {record.model.noun} within the same limits was fitted "
+            f"without it. The price is the rise in the {measure} from this model's "
+            f"{self._amount(record.certificate.objective)}. No such model pays less than a proved "
+            "price, or than the low end of a range."
+        )
+
+    def _amount(self, value: float) -> str:
+        if self._counts_errors:
+            return f"{round(value * self.model.rows):,}"
+        return words.number(value)
+
+    def _rows(self) -> list[list[str]]:
+        used, rows = set(_used_names(self.model)), [["without", "price", "proved", "newly used"]]
+        for name, other in self.items():
+            price = _Price.of(self.model, other)
+            text = " to ".join(dict.fromkeys(map(self._amount, (price.low, price.high))))
+            if self._counts_errors and price.low > 0:
+                text += " more error" + "s" * (text != "1")
+            instead = [words.safe(one) for one in _used_names(other) if one not in used]
+            rows.append(
+                [
+                    words.safe(name),
+                    "nothing" if price.high <= 0 else text,
+                    "yes" if price.is_proved else "no",
+                    joined(instead, 4),
+                ]
+            )
+        return rows
+
+    def _free(self) -> list[tuple[str, Model]]:
+        free = [one for one in self.items() if _Price.of(self.model, one[1]).high <= 0]
+        return free[-_MOST_SHOWN:]
+
+    def _free_title(self, name: str) -> str:
+        noun = self.model._record.model.noun
+        return f"{words.safe(name)} can be dropped for nothing, with this {noun}"
+
+
+def alternatives(
+    model: Model,
+    table: Any,
+    *,
+    time_limit: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Alternatives:
+    """Fits, for each column that a model uses, the best model of the same class without it.
+
+    Each has its own certificate, so a column's price can be proved, and not only estimated.
+
+    Parameters
+    ----------
+    model : Model
+        As `fit` or `load` returns it.
+    table : path, Input, data frame or dict
+        The training table. A table in parts is brought into memory.
+    time_limit : float, optional
+        Seconds for all the fits together. By default, searches that may not end share 30.
+    seed, threads
+        As for `fit`.
+
+    Returns
+    -------
+    Alternatives
+        A dict from each column to the best model without it. Printing it gives the prices.
+
+    Raises
+    ------
+    Interrupted
+        On Ctrl-C. Its `result` has the best models so far.
+
+    Examples
+    --------
+    >>> table = {"x": [1, 2, 3, 4], "z": [0, 1, 1, 1], "y": ["no", "no", "yes", "yes"]}
+    >>> ll.alternatives(ll.fit(table, "y"), table)["x"].certificate.total_loss
+    1.0
+    """
+    check_model(model, "alternatives")
+    budget, schema = Budget.start(time_limit, threads, seed), model._record.schema
+    data = scoring_set(model._open(table), schema, range(len(schema.features)))
+    require(
+        model._record.was_fitted_to(data),
+        "This is not the table that the model was fitted to, so the losses cannot be compared.",
+    )
+    with budget.running():
+        found = alternatives_to(model, data, budget)
+    if budget.interrupted:
+        raise Interrupted(found)
+    return found
+
+
+def alternatives_to(model: Model, data: Dataset, budget: Budget) -> Alternatives:
+    record, loss = model._record, model._loss
+    model_class = record.model_class._as_certified(record.model, record.schema)
+    if method_for(model_class, loss, None).may_not_end:
+        budget = budget.from_now().or_default(_DEFAULT_SEARCHES)
+    waiting, found = record.model.used_columns(), dict[str, Model]()
+    for _ in range(2):  # What the quick fits leave of the time goes to those that ran out of it.
+        late = []
+        for done, at in enumerate(waiting):
+            name, share = record.schema.features[at].name, budget.share(1 / (len(waiting) - done))
+            other = fit_dataset(
+                _without(data, at), model_class._without_column(name), loss, None, share
+            )
+            found[name] = min(found.get(name, other), other, key=lambda one: one.certificate.gap)
+            late += [at] * (other.certificate.stopped_by == "time_limit")
+        if len(late) == len(waiting) or budget.spent:
+            break
+        waiting = late
+    return Alternatives(model, found)
+
+
+def _without(data: Dataset, column: int) -> Dataset:
+    kept = [at for at in range(len(data.features)) if at != column]
+    columns, features = (
+        tuple(data.schema.features[at] for at in kept),
+        tuple(data.features[at] for at in kept),
+    )
+    return replace(data, schema=structs.replace(data.schema, features=columns), features=features)
+
+
+def _used_names(model: Model) -> list[str]:
+    record = model._record
+    return [record.schema.features[at].name for at in record.model.used_columns()]
