@@ -134,7 +134,7 @@ def additive_when_tuning() -> None:
 
 
 def additive_held_out() -> None:
-    """The same on tables that played no part in tuning, with the peers in the same run."""
+    """The same on other tables, with the peers in the same run. Only Default was tuned on."""
     frames = (
         (name, table(package, name, dropped), target)
         for package, name, target, dropped in FRESH_TABLES

@@ -5,14 +5,16 @@ import sys
 import additive
 import held_out
 import linear
+import monotone
 import networks
+import rates
 import reading
 import scaling
 import trees
 
 SECTIONS = {
     section.__name__: section
-    for module in (trees, linear, additive, reading, networks, held_out, scaling)
+    for module in (trees, linear, additive, rates, monotone, reading, networks, held_out, scaling)
     for section in module.SECTIONS
 }
 

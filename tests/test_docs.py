@@ -56,8 +56,16 @@ class Own(ll.Loss):
 
 
 def support_table():
-    losses = {name: name for name in ("zero_one", "log", "squared", "absolute", "worst_case")}
-    losses |= {"costs": ll.Costs({}), "quantile": ll.Quantile(0.5), "your own": Own()}
+    losses = {
+        name: name
+        for name in ("zero_one", "log", "squared", "absolute", "worst_case", "poisson", "gamma")
+    }
+    losses |= {
+        "costs": ll.Costs({}),
+        "quantile": ll.Quantile(0.5),
+        "Tweedie": ll.Tweedie(1.5),
+        "your own": Own(),
+    }
     rows = [["loss", *MODEL_CLASSES, "a table in parts"], ["---"] * (len(MODEL_CLASSES) + 2)]
     for name, loss in zip(losses, map(resolve_loss, losses.values()), strict=True):
         methods = {

@@ -46,7 +46,7 @@ def factor(value: float | None, beside: float | None = None) -> str:
         return "over 1e300"
     distance = abs((value if beside is None else beside) - 1)
     if not 0 < distance < 0.1 or abs(value - 1) > 0.5:
-        return number(value, 3)
+        return f"{value:#.3g}" if value < 99 else number(value, 3)
     return f"{value:.{min(1 - math.floor(math.log10(distance)), 12)}f}"
 
 

@@ -47,9 +47,10 @@ def constraint_sentence(record: ModelRecord) -> str:
     best = "best model" if free.optimal else "best model found"
     if own.loss <= free.loss + own.tolerance:
         return f"{sentence} That costs no training loss, beside the {best} without this rule."
-    name, cost = own.loss_name, own.loss - free.loss
+    name = own.loss_name
+    cost = words.loss_value(name, own.loss - free.loss).replace("%", " percentage points")
     return (
-        f"{sentence} That costs {words.loss_value(name, cost)} in training loss: the {best} "
+        f"{sentence} That costs {cost} in training loss: the {best} "
         f"without this rule has {words.loss_value(name, free.loss)}."
     )
 

@@ -153,7 +153,10 @@ def _occasion(term: Term, schema: Schema) -> str:
 def _ratio_columns(model: LinearEquations, equation: Equation, shown: list[int]) -> list[list[str]]:
     all_ratios = model.ratios(equation)
     ratios = [all_ratios[at] for at in shown]
-    columns = [[model.ratio_name, *(words.factor(one.ratio) for one in ratios)]]
+    # Beside others that have an interval, a ratio with none would grow or shrink without end.
+    is_odd = model.link == "identity" and any(one.low is not None for one in ratios)
+    values = ["" if is_odd and one.low is None else words.factor(one.ratio) for one in ratios]
+    columns = [[model.ratio_name, *values]]
     intervals = [
         ""
         if one.low is None
