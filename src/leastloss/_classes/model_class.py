@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, cast
 
+import msgspec
+
 from leastloss._budget import Budget
 from leastloss._certificate import Claim
 from leastloss._classes.hypothesis import Hypothesis
@@ -103,6 +105,14 @@ class ModelClass(ABC):
 
     def _gains_text(self, fitted: Any, task: Task, node: int) -> str:
         raise InputError("Only a tree has gains.")
+
+    def _as_plain(self) -> dict[str, Any]:
+        """The settings as a model file holds them. Those marked optional are left out if unset."""
+        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        for one in fields(cast(Any, self)):
+            if one.metadata.get("optional") and plain[one.name] is None:
+                del plain[one.name]
+        return plain
 
     def _as_code(self) -> str:
         """The class as Python, without the settings that are at their defaults."""

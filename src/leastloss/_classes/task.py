@@ -29,7 +29,10 @@ class Task:
 
     def smoothing(self, rows: float) -> list[Smoothing]:
         if rows and not self.loss.smooths:
-            raise InputError(f"Smoothing does not work with {self.loss.name} loss.")
+            raise InputError(
+                "Smoothing works with log, squared, zero_one, costs and the deviances, "
+                f"not {self.loss.name}."
+            )
         if not rows:
             return [NO_SMOOTHING] * len(self.source.schema.targets)
         return [

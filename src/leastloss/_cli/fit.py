@@ -144,10 +144,12 @@ def command(
 
 
 def _model_class(name: str, settings: dict[str, Any]) -> Any:
-    known = set() if name == "auto" else {one.name for one in fields(_MODEL_CLASSES[name])}
+    known = {"monotone"} if name == "auto" else {one.name for one in fields(_MODEL_CLASSES[name])}
     for setting in sorted(settings.keys() - known):
         flag = "no-intercept" if setting == "intercept" else setting.replace("_", "-")
         raise ll.InputError(f"--{flag} does not apply to --model {name}.")
+    if name == "auto" and settings:
+        return [ll.Tree(**settings), ll.Linear(**settings), ll.Additive(pairs=8, **settings)]
     return "any" if name == "auto" else _MODEL_CLASSES[name](**settings)
 
 

@@ -159,8 +159,9 @@ def _check_amounts(table: Table, noun: str, amounts: Floats, is_excused: Bools |
     )
     if (wrong := ~usable if is_excused is None else ~usable & ~is_excused).any():
         row = int(wrong.argmax())
+        subject = "A weight" if noun == "weight" else "An exposure"
         found = "missing" if np.isnan(amounts[row]) else f"{amounts[row]:g}"
         raise InputError(
-            f"The {noun} on {table.place_of(row)} is {found}. It cannot be negative or "
+            f"The {noun} on {table.place_of(row)} is {found}. {subject} cannot be negative or "
             "missing: it must be 0, or from 1e-50 to 1e50."
         )

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from leastloss._budget import Budget
 from leastloss._certificate import Certificate, Claim, certify
 from leastloss._classes.condensing import condensed
@@ -274,7 +272,7 @@ def fit_dataset(
         version=FORMAT_VERSION,
         schema=data.measured_schema,
         loss=record_of(loss),
-        settings=msgspec.json.decode(msgspec.json.encode(model_class)),
+        settings=model_class._as_plain(),
         optimizer=method.optimizer,
         model=fitted,
         certificate=certificate,

@@ -38,7 +38,7 @@ def select(
     target: str | Sequence[str],
     candidates: Iterable[ModelClass] | None = None,
     *,
-    up_to: ModelClass | Literal["any"] | None = None,
+    up_to: ModelClass | Sequence[ModelClass] | Literal["any"] | None = None,
     folds: int = 5,
     simplicity: float = SIMPLICITY,
     group: str | None = None,
@@ -63,11 +63,12 @@ def select(
         As for `fit`.
     candidates : list of model classes, optional
         The classes to try. By default, a constant and a range of trees.
-    up_to : model class or "any", optional
+    up_to : model class, list of them, or "any", optional
         In place of `candidates`, the top of that range: a `Tree` for sizes up to its own (by
         default, depth 3), or a `Linear` or an `Additive` for a range of penalties.
         "any" tries trees, linear models, and additive models with and without pairs, by default
         under log loss for classes, and takes the simplest kind that is about as good as the best.
+        A list does the same for your own classes; the last sets the default loss.
     simplicity : float, default 0.25
         A simpler candidate wins unless it is worse by this many standard errors. A constant gets a
         wider margin. 0 takes the lowest held-out loss.
@@ -102,7 +103,7 @@ def select(
         table,
         Roles(target, features, columns, weights, ignore, event, exposure),
         loss,
-        given[-1:] if up_to == "any" else given,
+        given[-1:] if candidates is None else given,
         folds,
         seed,
         group,

@@ -135,7 +135,7 @@ class Study:
 def study(
     table: Any,
     target: str | Sequence[str],
-    model_class: ModelClass | Literal["any"] = Tree(),  # noqa: B008 (it is immutable)
+    model_class: ModelClass | Sequence[ModelClass] | Literal["any"] = Tree(),  # noqa: B008 (it is immutable)
     *,
     choose: bool | None = None,
     folds: int | None = None,
@@ -165,7 +165,7 @@ def study(
     ----------
     table, target
         As for `fit`.
-    model_class : model class or "any", default Tree()
+    model_class : model class, list of them, or "any", default Tree()
         As for `fit`, or for `up_to` in `select`.
     choose : bool, optional
         Whether to choose a size or penalty, as `select(up_to=model_class)` does. By default it does
@@ -199,8 +199,12 @@ def study(
     >>> ll.study(table, "y", test={"x": [3], "y": ["no"]}).test.loss
     0.0
     """
-    tops = tops_of(model_class) if model_class == "any" else classes_in([model_class])
-    model_class = tops[-1] if len(tops) == 1 else Additive()  # Where nothing can be chosen.
+    tops = (
+        tops_of(model_class)
+        if isinstance(model_class, str | list | tuple)
+        else classes_in([model_class])
+    )
+    model_class = Additive() if model_class == "any" else tops[-1]  # Where nothing can be chosen.
     budget = Budget.start(time_limit, threads, seed)
     count = 5 if folds is None else folds and _limits.whole("folds", folds, 2)
     can_choose = count > 0 and model_class._has_candidates

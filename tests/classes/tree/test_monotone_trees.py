@@ -175,3 +175,22 @@ def test_what_cannot_keep_a_direction_is_refused(penguins, settings, options, me
     tree = ll.Tree(**{"monotone": {"bill_length_mm": "rising"}} | settings)
     with pytest.raises(ll.InputError, match=message):
         ll.fit(penguins, model_class=tree, **{"target": "sex"} | options)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_stump_is_proved_beside_many_categories(loss):
+    rng = np.random.default_rng(0)
+    x, shop = rng.integers(2, size=200), rng.integers(14, size=200)
+    table = {"x": x, "shop": [f"s{one}" for one in shop], "y": rng.poisson(9 - 8 * x + shop % 3)}
+    model = ll.fit(table, "y", ll.Tree(max_depth=1, monotone={"x": "rising"}), loss=loss)
+    by_shop = ll.fit(table, "y", ll.Tree(max_depth=1), loss=loss, features=["shop"])
+    assert model.certificate.optimal
+    assert model.certificate.loss == pytest.approx(by_shop.certificate.loss)
+
+
+def test_the_automatic_choice_keeps_directions(run, penguins):
+    flags = "--model", "auto", "--monotone", "body_mass_g=rising", "--feature", "body_mass_g"
+    result = run(
+        "fit", penguins, "--target", "bill_length_mm", *flags, "--cv", 2, "--time-limit", 3
+    )
+    assert "never falls as body_mass_g rises" in " ".join(result.stdout.split())

@@ -62,7 +62,10 @@ def fit_linear(
 ) -> tuple[FittedLinear, Claim]:
     """`spec.monotone` only words the scope here. `monotone.py` turns it into `limits`."""
     if spec._is_penalized and task.loss.form in (Form.MINIMAX, Form.DECISIONS):
-        raise InputError(f"The penalties l1 and l2 do not work with {task.loss.name} loss.")
+        raise InputError(
+            "The penalties l1 and l2 work with squared, log, absolute and quantile loss and the "
+            f"deviances, not {task.loss.name}."
+        )
     task = replace(task, budget=task.budget.reserving(_seconds_to_finish(task)))
     try:
         shape = _shape(spec, task, limits)

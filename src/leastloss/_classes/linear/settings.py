@@ -18,8 +18,12 @@ class LinearSettings:
     intercept: bool = True
     l1: float = 0.0
     l2: float = 0.0
-    monotone: Mapping[str, str] | None = field(default=None, hash=False)
-    reference: Mapping[str, Label] | None = field(default=None, hash=False)
+    monotone: Mapping[str, str] | None = field(
+        default=None, hash=False, metadata={"optional": True}
+    )
+    reference: Mapping[str, Label] | None = field(
+        default=None, hash=False, metadata={"optional": True}
+    )
 
     @property
     def _is_penalized(self) -> bool:

@@ -80,7 +80,9 @@ def _binned(
     spec: TreeLimits, task: Task, smoothing: list[Smoothing], bins: int
 ) -> tuple[FittedTree, Outcome]:
     if not task.loss.has_bin_sums:
-        raise InputError(f"Bins do not work with {task.loss.name} loss.")
+        raise InputError(
+            f"Bins work with zero_one, costs, log, squared and the deviances, not {task.loss.name}."
+        )
     if not task.source.schema.features:
         raise InputError("A binned tree needs a column to test. Fit a constant.")
     growth = BinnedGrowth(spec, task, bins)

@@ -17,7 +17,9 @@ class TreeLimits:
     leaf_penalty: float = 0.0
     splits: Literal["binary", "multiway"] = "binary"
     smoothing: float = 0.0
-    monotone: Mapping[str, str] | None = field(default=None, hash=False)
+    monotone: Mapping[str, str] | None = field(
+        default=None, hash=False, metadata={"optional": True}
+    )
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {

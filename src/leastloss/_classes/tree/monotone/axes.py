@@ -32,16 +32,14 @@ class Axis:
     direction: int
 
     @classmethod
-    def of(cls, data: Dataset, index: int, direction: int) -> "Axis":
+    def of(cls, data: Dataset, index: int, direction: int, degree: float) -> "Axis":
+        """Many categories are put in the order of their means, under a loss of this degree."""
         column = data.measured_schema.features[index]
         values, ranks = np.unique(data.features[index], return_inverse=True)
         if column.kind != "category" or len(values) <= MAX_SUBSET_LEVELS:
             return cls(index, column, values, ranks, column.kind != "category", direction)
-        target = data.targets[0]
-        sums, sizes = (
-            np.bincount(ranks, one)
-            for one in (target.values * data.weights, target.totals(data.weights))
-        )
+        rates, units = data.targets[0].as_rates(data.weights, degree)
+        sums, sizes = np.bincount(ranks, rates * units), np.bincount(ranks, units)
         order = np.argsort(sums / sizes, kind="stable")
         return cls(index, column, values[order], np.argsort(order)[ranks], True, 0)
 
@@ -103,8 +101,11 @@ class Axis:
         return (2 << test % self.present) - 1 | (test >= self.present) << self.present
 
     def passes(self, bits: int, rows: Ints) -> Bools:
+        return self._unpacked(bits)[self.ranks[rows]]
+
+    def _unpacked(self, bits: int) -> Bools:
         packed = np.frombuffer(bits.to_bytes(len(self.values) // 8 + 1, "little"), np.uint8)
-        return np.asarray(np.unpackbits(packed, bitorder="little").view(bool)[self.ranks[rows]])
+        return np.unpackbits(packed, count=len(self.values), bitorder="little").view(bool)
 
     def meetings(self, ones: Any, others: Any) -> Bools:
         """Whether each branch of one test shares a value with each branch of another.
@@ -134,7 +135,7 @@ class Axis:
     def test_of(self, bits: int, weights: Floats) -> Test:
         """Values that training never saw follow one typical value, so they add no neighbours."""
         column, is_absent = self.column, np.isnan(self.values)
-        branches = np.array([1 - (bits >> rank & 1) for rank in range(len(self.values))])
+        branches = 1 - self._unpacked(bits)
         held = np.bincount(self.ranks, weights) * ~is_absent
         typical = (
             held.argmax()

@@ -6,6 +6,7 @@ some leaves are not neighbours, and the search is over stretches of both tests.
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,7 @@ class Coupling:
             for place in np.intersect1d(self.lower.axes[lows], self.upper.axes[ups]).tolist():
                 if place not in (-1, self.root):
                     own = lows[self.lower.axes[lows] == place], ups[self.upper.axes[ups] == place]
-                    self._alike(self.problem.axes[place], *own)
+                    self._alike(place, *own)
         except _Enough:
             return
 
@@ -124,15 +125,49 @@ class Coupling:
         self._between(lows, ups, low, middle, halvings + 1)
         self._between(lows, ups, middle + step, high, halvings + 1)
 
-    def _alike(self, axis: Axis, lows: Ints, ups: Ints) -> None:
+    def _bounds_by_stump(
+        self, place: int, lows: Ints, ups: Ints
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Amounts for the stumps on one axis. Each pair costs at least the sum of its two.
+
+        Over any distribution on the axis, the lower side's mean value is at most the upper's. So
+        a multiple of their difference may be added to the cost (Lagrange), and the sides part.
+        """
+        yield self.lower.costs[lows], self.upper.costs[ups]
+        axis, sums = self.problem.axes[place], self.problem.sums
+        if not axis.is_ordered:
+            return
+        sides, rooms = ((self.lower, lows, -1), (self.upper, ups, 1)), []
+        for side, _, turn in sides:
+            own = sums.room(side.branches[:, :, side.axes == place], turn)
+            rooms.append([own[0, : axis.present - 1], own[1, len(own[1]) - axis.present + 1 :]])
+        before, after = np.min(rooms, axis=0)  # The distribution lies where both sides have rows.
+        shares = np.where(before > 0, before / np.maximum(before + after, 1e-300), 0)
+        shares = np.maximum.accumulate(np.append(shares, 1))
+        wholes = [side.branches[:, 0, :1] for side, _, _ in sides]
+        level = float(sums.value(wholes[0] + wholes[1])[0])
+        pull = max(sums.pull(wholes[0], level, 1)[0], sums.pull(wholes[1], level, -1)[0])
+        for amount in (pull, pull / 2) if pull > 0 else ():
+            below, above = (
+                side.tilted_costs(own, shares[side.tests[own] % axis.present], -turn * amount)
+                for side, own, turn in sides
+            )
+            yield below, above
+
+    def _alike(self, place: int, lows: Ints, ups: Ints) -> None:
         """Branch and bound. A box has the ends of a stretch of `lows`, and of one of `ups`.
 
         Its bound leaves out the rows that change branch along a stretch.
         """
-        lows = lows[self.lower.costs[lows] + self.upper.costs[ups].min() < self.ceiling]
-        if not len(lows):
-            return
-        ups = ups[self.upper.costs[ups] + self.lower.costs[lows].min() < self.ceiling]
+        is_low, is_up = np.ones(len(lows), bool), np.ones(len(ups), bool)
+        for below, above in self._bounds_by_stump(place, lows, ups):
+            is_low, is_up = (
+                is_low & (below + above[is_up].min() < self.ceiling),
+                is_up & (above + below[is_low].min() < self.ceiling),
+            )
+            if not (is_low.any() and is_up.any()):
+                return
+        axis, lows, ups = self.problem.axes[place], lows[is_low], ups[is_up]
         tests = self.lower.tests[lows], self.upper.tests[ups]
         ones, others = (_stretches(axis, one) for one in tests)
         waiting = [

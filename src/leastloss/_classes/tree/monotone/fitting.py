@@ -27,6 +27,7 @@ from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset
 from leastloss._errors import listed, require
 from leastloss._losses.base import NO_SMOOTHING, Smoothing
+from leastloss._losses.capabilities import Kinked
 from leastloss._optimizers import Exact, Greedy
 
 _STARTS_IMPROVED = 4
@@ -101,7 +102,8 @@ def _problem(
 
     def axes() -> list[Axis]:
         every = (
-            Axis.of(data, at, turn * directions.get(at, 0)) for at in range(len(data.features))
+            Axis.of(data, at, turn * directions.get(at, 0), task.loss.degree or 0.0)
+            for at in range(len(data.features))
         )
         return [one for one in every if len(one.values) > 1]
 
@@ -109,7 +111,7 @@ def _problem(
     tiny = TIE_BREAK * ((sums.scale + price) or 1.0)
     if task.loss.needs_probabilities:  # What a leaf's pseudo-rows must cost is not charged.
         price -= 2 * math.log(2) * smoothing.rows
-    own_axes = _AXES.get(data, repr(directions), axes)
+    own_axes = _AXES.get(data, repr((directions, task.loss.degree)), axes)
     return Problem(own_axes, sums, price + tiny, tiny / 8, min_weight_of(spec), task.budget)
 
 
@@ -154,7 +156,10 @@ def _finalists(search: Search, task: Task, start: Sketch) -> tuple[list[Priced],
 def _with_proof(claim: Claim, search: Search, found: TwoLevels, task: Task) -> Claim:
     problem, total = search.problem, task.data.total_weight
     relaxed = "The bound is that for trees without the directions."
-    if partial := [one.column.name for one in problem.axes if not one.has_every_test]:
+    partial = [one.column.name for one in problem.axes if not one.has_every_test]
+    # A single test's cost is concave in two sums, so the order of the means holds the best subset.
+    is_concave = search.depth == 1 and not problem.min_weight and not isinstance(task.loss, Kinked)
+    if partial and not is_concave:
         return replace(
             claim,
             caveat=f"Not all the subsets of the values of {listed(partial, 4)} were searched. "

@@ -80,6 +80,22 @@ class Stumps:
     def best(self, among: Any = True) -> int:
         return int(np.where(self.is_allowed & among, self.costs, np.inf).argmin())
 
+    def tilted_costs(self, stumps: Ints, shares: Floats, amount: float) -> Floats:
+        """Bounds for these stumps under a tilt, of which the first branches take `shares`."""
+        sums = self.problem.sums
+        branches = sums.tilted(self.branches[:, :, stumps], amount * np.array([shares, 1 - shares]))
+        with np.errstate(all="ignore"):
+            values, joint = sums.value(branches), branches.sum(axis=1)
+            is_wrong = self.turns[stumps] * (values[1] - values[0]) < 0
+            costs = np.where(
+                is_wrong,
+                sums.cost(joint, sums.value(joint)),
+                sums.cost(branches, values).sum(axis=0),
+            )
+        is_bounded = sums.is_possible(branches).all(axis=0) & np.isfinite(costs)
+        doubt = 1e-9 * (sums.scale + np.abs(np.nan_to_num(costs)))
+        return np.where(is_bounded, costs + 2 * self.problem.leaf_price - doubt, -np.inf)
+
     def sketch(self, at: int) -> Sketch:
         if at == 0:
             return None

@@ -52,6 +52,20 @@ class Sums(ABC):
         """In proportion to what each leaf gains if one shared value moves up (1) or down (-1)."""
         return np.asarray(side * (sums[2] - value * sums[1]))
 
+    def tilted(self, sums: Floats, amounts: Floats) -> Floats:
+        """Sums whose cost gains `amounts` times a rising function of the value, as in `pull`."""
+        tilted = sums.copy()
+        tilted[2] -= amounts
+        return tilted
+
+    def room(self, sums: Floats, side: int) -> Floats:
+        """In proportion to how far each leaf can be tilted towards higher (1) or lower values."""
+        return np.asarray(sums[0])
+
+    def is_possible(self, sums: Floats) -> Any:
+        """Whether tilted sums still have a least cost."""
+        return (sums[1:3] >= 0).all(axis=0)
+
     @abstractmethod
     def prediction(self, values: Floats) -> Floats:
         """The numbers, or the probabilities of the second class."""
@@ -76,6 +90,9 @@ class Squares(Sums):
 
     def cost(self, sums: Floats, values: Any) -> Floats:
         return np.asarray(sums[3] + values * (values * sums[1] - 2 * sums[2]))
+
+    def is_possible(self, sums: Floats) -> Any:
+        return (sums[1] > 0) | (sums[2] == 0)
 
     def prediction(self, values: Floats) -> Floats:
         return values + self.centre
@@ -112,6 +129,12 @@ class Rates(Sums):
                 sums[3] + 2 * (sums[1] * by_units - np.where(sums[2] > 0, sums[2] * by_sum, 0))
             )
 
+    def room(self, sums: Floats, side: int) -> Floats:
+        return np.asarray(sums[1 if side > 0 else 2])
+
+    def is_possible(self, sums: Floats) -> Any:
+        return (sums[2] == 0) | ((sums[2] > 0) & (sums[1] > 0))
+
     def prediction(self, values: Floats) -> Floats:
         return values * self.overall
 
@@ -136,7 +159,14 @@ class Odds(Sums):
         return np.asarray(shared + np.maximum(values * sums[1], -values * sums[2]))
 
     def pull(self, sums: Floats, value: float, side: int) -> Floats:
-        return np.asarray(side * (sums[2] - math.exp(value) * sums[1]))
+        odds = math.exp(value)
+        return np.asarray(side * (sums[2] - odds * sums[1]) / (1 + odds))
+
+    def tilted(self, sums: Floats, amounts: Floats) -> Floats:
+        return np.array([sums[0], sums[1] + amounts, sums[2] - amounts])
+
+    def room(self, sums: Floats, side: int) -> Floats:
+        return np.asarray(sums[1 if side > 0 else 2])
 
     def prediction(self, values: Floats) -> Floats:
         return np.where(values <= -_LARGEST_LOG_ODDS, 0, 1 / (1 + np.exp(-values)))
@@ -192,7 +222,15 @@ class Choices(Sums):
 
     def pull(self, sums: Floats, value: float, side: int) -> Floats:
         moved = min(max(value + side, 0), len(self.choices) - 1)
-        return self.cost(sums, value) - self.cost(sums, moved)
+        step = abs(self.choices[int(moved)] - self.choices[int(value)]) or 1.0
+        return np.asarray((self.cost(sums, value) - self.cost(sums, moved)) / step)
+
+    def tilted(self, sums: Floats, amounts: Floats) -> Floats:
+        heights = np.append(0, self.choices - self.choices[len(self.choices) // 2])
+        return np.asarray(sums + np.multiply.outer(heights, amounts))
+
+    def is_possible(self, sums: Floats) -> Any:
+        return np.ones(sums.shape[1:], bool)
 
     def prediction(self, values: Floats) -> Floats:
         return self.choices[values.astype(np.intp)]
