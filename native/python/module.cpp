@@ -139,6 +139,21 @@ std::vector<double> gains(const Table& table, const Loss& impurity, double min_w
   return Grower(table, impurity, 0, min_weight, control).gains(table.features.size());
 }
 
+void gram(const Array<double>& columns, std::size_t width,
+          const std::optional<Array<double>>& weights,
+          const nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>& result,
+          const std::string& instruction_set) {
+  const std::size_t rows = width ? columns.size() / width : 0;
+  if (rows * width != columns.size() || result.size() != width * width ||
+      (weights && weights->size() != rows)) {
+    throw std::invalid_argument("the shapes do not agree");
+  }
+  std::vector<sweep::Block> scratch((width + 3) * (width + 3 + sweep::kGramRows / 4));
+  kernels_named(instruction_set)
+      .gram({columns.data(), weights ? weights->data() : nullptr, width, rows, scratch.data(),
+             result.data()});
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -178,6 +193,8 @@ NB_MODULE(_native, module) {
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_weight"_a,
              "seconds"_a, "poll"_a.none());
   module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());
+  module.def("gram", gram, "columns"_a, "width"_a, "weights"_a.none(), "result"_a.noconvert(),
+             "instruction_set"_a, nb::call_guard<nb::gil_scoped_release>());
   module.def("instruction_sets", instruction_sets);
 }
 

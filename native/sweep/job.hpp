@@ -93,9 +93,20 @@ struct Kernel {
   int lanes;
 };
 
+inline constexpr std::size_t kGramRows = 128;  // Copied at a time, to stay in the nearest cache.
+
+struct GramJob {
+  const double* columns;  // One after another.
+  const double* weights;  // Null for all 1.
+  std::size_t width, rows;
+  Block* scratch;  // Zeros: for w = width + 3, w * (w + kGramRows / 4) blocks.
+  double* result;
+};
+
 struct Kernels {
   const char* name;
   Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares, deviance;
+  void (*gram)(const GramJob&);
 };
 
 }  // namespace leastloss::sweep

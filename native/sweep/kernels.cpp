@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, which KERNELS names.
 #include "deviances.hpp"
+#include "gram.hpp"
 #include "information.hpp"
 #include "majority.hpp"
 #include "squares.hpp"
@@ -20,6 +21,7 @@ const Kernels KERNELS = {
     {Information::run, kLanes<float>},
     {Squares::run, kLanes<double>},
     {deviances, kLanes<double>},
+    gram,
 };
 
 }  // namespace leastloss::sweep

@@ -130,6 +130,9 @@ def best_cuts(
 ) -> list[tuple[float, int | bytes] | None]:
     """For each stretch of rows, sorted by rank: the gain and key of its best test."""
 
+def gram(
+    columns: _Floats, width: int, weights: _Floats | None, result: _Floats, instruction_set: str
+) -> None: ...
 def instruction_sets() -> list[str]: ...
 def mistakes(table: Table, codes: _Codes, classes: Sequence[int], /) -> Loss: ...
 def costs(

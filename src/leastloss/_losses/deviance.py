@@ -71,8 +71,8 @@ def deviances(actual: Any, predicted: Any, degree: float) -> Floats:
             )
         else:
             halves = (-ratios * np.expm1(-rest * logs) / rest - excess) / degree
-        costs = 2 * predicted**degree * np.maximum(halves, 0)
-    return np.where(actual == predicted, 0.0, costs)
+        costs = np.maximum(halves, 0) * (2 * predicted if rest == 0 else 2 * predicted**degree)
+    return np.asarray(costs if np.all(predicted) else np.where(actual == predicted, 0.0, costs))
 
 
 @dataclass(frozen=True)

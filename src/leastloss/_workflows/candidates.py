@@ -42,7 +42,7 @@ def tops_of(up_to: object) -> list[ModelClass]:
     """The largest class of each kind that `up_to` asks for. The last sets the default loss."""
     if isinstance(up_to, str) and up_to == "any":
         return [Tree(), Linear(), Additive(pairs=_PAIRS)]
-    tops = list(up_to) if isinstance(up_to, list | tuple) else [up_to]
+    tops: list[Any] = list(up_to) if isinstance(up_to, list | tuple) else [up_to]
     if tops and all(isinstance(one, ModelClass) and one._has_candidates for one in tops):
         return tops
     raise InputError(

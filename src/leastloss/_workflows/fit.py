@@ -17,6 +17,7 @@ from leastloss._classes.tree.spec import Tree
 from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset, Source
 from leastloss._data.encoding import training_set, usable_rows
+from leastloss._data.groups import groups_in
 from leastloss._data.partitioned import Partitioned
 from leastloss._errors import InputError, Interrupted, quoted
 from leastloss._io.labels import Label
@@ -33,7 +34,6 @@ from leastloss._optimizers import OPTIMIZERS, Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
 from leastloss._workflows.cautions.few_rows import rare_values, separated_values
 from leastloss._workflows.cautions.fits import cautions
-from leastloss._workflows.held_out.folds import groups_in
 
 _BASELINES = Cache[Criterion, dict[str, Baseline]]()
 

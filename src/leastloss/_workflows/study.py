@@ -13,6 +13,7 @@ from leastloss._classes.additive.spec import Additive
 from leastloss._classes.model_class import ModelClass
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset, Source
+from leastloss._data.groups import groups_in
 from leastloss._errors import Interrupted, require
 from leastloss._io.labels import Label
 from leastloss._io.parts import is_in_parts
@@ -30,7 +31,7 @@ from leastloss._workflows.candidates import candidates_of, classes_in, range_up_
 from leastloss._workflows.cross_validate import prepare_folds, validated
 from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.fit import fit_dataset, prepare_parts, stays_in_parts
-from leastloss._workflows.held_out.folds import Folds, groups_in
+from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.in_parts import PartFolds, validated_in_parts
 from leastloss._workflows.held_out.trials import Candidate, limited
 from leastloss._workflows.select import selected, size_curve_of

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from leastloss import _native
 from leastloss._arrays import Floats, Ints
 
 Matrix = Any  # A NumPy array or a SciPy sparse array.
 CheckTime = Callable[[], None]  # Raises `OutOfTime`.
 STEP_OPERATIONS = 4e9  # Dense multiplications between two looks at the clock.
+_NARROW, _LONG = 48, 1024  # Columns and rows at which our own kernel beats BLAS.
 
 
 def dense(matrix: Matrix) -> Floats:
@@ -21,6 +23,11 @@ def weighted_gram(x: Matrix, weights: Floats | None) -> Matrix:
     """X'WX. The weights of a sparse matrix may have either sign."""
     if not isinstance(x, np.ndarray):
         return x.T @ (x if weights is None else x.multiply(weights[:, None]).tocsr())
+    rows, width = x.shape
+    if 0 < width <= _NARROW and rows >= _LONG and x.flags.f_contiguous:
+        gram = np.empty((width, width))
+        _native.gram(x.T.ravel(), width, weights, gram.ravel(), _native.instruction_sets()[0])
+        return gram
     if weights is not None:
         x = x * np.sqrt(weights)[:, None]
     return x.T @ x

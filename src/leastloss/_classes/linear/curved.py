@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Bools, Floats
 from leastloss._classes.condensing import condensed
 from leastloss._classes.linear.algebra import Matrix, weighted_gram
 from leastloss._classes.linear.design import Block
@@ -72,26 +72,30 @@ class Means(Scores):
             costs[(predicted == 0) & (block.y != 0)] = np.inf
         return costs
 
-    def _rows(self, block: Block, flat: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's cost, gradient and curvature."""
-        predicted = self.predicted(block, flat)
-        costs = self._costs(block, predicted)
+    def _is_open(self, block: Block, predicted: Floats) -> Bools:
+        costs = self._costs(block, predicted) * block.weights
+        return np.asarray((block.y != 0) | (costs > self.ruled_out))
+
+    def _derivatives(self, block: Block, predicted: Floats) -> tuple[Floats, Floats]:
+        """Each row's gradient and curvature."""
         with np.errstate(all="ignore"):
-            gradients, curvatures = (
-                one / self.unit for one in self.loss.derivatives(block.y, predicted)
+            gradients, curvatures = self.loss.derivatives(block.y, predicted)
+            factors = (
+                self._is_open(block, predicted) / self.unit if self.ruled_out else 1 / self.unit
             )
-        if not self.ruled_out:
-            return costs, gradients, curvatures
-        is_open = (block.y != 0) | (costs * block.weights > self.ruled_out)
-        return costs * is_open, gradients * is_open, curvatures * is_open
+            return gradients * factors, curvatures * factors
 
     def gradients(self, block: Block, flat: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return self.loss.derivatives(block.y, self.predicted(block, flat))[0][None] / self.unit
 
     def measured(self, block: Block, flat: Floats) -> tuple[float, Floats, Matrix]:
-        costs, gradients, curvatures = self._rows(block, flat)
+        predicted = self.predicted(block, flat)
+        costs = self._costs(block, predicted)
+        gradients, curvatures = self._derivatives(block, predicted)
         with np.errstate(all="ignore"):
+            if self.ruled_out:
+                costs *= self._is_open(block, predicted)
             pull = -(gradients * block.weights) @ block.x
             curvature = weighted_gram(block.x, curvatures * block.weights)
             return float(costs @ block.weights), pull, curvature
@@ -99,16 +103,16 @@ class Means(Scores):
     def moved(
         self, block: Block, flat: Floats, step: Floats, scales: Floats
     ) -> tuple[tuple[Floats, float], Moves]:
-        _, gradients, curvatures = self._rows(block, flat)
+        gradients, curvatures = self._derivatives(block, self.predicted(block, flat))
         sizes, is_open = abs(block.x), curvatures > 0
-        fall = np.max(np.abs(block.x @ step), where=is_open, initial=0)
-        length = np.max(sizes @ scales, where=is_open, initial=0) ** 2
+        fall = np.abs(block.x @ step)[is_open].max(initial=0)
+        length = (sizes @ scales)[is_open].max(initial=0) ** 2
         errors = np.abs(gradients) * block.weights @ sizes
         return (errors, self.total(block, flat + step)), Moves(fall, length, math.inf)
 
     def along(
         self, block: Block, flat: Floats, sums: Sums
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        curvatures = self._rows(block, flat)[2]
+        curvatures = self._derivatives(block, self.predicted(block, flat))[1]
         moves = np.where(curvatures > 0, sums.high + sums.low, 0)
         return moves, sums.sizes, moves, curvatures * moves

@@ -104,17 +104,21 @@ class Basis:
         )
 
     def matrix(self, features: Sequence[Floats], rows: int) -> Matrix:
-        extra = self.remainders.at(self.terms, features, rows).high
+        extra = np.zeros((0, rows))
+        if len(self.replaced):
+            extra = self.remainders.at(self.terms, features, rows).high
         if self.is_sparse:
             parts = [*self._sparse_parts(features, rows), sparse.csr_array(extra.T)]
             return sparse.hstack(parts, format="csr")
         columns = np.empty((self.width, rows))
         columns[: self.intercept], columns[self.plain_width :] = 1, extra
         body = columns[int(self.intercept) : self.plain_width]
-        for index, centre, out in zip(self.kept.tolist(), self.centres.tolist(), body, strict=True):
+        for index, centre, factor, out in zip(
+            self.kept.tolist(), self.centres.tolist(), (1 / self.scales).tolist(), body, strict=True
+        ):
             term = self.terms[index]
             np.subtract(term.of(features[term.column], term.column in self.gappy), centre, out=out)
-        body *= (1 / self.scales)[:, None]
+            out *= factor
         return columns.T
 
     @functools.cached_property

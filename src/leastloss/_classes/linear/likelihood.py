@@ -25,8 +25,9 @@ from leastloss._classes.linear.separation import unbounded_coefficients
 
 _SAMPLE_ROWS = 30_000
 _MANY_COEFFICIENTS = 1_500
-_GAP = 1e-8  # These two are probabilities of the objective.
+_GAP = 1e-8  # These two are shares of the objective.
 _SETTLED = 1e-13
+_NEARLY_SETTLED = 2e-6  # From here, the step that a proof takes ends the work, and saves a pass.
 _MOST_STEPS = 400
 _MOST_SETTLED_STEPS = 80  # Enough for a value of 1e38 to find its balance.
 _CERTAIN_LEAD = 38.0  # A probability that far ahead rounds to 1.
@@ -44,7 +45,9 @@ def fit_likelihood(problem: Problem, certify: bool = True) -> Solution:
         start = _start_from_sample(problem, scores, start)
     elif len(start) > _MANY_COEFFICIENTS and scores.free > 1 and not problem.penalty.signs.any():
         start, reached = _quick_start(problem, scores)
-    solution = _Newton(problem, scores, start).run(2e-6 if is_large else _SETTLED, certify)
+    solution = _Newton(problem, scores, start).run(
+        _NEARLY_SETTLED if is_large else _SETTLED, certify
+    )
     unbounded = None if solution.unbounded is None else solution.unbounded[scores.order]
     solution = replace(
         solution, coefficients=solution.coefficients[scores.order], unbounded=unbounded
@@ -63,11 +66,10 @@ def fit_curved(problem: Problem) -> Solution:
     start[: problem.design.basis.intercept] = scores.level
     if is_large := _is_large(problem, start):
         sampled = _start_from_sample(problem, scores, start)
-        totals = problem.design.fold(
-            lambda block: (scores.total(block, sampled), scores.total(block, start))
-        )
-        start = sampled if totals[0] < totals[1] else start  # It may overflow on a far row.
-    solution = _Newton(problem, scores, start).run(1e-8 if is_large else _SETTLED, True)
+        solution = _Newton(problem, scores, sampled).run(_NEARLY_SETTLED, True)
+    # The sample's model may be hopeless on some far row that it never saw.
+    if not is_large or not (solution.bound > 0 or solution.timed_out):
+        solution = _Newton(problem, scores, start).run(_SETTLED, True)
     return replace(solution, objective=unit * solution.objective, bound=unit * solution.bound)
 
 

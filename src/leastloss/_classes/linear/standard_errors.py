@@ -103,6 +103,9 @@ def _can_be_robust(design: Design) -> bool:
 
 def _spread(block: Block, gradients: Floats, weights_are_copies: bool, groups: int) -> Matrix:
     """By group, the sum of the rows' gradients; with no groups, the sum of their outer products."""
+    if len(gradients) == 1 and not groups:
+        copies = block.weights if weights_are_copies else block.weights**2
+        return weighted_gram(block.x, copies * gradients[0] ** 2)
     amounts = gradients * (
         np.sqrt(block.weights) if weights_are_copies and not groups else block.weights
     )

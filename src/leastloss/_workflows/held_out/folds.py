@@ -9,6 +9,7 @@ import numpy as np
 from leastloss import _limits
 from leastloss._arrays import Floats, Ints
 from leastloss._data.dataset import Dataset, Source
+from leastloss._data.groups import groups_in
 from leastloss._errors import InputError, quoted
 from leastloss._io.table import Table
 from leastloss._schema.inference import infer
@@ -32,12 +33,6 @@ class Split:
 
     def held_out(self, data: S) -> S:
         return cast(S, data.take(self.test, self.test_counts))
-
-
-def groups_in(table: Table, name: str) -> Ints:
-    """The number of each row's group. A row with no group is related to no other."""
-    codes = infer(table, table.find(name), "categorical")[1]
-    return np.unique(codes, return_inverse=True, equal_nan=False)[1]
 
 
 @dataclass(frozen=True)
