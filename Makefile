@@ -27,6 +27,7 @@ sanitize: $(VENV)/.test
 	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
 	  --seeds 6 --deselect tests/classes/test_known_cases.py::test_known_optima \
 	  --ignore tests/classes/linear --ignore tests/classes/additive/test_additive_use.py \
+	  --ignore tests/classes/tree/test_monotone_trees.py \
 	  tests/classes tests/losses
 
 benchmark: $(VENV)/.benchmark

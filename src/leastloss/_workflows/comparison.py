@@ -138,7 +138,7 @@ class Comparison:
     def __str__(self) -> str:
         method = self._entries[-1].selection.held_out._figures.method
         title = (
-            f"{self._loss.title.capitalize()} for "
+            f"{self._loss.title[0].upper()}{self._loss.title[1:]} for "
             f"{summary.targets_of(self._entries[0].selection.best._record)}, {method}:"
         )
         settings = [

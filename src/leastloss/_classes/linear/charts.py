@@ -100,10 +100,13 @@ def residual_charts(model: LinearEquations, schema: Schema, data: Dataset) -> li
             and model.used_columns()
         ):
             charts.append(_fitted_line(schema, model, data))
+        reading = "A curve or a funnel shows what a straight line misses."
+        if model.link == "log":
+            reading = "They should widen as the fitted value grows. A curve shows what is missed."
         charts.append(
             Chart(
-                f"Residuals (actual less fitted {target.column.name}) on the training rows. A "
-                f"curve or a funnel shows what a straight line misses."
+                f"Residuals (actual less fitted {target.column.name}) on the training rows. "
+                f"{reading}"
                 f"{sampling_sentence(len(data))}"
             )
         )
