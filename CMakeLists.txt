@@ -33,6 +33,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/python/module.cpp
   native/python/additive.cpp
   native/python/losses.cpp
+  native/python/risk.cpp
   native/python/rows.cpp
   native/search/frontier.cpp
   native/search/solver.cpp)

@@ -30,11 +30,17 @@ sanitize: $(VENV)/.test
 	  --ignore tests/classes/tree/test_monotone_trees.py \
 	  tests/classes tests/losses
 
-benchmark: $(VENV)/.benchmark
+benchmark: $(VENV)/.benchmark $(VENV)/.fasterrisk
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# This peer needs NumPy 1.
+$(VENV)/.fasterrisk: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/fasterrisk
+	$(VENV)/fasterrisk/bin/python -m pip install --quiet fasterrisk==0.1.10
+	touch $@
 
 $(VENV)/.core: pyproject.toml CMakeLists.txt $(CORE) | $(BIN)/python
 	$(INSTALL) --editable .

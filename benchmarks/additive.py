@@ -26,11 +26,11 @@ _CHOICES = {
 }
 
 
-def _readable() -> list[dict[str, Any]]:
+def readable_tables() -> list[dict[str, Any]]:
     return json.loads((data_folder() / "readable" / "tables.json").read_text())
 
 
-def _frame_of(entry: dict[str, Any]) -> pd.DataFrame:
+def frame_of(entry: dict[str, Any]) -> pd.DataFrame:
     return table(entry["package"], entry["item"], tuple(entry["drop"]))
 
 
@@ -38,7 +38,7 @@ def _is_number(y: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(y)
 
 
-def _held_out_loss(frame: pd.DataFrame, target: str, predict: Any) -> float:
+def held_out_loss(frame: pd.DataFrame, target: str, predict: Any) -> float:
     """In three folds. `predict(train, test)` gives numbers, or probabilities by sorted class."""
     y, total = frame[target], 0.0
     for train, test in (KFold if _is_number(y) else StratifiedKFold)(
@@ -66,7 +66,7 @@ def _ours(frame: pd.DataFrame, target: str, up_to: Any) -> tuple[float, list[int
             else model.predict_proba(test)[:, np.argsort(model.classes)]
         )
 
-    return _held_out_loss(frame, target, predict), sizes
+    return held_out_loss(frame, target, predict), sizes
 
 
 def _ebm(train: pd.DataFrame, target: str) -> Any:
@@ -109,7 +109,7 @@ def _peers(frame: pd.DataFrame, target: str) -> dict[str, float]:
             model, x = fit(train, target), test.drop(columns=target)
             return model.predict(x) if _is_number(frame[target]) else model.predict_proba(x)
 
-        return _held_out_loss(frame, target, predict)
+        return held_out_loss(frame, target, predict)
 
     return {"ebm": loss_of(_ebm), "lightgbm": loss_of(_lightgbm)}
 
@@ -130,7 +130,9 @@ def _beside_peers(cases: Any) -> None:
 
 def additive_when_tuning() -> None:
     """Held-out loss on the tables that the defaults were chosen on, to stored figures."""
-    _beside_peers((one["item"], _frame_of(one), one["target"], one["peers"]) for one in _readable())
+    _beside_peers(
+        (one["item"], frame_of(one), one["target"], one["peers"]) for one in readable_tables()
+    )
 
 
 def additive_held_out() -> None:
@@ -143,7 +145,7 @@ def additive_held_out() -> None:
 
 
 def _choosing(entry: dict[str, Any], is_ours: bool) -> Work:
-    frame, target = _frame_of(entry), entry["target"]
+    frame, target = frame_of(entry), entry["target"]
 
     def choose_and_fit() -> Any:
         """What `select` does, without the outer folds that only measure it."""
@@ -165,7 +167,7 @@ def additive_speed() -> None:
     """Choosing the penalty in five folds and fitting, beside EBM with four outer bags."""
     header("table", "leastloss", "EBM", "speed-up")
     ratios = []
-    for entry in _readable():
+    for entry in readable_tables():
         ours, theirs = measure(_choosing, entry, True), measure(_choosing, entry, False)
         ratios.append(theirs.seconds / ours.seconds)
         row(entry["item"], ours, theirs, speed_up(ours, theirs))

@@ -3,6 +3,7 @@
 import sys
 
 import additive
+import cards
 import held_out
 import linear
 import monotone
@@ -14,7 +15,18 @@ import trees
 
 SECTIONS = {
     section.__name__: section
-    for module in (trees, linear, additive, rates, monotone, reading, networks, held_out, scaling)
+    for module in (
+        trees,
+        linear,
+        additive,
+        cards,
+        rates,
+        monotone,
+        reading,
+        networks,
+        held_out,
+        scaling,
+    )
     for section in module.SECTIONS
 }
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pickle
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import leastloss as ll
 from leastloss import sklearn as estimators
+from leastloss._classes.cards.card import Card
 from leastloss._classes.table import MODEL_CLASSES
 from leastloss._losses.base import Predictions
 from leastloss._schema.targets import Target
@@ -79,7 +81,7 @@ def no_optimizer_beats_the_bound_of_another(case):
     optimizers = {one.optimizer for one in case.model_class._methods if one.serves(case.loss)}
     best = case.fit()
     models = [best, case.fit(time_limit=0), *(case.fit(optimizer=one) for one in optimizers)]
-    assert best.certificate.optimal or "pruning" in str(best)
+    assert best.certificate.optimal or re.search("pruning|rounding to whole", best._record.caveat)
     for model in models:
         assert model.certificate.loss == pytest.approx(recounted(case, model), abs=1e-12)
         assert model.certificate.lower_bound <= best.certificate.objective + 1e-12
@@ -110,6 +112,9 @@ def export_check(runner):
         assert [row[0] for row in found] == (
             expected if case.on_classes else pytest.approx(expected, rel=1e-12, abs=1e-12)
         )
+        if isinstance(model._record.model, Card):
+            assert [row[-1] for row in found] == model.points(rows).tolist()
+            found = [row[:-1] for row in found]
         if case.loss.needs_probabilities:
             assert np.array([row[1:] for row in found]) == pytest.approx(
                 model.predict_proba(rows), abs=1e-12

@@ -84,6 +84,7 @@ def run_python(model, rows, probabilities):
                 for name, answer in answers.items()
                 for value in (answer, *by_class.get(name, {}).values())
             ]
+            + ([module["points"](row)] if "points" in module else [])
         )
     return results
 

@@ -190,6 +190,7 @@ NB_MODULE(_native, module) {
            "poll"_a.none());
   bind_rows(module);
   bind_additive(module);
+  bind_risk(module);
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_weight"_a,
              "seconds"_a, "poll"_a.none());
   module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());

@@ -122,3 +122,4 @@ class Output:
 
     value: Expression
     probabilities: tuple[Expression, ...] = ()
+    points: Expression | None = None  # A card's total.

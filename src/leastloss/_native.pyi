@@ -75,6 +75,42 @@ class Search:
     def solve_remote_trials(self, remote_trials: object, seconds: float, poll: _Poll) -> object:
         """What `send` must return. None if it was stopped."""
 
+class Questions:
+    """Rows in bins, and yes/no questions: a column, an answer by bin, and any fixed sign."""
+
+    def __init__(
+        self,
+        bins: _Codes,
+        events: _Floats,
+        others: _Floats,
+        questions: Sequence[tuple[int, Sequence[int], int]],
+        /,
+    ) -> None: ...
+    def extensions(
+        self, items: Sequence[int], first: int, ceiling: float, seconds: float, poll: _Poll, /
+    ) -> list[tuple[float, float, int]] | None:
+        """A loss with real points, a bound, and the question added. None if it was stopped.
+
+        It lists the questions from `first` on whose bound is below the ceiling.
+        """
+
+    def best_points(
+        self,
+        items: Sequence[int],
+        most_points: int,
+        ceiling: float,
+        most_nodes: int,
+        seconds: float,
+        poll: _Poll,
+        /,
+    ) -> tuple[float | None, float, list[int], list[float]]:
+        """A bound (None if it was stopped), a loss, its points, and its intercept and slope.
+
+        There are no points if none get below the ceiling.
+        """
+
+    def bound_for_all(self, seconds: float, poll: _Poll, /) -> float: ...
+
 def grow(
     table: Table,
     impurity: Loss,

@@ -6,6 +6,8 @@ from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
+from leastloss._classes.risk_score.spec import RiskScore
+from leastloss._classes.scorecard.spec import Scorecard
 from leastloss._classes.tree.spec import Tree
 from leastloss._errors import InputError, Interrupted, LeastLossError
 from leastloss._export import export
@@ -54,6 +56,8 @@ __all__ = [
     "Network",
     "Ordinal",
     "Quantile",
+    "RiskScore",
+    "Scorecard",
     "Selection",
     "Study",
     "Tree",

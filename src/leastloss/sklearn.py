@@ -4,8 +4,7 @@ Their parameters are those of `fit` and of the model class. After fitting, `mode
 leastloss model, and `certificate_` is its certificate.
 """
 
-from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,20 +12,16 @@ from leastloss import _errors
 from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
-from leastloss._classes.model_class import CONSTANT
+from leastloss._classes.risk_score.spec import RiskScore
+from leastloss._classes.scorecard.spec import Scorecard
 from leastloss._classes.tree.spec import Tree
-from leastloss._io.table import Table
 from leastloss._losses.decisions import Costs
-from leastloss._losses.predictions import predicted_codes
-from leastloss._losses.table import resolve_loss
-from leastloss._workflows.fit import fit
 
 try:
-    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-    from sklearn.utils.metaestimators import available_if
-    from sklearn.utils.validation import check_is_fitted
+    from sklearn.base import is_classifier
+    from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-    from leastloss._sklearn_inputs import features_table, training_table
+    from leastloss._sklearn_base import Classifier, Estimator, Regressor
 except ImportError:
     raise ImportError(str(_errors.missing_extra("leastloss.sklearn", "sklearn"))) from None
 
@@ -37,113 +32,14 @@ __all__ = [
     "ConstantRegressor",
     "LinearClassifier",
     "LinearRegressor",
+    "RiskScoreClassifier",
+    "ScorecardClassifier",
     "TreeClassifier",
     "TreeRegressor",
 ]
 
 
-class _Estimator(BaseEstimator):  # type: ignore[misc]
-    _model_class: ClassVar[Any]
-    loss: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the model to the rows of X and the target y. A weight counts copies of its row."""
-        settings = self.get_params(deep=False)
-        model_class = self._model_class(
-            **{
-                one.name: settings.pop(one.name)
-                for one in fields(self._model_class)
-                if one.name in settings
-            }
-        )
-        loss = resolve_loss(self.loss)
-        if loss is not None and loss.reading == "classes" and not is_classifier(self):
-            raise _errors.InputError(f"The loss {loss.name} is for classes. Use a classifier.")
-        table, roles, self._flat = training_table(
-            self, X, y, sample_weight, settings.pop("columns", None)
-        )
-        if loss is None and not is_classifier(self):
-            settings["loss"] = "squared"
-        self.model_ = fit(
-            table,
-            roles.target,
-            model_class,
-            features=roles.features,
-            columns=roles.columns,
-            weights=roles.weights,
-            **settings,
-        )
-        self.certificate_ = self.model_.certificate
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """Predicts a value for each row of X."""
-        table = self._table(X)
-        predicted = self.model_.predict(table)
-        return predicted if self._flat else predicted.reshape(table.frame.height, -1)
-
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self, "model_")
-        return features_table(self, X, self.model_._record.schema)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.target_tags.multi_output = True
-        return tags
-
-
-class _Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = self._model_class()._complexity() == CONSTANT
-        return tags
-
-
-class _Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    def predict(self, X: Any) -> Any:
-        predicted = super().predict(X)
-        return predicted.astype(np.result_type(*(one.dtype for one in self._classes)))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        tags.classifier_tags.poor_score = self._model_class()._complexity() == CONSTANT
-        return tags
-
-    @property
-    def _classes(self) -> list[Any]:
-        return self.classes_ if isinstance(self.classes_, list) else [self.classes_]
-
-    def _gives_probabilities(self) -> bool:
-        return True
-
-    @available_if(lambda self: self._gives_probabilities())  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Any:
-        """Predicts each class's probability, in the order of `classes_`."""
-        table = self._table(X)
-        predictions = self.model_._predictions(table, with_probabilities=True)
-        columns = self.model_._record.schema.targets
-        arranged = []
-        for classes, column, predicted, known in zip(
-            self._classes,
-            columns,
-            predictions,
-            self.model_._probabilities(predictions),
-            strict=True,
-        ):
-            # scikit-learn gives a tie to the first class, so the chosen one gets the last bit.
-            chosen = np.arange(len(known)), predicted_codes(column, predicted)
-            tied = (known[chosen] == known.max(axis=1)) & (known.argmax(axis=1) != chosen[1])
-            known[chosen] = np.where(tied, np.nextafter(known[chosen], 1), known[chosen])
-            # A class whose rows all weigh nothing is unknown to the model.
-            full = np.zeros((len(known), len(classes)))
-            full[:, [classes.tolist().index(level) for level in column.levels]] = known
-            arranged.append(full)
-        return arranged if len(arranged) > 1 else arranged[0]
-
-
-class _Tree(_Estimator):
+class _Tree(Estimator):
     _model_class = Tree
 
     def __init__(
@@ -183,7 +79,7 @@ class _Tree(_Estimator):
         return tree.apply(self.model_._features(table), table.frame.height)
 
 
-class _Linear(_Estimator):
+class _Linear(Estimator):
     _model_class = Linear
 
     def __init__(
@@ -228,7 +124,7 @@ class _Linear(_Estimator):
         return values[0] if self._flat and not is_classifier(self) else values
 
 
-class _Additive(_Estimator):
+class _Additive(Estimator):
     _model_class = Additive
 
     def __init__(
@@ -251,14 +147,14 @@ class _Additive(_Estimator):
         self.loss, self.columns, self.time_limit = loss, columns, time_limit
 
 
-class _Constant(_Estimator):
+class _Constant(Estimator):
     _model_class = Constant
 
     def __init__(self, *, smoothing: float = 0.0, loss: Any = "auto") -> None:
         self.smoothing, self.loss = smoothing, loss
 
 
-class TreeClassifier(_Classifier, _Tree):
+class TreeClassifier(Classifier, _Tree):
     """The best tree for classes; by default, the one with the fewest errors.
 
     Parameters
@@ -275,7 +171,7 @@ class TreeClassifier(_Classifier, _Tree):
     """
 
 
-class TreeRegressor(_Regressor, _Tree):
+class TreeRegressor(Regressor, _Tree):
     """The best tree for numbers; by default, under squared loss.
 
     Parameters
@@ -292,7 +188,7 @@ class TreeRegressor(_Regressor, _Tree):
     """
 
 
-class LinearClassifier(_Classifier, _Linear):
+class LinearClassifier(Classifier, _Linear):
     """The best linear classifier; by default, logistic regression with no penalty.
 
     Parameters
@@ -312,7 +208,7 @@ class LinearClassifier(_Classifier, _Linear):
         return not (self.loss == "zero_one" or isinstance(self.loss, Costs))
 
 
-class LinearRegressor(_Regressor, _Linear):
+class LinearRegressor(Regressor, _Linear):
     """The best linear model for numbers; by default, least squares.
 
     Parameters
@@ -329,7 +225,7 @@ class LinearRegressor(_Regressor, _Linear):
     """
 
 
-class ConstantClassifier(_Classifier, _Constant):
+class ConstantClassifier(Classifier, _Constant):
     """The best single class.
 
     Parameters
@@ -346,7 +242,7 @@ class ConstantClassifier(_Classifier, _Constant):
     """
 
 
-class ConstantRegressor(_Regressor, _Constant):
+class ConstantRegressor(Regressor, _Constant):
     """The best single number.
 
     Parameters
@@ -363,7 +259,7 @@ class ConstantRegressor(_Regressor, _Constant):
     """
 
 
-class AdditiveClassifier(_Classifier, _Additive):
+class AdditiveClassifier(Classifier, _Additive):
     """An additive model for classes; by default, under log loss.
 
     Parameters
@@ -380,7 +276,7 @@ class AdditiveClassifier(_Classifier, _Additive):
     """
 
 
-class AdditiveRegressor(_Regressor, _Additive):
+class AdditiveRegressor(Regressor, _Additive):
     """An additive model for numbers; by default, under squared loss.
 
     Parameters
@@ -395,3 +291,104 @@ class AdditiveRegressor(_Regressor, _Additive):
     >>> AdditiveRegressor(l1=0).fit([[1], [1], [2], [2]], [0, 1, 0, 1]).certificate_.optimal
     True
     """
+
+
+class _CardClassifier(Classifier):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits the card to the rows of X and the target y. A weight counts copies of its row."""
+        is_flat = y is None or np.asarray(y).ndim == 1
+        return super().fit(X, y if is_flat else column_or_1d(y, warn=True), sample_weight)
+
+    def points(self, X: Any) -> Any:
+        """Each row's total, in whole points."""
+        table = self._table(X)
+        return self.model_.points(table)
+
+    def _check_classes(self) -> None:
+        _errors.require(
+            len(self._classes[0]) <= 2,
+            f"Only binary classification is supported. y has {len(self._classes[0])} classes.",
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = tags.classifier_tags.multi_label = False
+        tags.target_tags.multi_output = False
+        return tags
+
+
+class ScorecardClassifier(_CardClassifier):
+    """A scorecard for two classes. `points` gives each row's score.
+
+    Parameters
+    ----------
+    l1, max_terms, monotone, cuts, special, base_points, base_odds, double_odds
+        As for `leastloss.Scorecard`. The columns of an array are called x0, x1 and so on.
+    event, loss, columns, time_limit
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> x, y = [[1], [1], [2], [2], [2]], [0, 1, 0, 0, 1]
+    >>> card = ScorecardClassifier(l1=0, base_odds=1).fit(x, y)
+    >>> card.points([[1], [2]]).tolist()
+    [600, 620]
+    """
+
+    _model_class = Scorecard
+
+    def __init__(
+        self,
+        *,
+        l1: float | None = None,
+        max_terms: int | None = 30,
+        monotone: Any = None,
+        cuts: Any = None,
+        special: Any = None,
+        base_points: int = 600,
+        base_odds: float = 50,
+        double_odds: float = 20,
+        event: Any = None,
+        loss: Any = "auto",
+        columns: Any = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.l1, self.max_terms, self.monotone = l1, max_terms, monotone
+        self.cuts, self.special, self.event = cuts, special, event
+        self.base_points, self.base_odds, self.double_odds = base_points, base_odds, double_odds
+        self.loss, self.columns, self.time_limit = loss, columns, time_limit
+
+
+class RiskScoreClassifier(_CardClassifier):
+    """A risk score for two classes. `points` gives each row's total.
+
+    Parameters
+    ----------
+    max_items, max_points, monotone
+        As for `leastloss.RiskScore`. The columns of an array are called x0, x1 and so on.
+    event, loss, optimizer, columns, time_limit
+        As for `leastloss.fit`.
+
+    Examples
+    --------
+    >>> RiskScoreClassifier().fit([[1], [1], [2], [2], [2]], [0, 1, 0, 1, 1]).certificate_.optimal
+    True
+    """
+
+    _model_class = RiskScore
+
+    def __init__(
+        self,
+        *,
+        max_items: int = 5,
+        max_points: int = 5,
+        monotone: Any = None,
+        event: Any = None,
+        loss: Any = "auto",
+        optimizer: Any = "auto",
+        columns: Any = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.max_items, self.max_points, self.monotone = max_items, max_points, monotone
+        self.event, self.loss, self.optimizer = event, loss, optimizer
+        self.columns, self.time_limit = columns, time_limit

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from leastloss import _expression as ex
-from leastloss._arrays import Bools, Floats
+from leastloss._arrays import Bools, Floats, Ints
 from leastloss._data.dataset import Dataset
+from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._errors import InputError
 from leastloss._io.table import Table
@@ -116,6 +117,19 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     def stability(self, fits: Sequence["Hypothesis"], schema: Schema) -> list[Section]:
         """The report's account of how far the folds' models, of any class, agree."""
         return []
+
+    def points(self, features: Sequence[Floats], rows: int) -> Ints:
+        raise InputError(f"Only a scorecard or a risk score has points; this is {self._named}.")
+
+    def reasons(
+        self, schema: Schema, features: Sequence[Floats], rows: int, most: int
+    ) -> list[list[str]]:
+        """For each row, the columns that held its score down, worst first."""
+        raise InputError(f"Only a scorecard gives reasons; this is {self._named}. Use explain.")
+
+    @property
+    def _named(self) -> str:
+        return words.with_article(self.noun).lower()
 
     def encoded(self, schema: Schema, table: Table, signs: bool, one_hot: bool) -> pl.DataFrame:
         """The numbers that it multiplies by its coefficients."""

@@ -14,7 +14,7 @@ from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError
 from leastloss._losses.base import Criterion
-from leastloss._schema.columns import Schema
+from leastloss._schema.columns import Column, Schema
 
 CONSTANT = (0.0,)  # The complexity of a class whose models ignore the features.
 
@@ -54,6 +54,9 @@ class ModelClass(ABC):
     @abstractmethod
     def _broken_limits(self, fitted: Any, data: Dataset) -> list[str]:
         """The names of the settings that the model does not keep to."""
+
+    def _check_targets(self, targets: Sequence[Column]) -> None:  # noqa: B027 (most take any)
+        """Raises if the class cannot predict these, under any loss."""
 
     def _as_certified(self, fitted: Any, schema: Schema) -> "ModelClass":
         """The class with what the fit chose by rule made explicit, for a second search."""

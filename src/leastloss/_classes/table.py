@@ -5,6 +5,8 @@ from leastloss._classes.constant.spec import Constant
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
 from leastloss._classes.model_class import ModelClass
+from leastloss._classes.risk_score.spec import RiskScore
+from leastloss._classes.scorecard.spec import Scorecard
 from leastloss._classes.tree.spec import Tree
 from leastloss._errors import InputError, quoted
 
@@ -12,6 +14,8 @@ MODEL_CLASSES: dict[str, type[ModelClass]] = {
     "tree": Tree,
     "linear": Linear,
     "additive": Additive,
+    "scorecard": Scorecard,
+    "risk_score": RiskScore,
     "constant": Constant,
     "lookup": Lookup,
 }

@@ -12,6 +12,8 @@ _MODEL_CLASSES: dict[str, Any] = {
     "tree": ll.Tree,
     "linear": ll.Linear,
     "additive": ll.Additive,
+    "scorecard": ll.Scorecard,
+    "risk-score": ll.RiskScore,
     "constant": ll.Constant,
     "lookup": ll.Lookup,
 }
@@ -37,8 +39,25 @@ _MODEL_CLASSES: dict[str, Any] = {
 @options.tree
 @options.by_column
 @options.additive
+@option("--base-points", type=int, metavar="N", help="Scorecard: a score.  [default: 600]")
+@option(
+    "--base-odds",
+    type=float,
+    metavar="X",
+    help="Scorecard: the odds against the event there.  [default: 50]",
+)
+@option(
+    "--double-odds",
+    type=float,
+    metavar="X",
+    help="Scorecard: the points that double them.  [default: 20]",
+)
+@option("--max-items", type=int, metavar="N", help="Risk score: the most questions.  [default: 5]")
+@option(
+    "--max-points", type=int, metavar="N", help="Risk score: the most points for one.  [default: 5]"
+)
 @option("--smoothing", type=float, metavar="X", help="Pseudo-rows in each leaf.")
-@option("--l1", type=float, metavar="X", help="Linear, additive: penalty on coefficients' sizes.")
+@option("--l1", type=float, metavar="X", help="Linear, additive, scorecard: the penalty on sizes.")
 @option("--l2", type=float, metavar="X", help="Linear: penalty on their squares.")
 @option("--no-intercept", is_flag=True, help="Linear: no constant term.")
 @option("--bins", type=int, metavar="N", help="Greedy trees: cut numbers into this many bins.")
@@ -93,12 +112,13 @@ def command(
     """Fit a model to a table, and say what was proved.
 
     TABLE is a CSV, TSV, xlsx or Parquet file, a folder or glob of files, or - for standard input.
-    With no size option, a tree's size or an additive model's penalty is chosen by cross-validation.
-    Ctrl-C stops the search, and keeps the best so far.
+    With no size option, a tree's size, or the penalty of an additive model or scorecard, is chosen
+    by cross-validation. Ctrl-C stops the search, and keeps the best so far.
 
     \b
       leastloss fit penguins.csv --target species --model auto
-      leastloss fit loans.csv --target status --event bad --model additive --monotone income=falling
+      leastloss fit loans.csv --target status --event bad --model scorecard --monotone debt=rising
+      leastloss fit patients.csv --target died --model risk-score --max-items 4
       leastloss fit loans.csv --target status --cost bad good 5 --max-leaves 8 -o model.json
       leastloss fit policies.csv --target claims --exposure years --model linear
       leastloss fit houses.xlsx --target price --model linear --loss absolute
@@ -118,7 +138,7 @@ def command(
         "learning_rate": learning_rate,
         "subtree_depth": subtree_depth,
     }
-    is_open = not tree.sets_size if model == "tree" else model in ("auto", "additive")
+    is_open = not tree.sets_size if model == "tree" else model in ("auto", "additive", "scorecard")
     with output.even_if_interrupted(
         lambda: ll.study(
             reading.of(table),

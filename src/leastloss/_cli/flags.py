@@ -7,6 +7,8 @@ _PHRASES = {
     "columns={name: ll.Ordinal(...)}": "--ordinal",
     "ll.Costs": "--cost",
     "features=": "--feature",
+    "event=": "--event",
+    "Use explain": "Use --explain",
     "special=": "--special",
     "ignore=": "--ignore",
     "weights=": "--weights",

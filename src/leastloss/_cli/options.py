@@ -328,7 +328,9 @@ class AdditiveOptions:
 additive = _bundle(
     "additive",
     AdditiveOptions,
-    option("--max-terms", type=int, metavar="N", help="Additive: the most fitted numbers."),
+    option(
+        "--max-terms", type=int, metavar="N", help="Additive, scorecard: the most fitted numbers."
+    ),
     option("--pairs", type=int, metavar="N", help="Additive: the most pairs of columns."),
     option(
         "--shapes",
@@ -339,13 +341,13 @@ additive = _bundle(
         "--cuts",
         multiple=True,
         metavar="'COL=25,40'",
-        help="Additive: a column's only cuts. Repeatable.",
+        help="Additive, scorecard: a column's only cuts. Repeatable.",
     ),
     option(
         "--special",
         multiple=True,
         metavar="'COL=-1'",
-        help="Additive: values outside the column's order. Repeatable.",
+        help="Additive, scorecard: values outside the column's order. Repeatable.",
     ),
 )
 

@@ -21,6 +21,8 @@ from leastloss._cli.options import option
 )
 @option("--probabilities", is_flag=True, help="Add a column for each class.")
 @option("--explain", is_flag=True, help="Add each row's rule, or what each column adds.")
+@option("--points", is_flag=True, help="Add the total of a scorecard or risk score.")
+@option("--reasons", is_flag=True, help="Scorecard: add the four columns that lost most points.")
 @option(
     "--encoded",
     type=click.Choice(["0/1", "-1/1"]),
@@ -36,6 +38,8 @@ def command(
     path: str | None,
     probabilities: bool,
     explain: bool,
+    points: bool,
+    reasons: bool,
     encoded: Any,
     one_hot: bool,
     as_json: bool,
@@ -56,6 +60,8 @@ def command(
             path or "-",
             encoded=encoded,
             one_hot=one_hot,
+            points=points,
+            reasons=reasons,
             **added,
         )
     )

@@ -13,7 +13,8 @@ from leastloss._cli.options import option
     type=click.Choice(["text", "rules", "table", "svg", "dot", "columns"]),
     default="text",
     show_default=True,
-    help="table is CSV, with a row for each leaf or coefficient; columns says how each was read.",
+    help="table has a row for each leaf, coefficient or bin, and -o can make it .csv or .xlsx; "
+    "columns says how each was read.",
 )
 @option(
     "--gains", metavar="TABLE", help="List each column's gain at a node of a tree, on this table."
@@ -49,8 +50,8 @@ def command(
             output.json_of(described | {"certificate": fitted.certificate, "notes": fitted.notes}),
             path,
         )
+    elif form == "table" and path not in (None, "-") and not str(path).lower().endswith(".txt"):
+        fitted.to_table(path)
     else:
         output.notes(fitted.notes if form == "text" else ())
-        output.deliver(
-            fitted.to_table().write_csv() if form == "table" else fitted.show(form), path
-        )
+        output.deliver(fitted.show(form), path)

@@ -14,6 +14,8 @@ def export(
 ) -> str | bytes:
     """Writes a model in another language, so that it gives the same answer for every row.
 
+    A scorecard or a risk score also gives its `points`.
+
     Parameters
     ----------
     model : Model

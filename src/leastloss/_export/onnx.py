@@ -63,6 +63,11 @@ def to_onnx(record: ModelRecord) -> bytes:
                 TensorProto.DOUBLE,
                 ["rows", len(probabilities)],
             )
+        for name, total in result.points.items():
+            whole = graph.node(
+                "Cast", graph.for_every_row(graph.number(total)), to=TensorProto.INT64
+            )
+            graph.output(name, whole, TensorProto.INT64, ["rows"])
     inputs = [
         helper.make_tensor_value_info(
             column.name,

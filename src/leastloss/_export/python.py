@@ -107,6 +107,8 @@ class _Writer:
                     [f"def {proba}(row: dict):", *self._returning(probabilities, target, True, 1)]
                 )
             )
+        for total in result.points.values():
+            sources.append(f"def points(row: dict):\n    return int({self._number(total)})")
         return sources
 
     def _returning(

@@ -23,6 +23,7 @@ class Result:
     name: str
     value: ex.Expression
     probabilities: dict[str, ex.Expression]  # By name, in the order of the classes.
+    points: dict[str, ex.Expression]  # A card's total, by the name of its column.
 
 
 def inputs_of(record: ModelRecord) -> Schema:
@@ -51,9 +52,17 @@ def results_of(record: ModelRecord) -> list[Result]:
                 prediction_name(schema, column),
                 value,
                 dict(zip(names, probabilities, strict=True)),
+                {} if output.points is None else {_points_name(schema): output.points},
             )
         )
     return results
+
+
+def _points_name(schema: Schema) -> str:
+    name, taken = "points", {one.name.lower() for one in (*schema.features, *schema.targets)}
+    while name in taken:
+        name += "_new"
+    return name
 
 
 def _from_ranks(

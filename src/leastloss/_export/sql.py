@@ -55,6 +55,10 @@ def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -
                     exp.alias_(writer.double(one), identifier(name), copy=False)
                     for name, one in result.probabilities.items()
                 ]
+            selected += [
+                exp.alias_(cast(writer.number(one), "BIGINT"), identifier(name), copy=False)
+                for name, one in result.points.items()
+            ]
         source = exp.Table(
             **dict(zip(("this", "db", "catalog"), map(identifier, reversed(parts)), strict=False))
         )
@@ -158,7 +162,7 @@ class _Writer:
                 products = [
                     grouped(self.double(one))
                     if factor == 1
-                    else chain(exp.Mul, [self._float(factor), self.double(one)])
+                    else chain(exp.Mul, [self._float(factor), grouped(self.double(one))])
                     for factor, one in terms
                 ]
                 return chain(exp.Add, [self._float(intercept), *products])

@@ -27,14 +27,16 @@ def csv_of(frame: pl.DataFrame, header: list[str], separator: str = ",") -> byte
     return buffer.getvalue()
 
 
-def write_table(frame: pl.DataFrame, header: list[str], path: PathLike) -> None:
+def write_table(
+    frame: pl.DataFrame, header: list[str], path: PathLike, sheet: str = "predictions"
+) -> None:
     suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]]
     if suffixes[-1:] == [".parquet"]:
         buffer = io.BytesIO()
         frame.write_parquet(buffer)
         data = buffer.getvalue()
     elif suffixes[-1:] == [".xlsx"]:
-        data = _workbook_of(frame, header)
+        data = _workbook_of(frame, header, sheet)
     else:
         data = csv_of(frame, header, "\t" if ".tsv" in suffixes else ",")
         if suffixes[-1:] == [".gz"]:
@@ -44,14 +46,14 @@ def write_table(frame: pl.DataFrame, header: list[str], path: PathLike) -> None:
     write_atomically(path, data)
 
 
-def _workbook_of(frame: pl.DataFrame, header: list[str]) -> bytes:
+def _workbook_of(frame: pl.DataFrame, header: list[str], title: str) -> bytes:
     import xlsxwriter
 
     if frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
         raise InputError("The table is larger than a worksheet can be. Write CSV or Parquet.")
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
-        sheet = book.add_worksheet("predictions")
+        sheet = book.add_worksheet(title)
         formats = {
             pl.Date: book.add_format({"num_format": "yyyy-mm-dd"}),
             pl.Datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),

@@ -10,7 +10,8 @@ import polars as pl
 from msgspec import structs
 from numpy.typing import NDArray
 
-from leastloss._arrays import Floats
+from leastloss import _limits
+from leastloss._arrays import Floats, Ints
 from leastloss._budget import Budget
 from leastloss._certificate import Certificate
 from leastloss._classes.task import Task
@@ -22,6 +23,7 @@ from leastloss._io.parts import is_in_parts, parts_of
 from leastloss._io.passes import fold_parts
 from leastloss._io.sources import open_table
 from leastloss._io.table import Table
+from leastloss._io.writing import write_table
 from leastloss._losses.base import Criterion, Predictions
 from leastloss._losses.predictions import answers_of, as_read_by, labels_of
 from leastloss._losses.table import LOSSES
@@ -179,6 +181,56 @@ class Model:
             )
         )
 
+    def points(self, table: Any) -> Ints:
+        """Adds up a scorecard or a risk score for each row.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+
+        Returns
+        -------
+        ndarray of int
+            Each row's total, from which its probability follows.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 2, 3, 4], "y": ["no", "no", "yes", "yes"]}
+        >>> ll.fit(table, "y", ll.RiskScore()).points({"x": [0, 9]}).tolist()
+        [0, 1]
+        """
+        fitted = self._record.model
+        return self._by_part(
+            table, lambda one: [fitted.points(self._features(one), one.frame.height)]
+        )[0]
+
+    def reasons(self, table: Any, most: int = 4) -> list[list[str]]:
+        """Names the columns of a scorecard on which each row lost most points.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+        most : int, default 4
+            The most reasons for one row.
+
+        Returns
+        -------
+        list of lists of str
+            For each row, the columns where it is furthest below the best bin, worst first.
+
+        Examples
+        --------
+        >>> table = {"x": [1] * 9 + [2] * 9, "y": ["no"] * 8 + ["yes"] * 10}
+        >>> ll.fit(table, "y", ll.Scorecard()).reasons({"x": [1, 2]})
+        [[], ['x']]
+        """
+        opened, record, most = self._open(table), self._record, _limits.whole("most", most, 1)
+        return record.model.reasons(
+            record.schema, self._features(opened), opened.frame.height, most
+        )
+
     def flags(self, table: Any) -> NDArray[Any]:
         """Says why each row's prediction deserves doubt, if it does.
 
@@ -299,13 +351,18 @@ class Model:
             "settings": copy.deepcopy(record.settings),
         } | ({} if record.schema.exposure is None else {"exposure": record.schema.exposure})
 
-    def to_table(self) -> pl.DataFrame:
+    def to_table(self, path: PathLike | None = None) -> pl.DataFrame:
         """Lists the model's parts.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A .csv, .tsv, .parquet or .xlsx file to write them to as well.
 
         Returns
         -------
         polars.DataFrame
-            A row for each leaf, coefficient or entry.
+            A row for each leaf, coefficient, bin, item or entry.
 
         Examples
         --------
@@ -314,7 +371,10 @@ class Model:
         >>> model.to_table()["rule"].to_list()
         ['x <= 2.5', 'x > 2.5']
         """
-        return self._record.model.to_table(self._record.training)
+        table = self._record.model.to_table(self._record.training)
+        if path is not None:
+            write_table(table, table.columns, path, sheet="model")
+        return table
 
     def show(self, form: str = "text", *, table: Any = None, node: int = 0) -> str:
         """Gives the model as text or as a picture.
@@ -323,8 +383,8 @@ class Model:
         ----------
         form : str, default "text"
             "text" is the summary that printing gives, and "rules" has every rule or term. "svg" and
-            "dot" are pictures. "columns" says how each was read. "gains" is a tree beside the
-            result of `gains`.
+            "dot" are pictures. "table" is `to_table` as text. "columns" says how each was read.
+            "gains" is a tree beside the result of `gains`.
         table, node
             For "gains", as for `gains`.
 
@@ -344,6 +404,7 @@ class Model:
         forms: dict[str, Callable[[], str]] = {
             "text": self.__str__,
             "rules": lambda: record.model.whole_text(record.training),
+            "table": lambda: summary.table_text(self.to_table()),
             "svg": lambda: summary.drawing(record, "svg"),
             "dot": lambda: summary.drawing(record, "dot"),
             "columns": lambda: words.aligned(summary.column_rows(record), left=4),

@@ -2,6 +2,8 @@
 
 from html import escape
 
+import polars as pl
+
 from leastloss._classes.directions import in_words
 from leastloss._display import words
 from leastloss._errors import InputError, counted, joined
@@ -125,6 +127,17 @@ def drawing(record: ModelRecord, form: str) -> str:
     raise InputError(
         f"{words.with_article(model.noun)} cannot be shown as {form}. Show it as rules."
     )
+
+
+def table_text(table: pl.DataFrame) -> str:
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return words.number(value)
+        return "" if value is None else words.safe(str(value))
+
+    rows = [list(map(cell, row)) for row in (table.columns, *table.rows())]
+    is_text = [not dtype.is_numeric() for dtype in table.dtypes]
+    return words.aligned(rows, left=[*is_text, False].index(False))
 
 
 def column_rows(record: ModelRecord) -> list[list[str]]:

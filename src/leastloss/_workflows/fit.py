@@ -69,8 +69,8 @@ def fit(
         What may be learned, such as `Tree(max_depth=2)` or `Linear()`.
     loss : str, Quantile, Costs, Tweedie or Loss, default "auto"
         "zero_one", "absolute", "squared", "worst_case", "log", "poisson", "gamma", or an object.
-        "auto" is squared for numbers; for classes it is zero_one, or log for `Linear` and
-        `Additive`.
+        "auto" is squared for numbers; for classes it is zero_one, or log for `Linear`,
+        `Additive`, `Scorecard` and `RiskScore`.
     optimizer : str or optimizer, default "auto"
         "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the best for
         the class and loss, and stops a search after 10 s unless `time_limit` is given.
@@ -160,6 +160,8 @@ def _loss_for(given: Any, roles: Roles) -> Criterion | None:
 def stays_in_parts(source: object, model_class: ModelClass, optimizer: Optimizer | None) -> bool:
     """Whether the table is in parts, and the optimizer does not bring them into memory."""
     gathering = [one.optimizer for one in model_class._methods if one.gathers]
+    if len(gathering) == len(model_class._methods):
+        return False
     return is_in_parts(source) and not (optimizer and optimizer.name in gathering)
 
 
@@ -167,7 +169,10 @@ def prepare_parts(
     source: Any, roles: Roles, loss: Any, model_class: ModelClass, optimizer: Optimizer | None
 ) -> tuple[Partitioned, Criterion]:
     criterion = _loss_for(loss, roles)
-    method_for(model_class, criterion or LOSSES["squared"], optimizer, in_parts=True)  # Early.
+    # A class that cannot be fitted in parts is better heard of before they are read.
+    takes_numbers = any(one.serves(LOSSES["squared"]) for one in model_class._methods)
+    likely = criterion or LOSSES["squared" if takes_numbers else model_class._loss_for_classes]
+    method_for(model_class, likely, optimizer, in_parts=True)
     data = Partitioned.for_training(source, roles, criterion.reading if criterion else "either")
     return data, _settled(criterion, [model_class], data)
 
@@ -176,6 +181,8 @@ def _settled(
     loss: Criterion | None, model_classes: Sequence[ModelClass], data: Source
 ) -> Criterion:
     targets = data.schema.targets
+    for one in model_classes:
+        one._check_targets(targets)
     if loss is None:
         wanted = {one._loss_for_classes for one in model_classes}
         for_classes = wanted.pop() if len(wanted) == 1 else "zero_one"
@@ -214,7 +221,7 @@ def method_for(
         by = "" if optimizer is None else f" by the {optimizer.name} optimizer"
         raise InputError(
             f"{name} under {loss.name} loss{by} cannot be fitted to a table in parts. These can: "
-            "constants; additive models; "
+            "constants; additive models; scorecards; "
             "exact linear models under a convex loss; and greedy trees under zero_one, costs, log, "
             "squared, poisson, gamma and Tweedie loss. The exact "
             "optimizer for trees gathers the parts, if they fit in memory."

@@ -24,6 +24,8 @@ from leastloss._model.flags import flags_of
 from leastloss._model.model import Model, check_model
 from leastloss._schema.columns import prediction_name, probability_name
 
+_REASONS = 4
+
 
 @dataclass(frozen=True)
 class Annotated:
@@ -38,6 +40,8 @@ def write_predictions(
     *,
     probabilities: bool = False,
     explain: bool = False,
+    points: bool = False,
+    reasons: bool = False,
     encoded: Literal["0/1", "-1/1"] | None = None,
     one_hot: bool = False,
     as_json: bool = False,
@@ -57,6 +61,10 @@ def write_predictions(
         Whether to add a column for each class.
     explain : bool, default False
         Whether to add the result of `Model.explain`.
+    points : bool, default False
+        Whether to add the result of `Model.points`.
+    reasons : bool, default False
+        Whether to add the result of `Model.reasons`, in four columns.
     encoded : "0/1" or "-1/1", optional
         Write instead the result of `Model.encode`, with binary columns in this form.
     one_hot : bool, default False
@@ -82,7 +90,7 @@ def write_predictions(
 
     def answered(opened: Table) -> Annotated:
         if encoded is None and not one_hot:
-            return _annotated(model, opened, probabilities, explain)
+            return _annotated(model, opened, probabilities, explain, points, reasons)
         frame = model._record.model.encoded(
             model._record.schema, opened, encoded == "-1/1", one_hot
         )
@@ -120,7 +128,9 @@ def _write_parts(source: object, answered: Callable[[Table], Annotated], folder:
     return (fold_parts(jobs, operator.add, as_text=None) or [])[:10]
 
 
-def _annotated(model: Model, table: Table, probabilities: bool, explain: bool) -> Annotated:
+def _annotated(
+    model: Model, table: Table, probabilities: bool, explain: bool, points: bool, reasons: bool
+) -> Annotated:
     """The input's columns as they were written, and then what the model adds."""
     record, schema = model._record, model._record.schema
     features, rows = model._features(table), table.frame.height
@@ -140,6 +150,16 @@ def _annotated(model: Model, table: Table, probabilities: bool, explain: bool) -
                 pl.Series(probability_name(schema, column, code), np.ascontiguousarray(one))
                 for code, one in enumerate(by_class.T)
             ]
+    if points:
+        added.append(pl.Series("points", record.model.points(features, rows)))
+    if reasons:
+        found = record.model.reasons(schema, features, rows, _REASONS)
+        added += [
+            pl.Series(
+                f"reason_{at + 1}", [one[at] if at < len(one) else None for one in found], pl.String
+            )
+            for at in range(_REASONS)
+        ]
     if explain:
         added.append(
             pl.Series(

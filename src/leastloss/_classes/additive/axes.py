@@ -94,7 +94,7 @@ class Axis(Record, frozen=True):
         return codes
 
 
-def axes_for(spec: AdditiveSettings, data: Source) -> list[Axis]:
+def axes_for(spec: AdditiveSettings, data: Source, most_cuts: int = 64) -> list[Axis]:
     """An axis for each feature, without its shares."""
     schema = data.measured_schema
     cuts, special = encoded_values(spec.cuts, schema), encoded_values(spec.special, schema)
@@ -103,7 +103,7 @@ def axes_for(spec: AdditiveSettings, data: Source) -> list[Axis]:
     is_plain = schema.weights is None
     # With no penalty the user wants every level and value fitted, however few its rows.
     fewest = 0.0 if spec.l1 == 0 else fewest_rows(data)
-    most = 64 if len(schema.features) <= 200 else 16
+    most = most_cuts if len(schema.features) <= 200 else min(most_cuts, 16)
     axes = []
     for at, (column, values) in enumerate(zip(schema.features, sample.features, strict=True)):
         if column.kind == "category":

@@ -63,7 +63,7 @@ def _fitted(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:
         )
         start = prepared.latest.get(problem) or start_for(problem, prepared.latest.get(plain))
         best = prepared.latest[problem] = newton.minimize(start, l1, allowed)
-        own_bound, own_doubts = (0.0, []) if is_rough else _bound(newton, best, l1, allowed)
+        own_bound, own_doubts = (0.0, []) if is_rough else bound_at(newton, best, l1, allowed)
         used = sum(len(shape.terms) for score in scores for shape in score.shapes)
         most = (
             math.inf
@@ -91,7 +91,7 @@ def _fitted(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:
     )
 
 
-def _bound(newton: Newton, point: Point, l1: float, allowed: Bools) -> tuple[float, list[int]]:
+def bound_at(newton: Newton, point: Point, l1: float, allowed: Bools) -> tuple[float, list[int]]:
     """A bound for models of any size, and the columns that stood in its way."""
     bound, doubtful = 0.0, list[int]()
     if l1:

@@ -58,7 +58,7 @@ def prepared_for(spec: AdditiveSettings, task: Task) -> Prepared:
         ]
         blocks = [Block.constant()]
         for at, (binning, moments) in enumerate(
-            zip(binnings, _moments(data, binnings), strict=True)
+            zip(binnings, moments_of(data, binnings), strict=True)
         ):
             axes[at] = structs.replace(axes[at], shares=tuple(moments[:, 0].tolist()))
             block = column_block(binning, moments, directions.get(at, 0), is_penalized)
@@ -73,7 +73,7 @@ def prepared_for(spec: AdditiveSettings, task: Task) -> Prepared:
     return _PREPARED.get(data, (repr(basics), task.loss), compute)
 
 
-def _moments(data: Source, binnings: Sequence[Binning]) -> list[Floats]:
+def moments_of(data: Source, binnings: Sequence[Binning]) -> list[Floats]:
     sums = data.fold(
         lambda part: [one.moments(part) for one in binnings],
         lambda one, other: list(map(np.add, one, other)),
@@ -103,13 +103,22 @@ def penalty_by_rule(spec: AdditiveSettings, task: Task) -> float:
 
 def _pilot(spec: AdditiveSettings, task: Task) -> tuple[float, list[Point]]:
     prepared = prepared_for(replace(spec, l1=None), task)
-    if prepared.pilot is not None:
-        return prepared.pilot
+    if prepared.pilot is None:
+        prepared.pilot = pilot_fits(prepared.problems, task)
+        for problem, point in zip(prepared.problems, prepared.pilot[1], strict=True):
+            prepared.latest.setdefault(problem, point)
+    return prepared.pilot
+
+
+def pilot_fits(problems: Sequence[Problem], task: Task) -> tuple[float, list[Point]]:
+    """The rule's penalty, and a rough fit of each problem near it."""
     rate = _PENALTY_RULE / math.sqrt(min(task.source.copies, _MOST_ROWS_IN_THE_RULE))
-    if (columns := len(prepared.axes)) > _FEW_COLUMNS:  # Among many, some look useful by luck.
+    if (
+        columns := len(task.source.schema.features)
+    ) > _FEW_COLUMNS:  # Among many, some look useful by luck.
         rate *= min(max(math.sqrt(25 * columns / task.source.copies), 1), 3)
     penalties, points = [], []
-    for problem in prepared.problems:
+    for problem in problems:
         newton, point = (
             Newton(problem, task.budget.share(0.5), is_rough=True),
             start_for(problem, None),
@@ -122,9 +131,7 @@ def _pilot(spec: AdditiveSettings, task: Task) -> tuple[float, list[Point]]:
                 break
         penalties.append(l1 if l1 > 1e-12 else rate)
         points.append(point)
-        prepared.latest.setdefault(problem, point)
-    prepared.pilot = float(f"{min(penalties):.2g}"), points
-    return prepared.pilot
+    return float(f"{min(penalties):.2g}"), points
 
 
 def pairs_for(spec: AdditiveSettings, task: Task, prepared: Prepared) -> list[tuple[int, int]]:
@@ -176,7 +183,7 @@ def with_pairs(
         least = (0.0 if spec.l1 == 0 else fewest_rows(data) * (1 - 1e-9)) / data.copies
         blocks = [
             pair_block(*three, directions, least)
-            for three in zip(binnings, coarse, _moments(data, binnings), strict=True)
+            for three in zip(binnings, coarse, moments_of(data, binnings), strict=True)
         ]
         prepared.with_pairs[tuple(pairs)] = [
             replace(one, blocks=[*one.blocks, *(block for block in blocks if len(block.costs))])

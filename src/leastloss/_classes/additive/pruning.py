@@ -13,7 +13,9 @@ _LEAST_WALD = 2.0  # A term stays only if dropping it would raise the deviance b
 _MOST_ROWS = 20_000  # on at most this many rows: in a long table, trifles are significant too.
 
 
-def pruned(newton: Newton, point: Point, l1: float, most: float) -> Floats:
+def pruned(
+    newton: Newton, point: Point, l1: float, most: float, least_wald: float = _LEAST_WALD
+) -> Floats:
     """The coefficients of at most `most` terms, moved to make up for those that were dropped."""
     problem = newton.problem
     is_kept = (point.coefficients != 0) | (problem.costs == 0)
@@ -30,7 +32,7 @@ def pruned(newton: Newton, point: Point, l1: float, most: float) -> Floats:
     ridge = l1 * costs / np.maximum(np.abs(values), 0.05) + 1e-9
     inverse = np.linalg.inv(hessian + np.diag(ridge))
     dispersion = problem.response.dispersion(point.loss, point.noise)
-    least = _LEAST_WALD * dispersion / min(problem.data.copies, _MOST_ROWS) if l1 else 0.0
+    least = least_wald * dispersion / min(problem.data.copies, _MOST_ROWS) if l1 else 0.0
     removed, variances = np.zeros_like(inverse), inverse.diagonal().copy()
     for done in range(int(is_term.sum())):
         worths = np.where(is_term, np.square(values) / np.maximum(variances, 1e-300), np.inf)

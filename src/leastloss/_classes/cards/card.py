@@ -1,0 +1,124 @@
+"""A fitted card: it adds up whole points, and the event's log odds are a line in the total."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.additive.pieces import plain_value
+from leastloss._classes.cards.totals import Band, risk_at
+from leastloss._classes.hypothesis import Hypothesis, Training
+from leastloss._display import words
+from leastloss._display.svg import dot_text
+from leastloss._errors import require
+from leastloss._io.labels import Label
+from leastloss._losses.base import Predictions
+from leastloss._schema.columns import Column, Schema
+
+MOST_POINTS = 10**12  # Sums of these stay exact as floats.
+Line = tuple[str, int | None]  # A printed card's label and points. A heading has none.
+
+
+class Part(Protocol):
+    """What one column adds to the total."""
+
+    @property
+    def column(self) -> int: ...
+    def points_for(self, values: Floats) -> Ints: ...
+    def to_expression(self, column: Column) -> ex.Expression: ...
+    def check(self, column: Column) -> None: ...
+
+
+class Card(Hypothesis, frozen=True):
+    event: int
+    base: int  # The points that every row starts from.
+    bands: tuple[Band, ...]
+    cuts: tuple[tuple[int, tuple[float, ...]], ...]  # Columns, with the cuts that were on offer.
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        raise NotImplementedError
+
+    @property
+    def intercept_and_slope(self) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def lines(self, schema: Schema) -> list[Line]:
+        """The card as it is drawn."""
+        raise NotImplementedError
+
+    def used_columns(self) -> list[int]:
+        return sorted({part.column for part in self.parts})
+
+    def added(self, features: Sequence[Floats], rows: int) -> Ints:
+        """Points by part and row."""
+        added = [part.points_for(features[part.column]) for part in self.parts]
+        return np.array(added, np.int64).reshape(len(added), rows)
+
+    def points(self, features: Sequence[Floats], rows: int) -> Ints:
+        total = np.full(rows, self.base, np.int64)
+        for part in self.parts:
+            total += part.points_for(features[part.column])
+        return total
+
+    def log_odds(self, totals: Ints) -> Floats:
+        intercept, slope = self.intercept_and_slope
+        return intercept + slope * totals
+
+    def risks(self, totals: Sequence[int]) -> list[float]:
+        return [float(one) for one in risk_at(self.log_odds(np.array(totals)))]
+
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        scores = np.zeros((2, rows))
+        scores[self.event] = self.log_odds(self.points(features, rows))
+        return [Predictions.of_scores(scores, with_probabilities)]
+
+    def to_expression(self, schema: Schema) -> list[ex.Output]:
+        added = ((1.0, part.to_expression(schema.features[part.column])) for part in self.parts)
+        total, (intercept, slope) = ex.Affine(self.base * 1.0, (*added,)), self.intercept_and_slope
+        scores = [ex.Affine(0.0, ())] * 2
+        scores[self.event] = ex.Affine(intercept, ((slope, total),))
+        probabilities = tuple(ex.Softmax(tuple(scores), code) for code in (0, 1))
+        return [ex.Output(ex.Largest(tuple(scores)), probabilities, total)]
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        require(
+            list(class_counts) == [2] and self.event == schema.targets[0].event_code,
+            "the card does not match the target",
+        )
+        require(
+            max(map(abs, (self.base, *self.intercept_and_slope))) <= MOST_POINTS,
+            "the card's scale is impossible",
+        )
+        require(
+            self.bands
+            and all(
+                min(band.events, band.others, band.expected_events) >= 0 < band.weight < 1e200
+                and -MOST_POINTS <= band.low <= band.high <= MOST_POINTS
+                for band in self.bands
+            ),
+            "a band of totals is impossible",
+        )
+        for at, cuts in self.cuts:
+            is_known = 0 <= at < len(schema.features)
+            require(is_known and all(map(schema.features[at].holds, cuts)), "a cut suits no column")
+        for part in self.parts:
+            require(0 <= part.column < len(schema.features), "the card names no column")
+            part.check(schema.features[part.column])
+
+    def plain_cuts(self, schema: Schema) -> dict[str, list[Label]]:
+        columns = [(schema.features[at], cuts) for at, cuts in self.cuts]
+        return {one.name: [plain_value(one, cut) for cut in cuts] for one, cuts in columns}
+
+    def outcome(self, schema: Schema) -> str:
+        target = schema.targets[0]
+        return f"{words.safe(target.name)} = {words.level(target, self.event)}"
+
+    def graph(self, training: Training) -> list[str]:
+        lines = self.lines(training.schema)
+        labels = (label if points is None else f"{label}: {points}" for label, points in lines)
+        return ["card [label=" + dot_text("\0".join(labels)) + "];"]

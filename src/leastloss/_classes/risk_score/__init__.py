@@ -1,0 +1,1 @@
+"""Risk scores: a few yes/no questions, each worth a few points."""

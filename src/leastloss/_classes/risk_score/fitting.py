@@ -1,0 +1,127 @@
+"""Fits a risk score: finds a good one, and then proves or bounds it."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from leastloss._budget import OutOfTime, StopReason
+from leastloss._certificate import MOST_TOLERANCE, Claim
+from leastloss._classes.cards.targets import class_weights, event_notes
+from leastloss._classes.cards.totals import bands_of, tally_totals
+from leastloss._classes.directions import directions_of
+from leastloss._classes.risk_score.fitted import FittedRiskScore
+from leastloss._classes.risk_score.questions import Questions, questions_of
+from leastloss._classes.risk_score.search import Score, Search
+from leastloss._classes.risk_score.settings import RiskScoreSettings
+from leastloss._classes.task import Task
+from leastloss._data.cache import Cache
+from leastloss._data.dataset import Dataset
+from leastloss._errors import counted, listed
+from leastloss._optimizers import Local
+
+_NEVER = -40.0  # The log odds of a class that no training row has.
+_LONGEST_PROOF = 600.0  # In seconds, if there is no time limit.
+_QUESTIONS = Cache[str, Questions]()
+
+
+def fit_risk_score(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim]:
+    fitted, claim = _fitted(spec, task)
+    if not spec.monotone or task.is_trial or task.budget.spent:
+        return fitted, claim
+    free = _fitted(replace(spec, monotone=None), replace(task, notes=[]))
+    return fitted, replace(claim, unconstrained=free)
+
+
+def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim]:
+    data, budget = task.data, task.budget
+    directions = directions_of(spec.monotone, data.schema)
+    questions = _QUESTIONS.get(data, repr(directions), lambda: questions_of(data, directions))
+    negligible = 1e-16 * data.weights.min()
+    search = Search(
+        questions, spec.max_items, spec.max_points, budget.with_grace(), _constant(data), negligible
+    )
+    bound, caveat, has_ended = 0.0, "", False
+    with suppress(OutOfTime):
+        if search.ceiling:
+            starts = search.grow()
+            search.budget = budget
+            search.improve(starts)
+            if not isinstance(task.optimizer, Local):
+                bound = 0.0 if task.is_trial else search.bound_for_any_size(budget.share(0.3))
+                bound, caveat = _proved(search, bound, data)
+        has_ended = True
+    fitted = _card(search.best, questions, data)
+    task.notes.extend(event_notes(data) + _separation_notes(fitted))
+    stopped_by: StopReason = "finished" if has_ended else budget.stop_reason
+    return fitted, Claim(
+        scope=f"every risk score of at most {counted(spec.max_items, 'item')}, each worth up to "
+        f"{counted(spec.max_points, 'point')}, on the chosen cuts of "
+        f"{counted(len(data.features), 'column')}"
+        + ", whose items keep the stated directions"
+        * bool(spec.monotone),
+        lower_bound=max(bound, 0.0) / data.total_weight,
+        tolerance=MOST_TOLERANCE / 10 * max(bound, 0.0) / data.total_weight,
+        stopped_by=stopped_by,
+        caveat=caveat,
+    )
+
+
+def _constant(data: Dataset) -> Score:
+    weights = class_weights(data).sum(axis=1)
+    if not weights.all():
+        return Score(0.0, (), (), _NEVER if weights[1] else -_NEVER, 0.0)
+    log_odds = math.log(weights[0]) - math.log(weights[1])
+    return Score(float(weights @ np.logaddexp(0, [-log_odds, log_odds])), (), (), log_odds, 0.0)
+
+
+def _proved(search: Search, bound: float, data: Dataset) -> tuple[float, str]:
+    """The best bound within reach, and what stands in the way of a proof."""
+    questions, left = search.questions, search.budget.seconds_left
+    count = counted(len(questions.items), "question")
+    loose = " The bound also holds for scores of any length, so it may be far below the best."
+    loose *= bound > 0
+    if bound >= search.ceiling:
+        return bound, ""
+    # A search that is cut short proves nothing, so one that cannot end is not begun.
+    if search.seconds_to_prove() > (2 * left if left < math.inf else _LONGEST_PROOF):
+        return bound, f"There are too many sets of the {count} to try them all.{loose}"
+    proved = search.prove()
+    if not (questions.partly_covered and search.max_items):
+        return max(bound, proved), "Rounding hides the best slope for some sets of questions."
+    names = listed(data.schema.features[at].name for at in questions.partly_covered)
+    best = f"It is the best score from the {count} tried. " * (
+        proved >= search.ceiling * (1 - 1e-7)
+    )
+    return bound, f"{best}Not every set of the categories of {names} was tried.{loose}"
+
+
+def _card(score: Score, questions: Questions, data: Dataset) -> FittedRiskScore:
+    """The score with the smallest points that give it, all above 0."""
+    items, intercept, unit = [], score.intercept, math.gcd(*score.points) or 1
+    for at, points in zip(score.questions, score.points, strict=True):
+        item = questions.items[at]
+        if points < 0:
+            item = item.opposite(data.measured_schema.features[item.column])
+            intercept += score.slope * points
+        items.append(structs.replace(item, points=abs(points) // unit))
+    items.sort(key=lambda item: -item.points)
+    event = data.schema.targets[0].event_code
+    card = FittedRiskScore(
+        event, 0, (), questions.cuts(data.schema), tuple(items), intercept, score.slope * unit
+    )
+    totals, weights = tally_totals(data, lambda part: card.points(part.features, len(part)))
+    return structs.replace(card, bands=bands_of(totals, weights, card.log_odds(totals), math.inf))
+
+
+def _separation_notes(fitted: FittedRiskScore) -> list[str]:
+    with_events = [band.low for band in fitted.bands if band.events]
+    with_others = [band.low for band in fitted.bands if band.others]
+    if not (fitted.items and min(with_events) >= max(with_others)):
+        return []
+    return [
+        "The total separates the classes in the training rows, so the slope has no finite best "
+        "value, and risks of 0% and 100% are too sure."
+    ]

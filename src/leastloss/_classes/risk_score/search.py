@@ -1,0 +1,134 @@
+"""Searches sets of questions: a beam and swaps to find a good score, and all sets to prove it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from leastloss._budget import Budget, OutOfTime
+from leastloss._classes.risk_score.questions import Questions
+
+_TIE = 1e-9  # A share of the loss that is not worth another score.
+_BEAM = 10
+_SETS_TO_ROUND = 8
+_QUICK_NODES = 300
+_MOST_BINS_IN_A_BOUND = 1_000
+Set = tuple[int, ...]  # Places among the questions, rising.
+
+
+class Score(NamedTuple):
+    loss: float  # The sum over the rows.
+    questions: Set
+    points: Sequence[int]
+    intercept: float
+    slope: float
+
+
+@dataclass
+class Search:
+    """Its methods raise `OutOfTime`, and `best` is then the best score so far."""
+
+    questions: Questions
+    max_items: int
+    max_points: int
+    budget: Budget
+    best: Score
+    negligible: float  # A loss that is zero but for rounding.
+
+    @property
+    def ceiling(self) -> float:
+        """A new score must have a loss below this."""
+        return self.best.loss * (1 - _TIE) if self.best.loss > self.negligible else 0.0
+
+    def _poll(self, *_: float) -> bool:
+        return self.budget.poll(lambda: "choosing questions")
+
+    def _extensions(self, items: Set, first: int, ceiling: float) -> list[tuple[float, float, Set]]:
+        """The sets with one more question that might be below the ceiling, best first."""
+        self.budget.check_deadline()
+        found = self.questions.kernel.extensions(
+            items, first, ceiling, self.budget.seconds_left, self._poll
+        )
+        if found is None:
+            raise OutOfTime
+        return sorted((loss, bound, tuple(sorted((*items, at)))) for loss, bound, at in found)
+
+    def _give_points(self, items: Set, most_nodes: int) -> float:
+        """Takes these items if some points make them the best. Gives a bound for them."""
+        bound, loss, points, line = self.questions.kernel.best_points(
+            items, self.max_points, self.ceiling, most_nodes, self.budget.seconds_left, self._poll
+        )
+        if points:
+            self.best = Score(loss, items, points, *line)
+        if bound is None:
+            raise OutOfTime
+        return bound
+
+    def _columns(self, items: Set) -> Set:
+        return tuple(self.questions.items[at].column for at in items)
+
+    def grow(self) -> list[Set]:
+        """A beam search with real points. It keeps one set for each choice of columns."""
+        beam: list[tuple[float, Set]] = [(self.best.loss, ())]
+        for _ in range(self.max_items):
+            leaders: dict[Set, tuple[float, Set]] = {}
+            for own, items in beam:
+                losses = sorted(loss for loss, _ in leaders.values())
+                ceiling = min([own * (1 - _TIE), *losses[_BEAM - 1 : _BEAM]])
+                for loss, _, longer in self._extensions(items, 0, ceiling):
+                    if loss < min(ceiling, leaders.get(self._columns(longer), (ceiling,))[0]):
+                        leaders[self._columns(longer)] = loss, longer
+            if not leaders:
+                break
+            beam = sorted(leaders.values())[:_BEAM]
+            self._give_points(beam[0][1], _QUICK_NODES)
+        return [items for _, items in beam if items]
+
+    def improve(self, starts: Sequence[Set]) -> None:
+        """Swaps one item at a time, in each start once, and then in the best until none helps."""
+        opened, rounded = set[Set](), set[Set]()
+
+        def swap(items: Set) -> None:
+            rests = [items[:at] + items[at + 1 :] for at in range(len(items))]
+            for rest in [*rests, *[items] * (len(items) < self.max_items)]:
+                if rest not in opened:
+                    opened.add(rest)
+                    for _, bound, other in self._extensions(rest, 0, self.ceiling)[:_SETS_TO_ROUND]:
+                        if bound < self.ceiling and other not in rounded:
+                            rounded.add(other)
+                            self._give_points(other, _QUICK_NODES)
+
+        for start in starts:
+            swap(start)
+            before = None
+            while before != self.best.questions:
+                swap(before := self.best.questions)
+
+    def seconds_to_prove(self) -> float:
+        """A rough figure, from the numbers of sets and rows."""
+        count, rows = len(self.questions.items), self.questions.rows
+        return sum(
+            min(math.comb(count, size - 1), 1e30)
+            * (1e-5 + 1.5e-9 * rows * (size + self.questions.columns / size))
+            + min(math.comb(count, size), 1e30) * 4e-8 * min(2**size, rows)
+            for size in range(1, self.max_items + 1)
+        )
+
+    def bound_for_any_size(self, budget: Budget) -> float:
+        if self.questions.bins >= _MOST_BINS_IN_A_BOUND:
+            return 0.0
+        return self.questions.kernel.bound_for_all(budget.seconds_left, self._poll)
+
+    def prove(self) -> float:
+        """Bounds every set, and gives points to those that might win. Gives the least bound."""
+        count, lowest = len(self.questions.items), math.inf
+        for size in range(min(self.max_items, count)):
+            for items in itertools.combinations(range(count - 1), size):
+                if not self.ceiling:
+                    return 0.0
+                first = items[-1] + 1 if items else 0
+                for _, bound, longer in self._extensions(items, first, self.ceiling):
+                    if bound < self.ceiling:
+                        lowest = min(lowest, self._give_points(longer, 2**62))
+        return min(lowest, self.ceiling)

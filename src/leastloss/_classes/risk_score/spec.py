@@ -1,0 +1,87 @@
+"""The class of risk scores: its optimizers, its candidates for `select`, and its checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastloss._budget import Budget
+from leastloss._classes.cards.targets import check_two_classes
+from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.model_class import Method, ModelClass
+from leastloss._classes.risk_score.fitted import FittedRiskScore
+from leastloss._classes.risk_score.fitting import fit_risk_score
+from leastloss._classes.risk_score.items import Item
+from leastloss._classes.risk_score.settings import RiskScoreSettings
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion, Form
+from leastloss._schema.columns import Column
+
+
+def _serves(loss: Criterion) -> bool:
+    return loss.form is Form.LIKELIHOOD
+
+
+@dataclass(frozen=True, kw_only=True)
+class RiskScore(RiskScoreSettings, ModelClass):
+    """The class of short lists of yes/no questions, each worth a few whole points.
+
+    It is for a target of two classes, under log loss. The risk is a logistic function of the total.
+    The questions are thresholds at round numbers, sets of categories, and whether a value is
+    missing. The "local" optimizer does without the proof and the bound.
+
+    Parameters
+    ----------
+    max_items : int, default 5
+        The most questions, up to 20. `select` chooses how many.
+    max_points : int, default 5
+        The most points for one question, up to 100.
+    monotone : dict, optional
+        "rising" or "falling", by column. It is about the event's probability.
+
+    Examples
+    --------
+    >>> table = {"age": [30, 40, 50, 60] * 3, "ill": [0, 0, 1, 1, 0, 0, 1, 0, 0, 1, 1, 1]}
+    >>> model = ll.fit(table, "ill", ll.RiskScore(max_items=1))
+    >>> model.to_table().rows(), model.certificate.optimal
+    ([('age', 'age > 40', 1)], True)
+    """
+
+    _fitted = FittedRiskScore
+    _methods = (
+        Method("exact", fit_risk_score, _serves, may_not_end=True, gathers=True),
+        Method("local", fit_risk_score, _serves, gathers=True),
+    )
+    _loss_for_classes = "log"
+
+    def _check_targets(self, targets: Sequence[Column]) -> None:
+        check_two_classes(self._fitted.noun, targets)
+
+    def _complexity(self) -> tuple[float, ...]:
+        return (1.5, self.max_items, self.max_points)
+
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
+        return [replace(self, max_items=count) for count in range(1, self.max_items + 1)]
+
+    def _without_column(self, name: str) -> ModelClass:
+        return replace(self, monotone=without_key(self.monotone, name))
+
+    def _penalty(self, fitted: FittedRiskScore, data: Dataset, loss: Criterion) -> float:
+        return 0.0
+
+    def _broken_limits(self, fitted: FittedRiskScore, data: Dataset) -> list[str]:
+        features, directions = data.schema.features, directions_of(self.monotone, data.schema)
+        is_broken = {
+            "max_items": len(fitted.items) > self.max_items,
+            "max_points": any(item.points > self.max_points for item in fitted.items),
+            "monotone": not all(
+                _keeps(item, features[item.column], directions.get(item.column, 0))
+                for item in fitted.items
+            ),
+        }
+        return [name for name in is_broken if is_broken[name]]
+
+
+def _keeps(item: Item, column: Column, direction: int) -> bool:
+    ordinary = item.telling_values(column)[: -1 - column.has_levels]
+    return bool((direction * np.diff(item.points_for(np.array(ordinary, np.float64))) >= 0).all())

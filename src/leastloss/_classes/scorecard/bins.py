@@ -1,0 +1,154 @@
+"""One column of a scorecard: its bins, their points, and their training rows."""
+
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.additive.pieces import spelled
+from leastloss._classes.cards.card import MOST_POINTS
+from leastloss._display import words
+from leastloss._errors import joined, require
+from leastloss._schema.columns import Column, Record
+
+
+class Bin(Record, frozen=True):
+    """A range has its upper cut in `values`, unless it is the last. Others list what they hold."""
+
+    kind: Literal["range", "levels", "special", "other", "missing"]
+    values: tuple[float, ...] = ()
+    points: int = 0
+    is_average: bool = False  # Whether it gets the main bins' average, and no number of its own.
+    rows: int = 0
+    events: float = 0.0  # Weights.
+    others: float = 0.0
+
+    @property
+    def is_main(self) -> bool:
+        return self.kind in ("range", "levels")
+
+    @property
+    def weight(self) -> float:
+        return self.events + self.others
+
+
+class Characteristic(Record, frozen=True):
+    """The main bins, in order; special values; for levels, any other; and last, missing values."""
+
+    column: int
+    bins: tuple[Bin, ...]
+
+    @property
+    def cuts(self) -> list[float]:
+        return [value for one in self.bins if one.kind == "range" for value in one.values]
+
+    @property
+    def term_count(self) -> int:
+        return sum(not one.is_average for one in self.bins) - 1
+
+    @property
+    def best_points(self) -> int:
+        return max(one.points for one in self.bins)
+
+    def places(self, values: Floats) -> Ints:
+        """Each value's bin."""
+        last = len(self.bins) - 1
+        is_ranged = self.bins[0].kind == "range"
+        places = np.searchsorted(self.cuts, values) if is_ranged else np.full(len(values), last - 1)
+        for at, one in enumerate(self.bins):
+            if one.kind in ("levels", "special"):
+                places[np.isin(values, one.values)] = at
+        places[np.isnan(values)] = last
+        return places
+
+    def points_for(self, values: Floats) -> Ints:
+        return np.array([one.points for one in self.bins], np.int64)[self.places(values)]
+
+    def to_expression(self, column: Column) -> ex.Expression:
+        def condition(one: Bin) -> ex.Condition:
+            if column.has_levels:
+                return ex.Among(self.column, tuple(map(int, one.values)), False)
+            if one.kind == "special":
+                return ex.Equals(self.column, one.values[0])
+            return ex.AtMost(self.column, one.values[0], False)
+
+        *present, missing = self.bins
+        named = sorted((one for one in present if one.values), key=lambda one: one.is_main)
+        rest = next(one for one in present if not one.values)
+        branches = [(ex.Missing(self.column), missing), *((condition(one), one) for one in named)]
+        return ex.Case(
+            tuple(((when,), ex.Constant(float(one.points))) for when, one in branches),
+            ex.Constant(float(rest.points)),
+        )
+
+    def labels(self, column: Column, most_levels: int = 1_000_000) -> list[str]:
+        cuts = [spelled(column, cut) for cut in self.cuts]
+        ranges = [f"over {low} to {high}" for low, high in itertools.pairwise(cuts)]
+        ranges = [f"up to {cuts[0]}", *ranges, f"over {cuts[-1]}"] if cuts else ["any value"]
+
+        def label(at: int, one: Bin) -> str:
+            if one.kind == "levels":
+                return joined([words.level(column, int(code)) for code in one.values], most_levels)
+            if one.kind == "special":
+                return f"exactly {spelled(column, one.values[0])}"
+            return ranges[at] if one.is_main else "any other" if one.kind == "other" else "missing"
+
+        return [label(at, one) for at, one in enumerate(self.bins)]
+
+    def evidence(self) -> tuple[list[float | None], float]:
+        """Each bin's weight of evidence, higher where it is safer; and the information value.
+
+        A bin that lacks a class gets half a row of each, so that both stay finite.
+        """
+        events, others = (
+            sum(one.events for one in self.bins),
+            sum(one.others for one in self.bins),
+        )
+        half_row = (events + others) / sum(one.rows for one in self.bins) / 2
+        weights: list[float | None] = []
+        information = 0.0
+        for one in self.bins:
+            if not (one.weight and events and others):
+                weights.append(None)
+                continue
+            added = 0.0 if one.events and one.others else half_row
+            safe, risky = (one.others + added) / others, (one.events + added) / events
+            weights.append(evidence := math.log(safe) - math.log(risky))
+            information += (safe - risky) * evidence
+        return weights, information
+
+    def check(self, column: Column) -> None:
+        kinds = [one.kind for one in self.bins]
+        mains, specials = sum(one.is_main for one in self.bins), kinds.count("special")
+        expected = ["levels" if column.has_levels else "range"] * mains + ["special"] * specials
+        named = [value for one in self.bins if one.kind != "range" for value in one.values]
+        sizes = [len(one.values) for one in self.bins]
+        require(
+            (mains or column.kind == "category")
+            and kinds == [*expected, *["other"] * column.has_levels, "missing"]
+            and (
+                all(sizes[:mains])
+                if column.has_levels
+                else sizes[:mains] == [1] * (mains - 1) + [0]
+            )
+            and sizes[mains:] == [1] * specials + [0] * (1 + column.has_levels)
+            and self.cuts == sorted(set(self.cuts))
+            and len(named) == len(set(named))
+            and all(column.holds(value) for value in (*named, *self.cuts)),
+            "the bins do not suit their column",
+        )
+        require(
+            any(one.rows and one.weight for one in self.bins)
+            and all(
+                abs(one.points) <= MOST_POINTS
+                and 0 <= one.rows < 2**63
+                and all(
+                    weight == 0 or 1e-100 < weight < 1e100 for weight in (one.events, one.others)
+                )
+                for one in self.bins
+            ),
+            "a bin's figures are impossible",
+        )

@@ -1,0 +1,232 @@
+"""A fitted scorecard, with the ways in which it is shown."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from leastloss._arrays import Floats
+from leastloss._classes.cards.card import MOST_POINTS, Card, Line
+from leastloss._classes.cards.pictures import card_picture, charts_of
+from leastloss._classes.cards.totals import merged
+from leastloss._classes.hypothesis import Training
+from leastloss._classes.scorecard.bins import Characteristic
+from leastloss._classes.scorecard.settings import Scale
+from leastloss._data.dataset import Dataset
+from leastloss._display import words
+from leastloss._display.sections import Section
+from leastloss._errors import counted, require
+from leastloss._schema.columns import Schema
+
+_MOST_LEVELS = 6  # That a bin names in a terminal.
+_AVERAGE = (
+    "A bin marked * had too few rows, or too little effect, for points of its own, and gets its "
+    "column's average."
+)
+_TABLE = {
+    "column": pl.String,
+    "values": pl.String,
+    "rows": pl.Int64,
+    "event_rate": pl.Float64,
+    "weight_of_evidence": pl.Float64,
+    "points": pl.Int64,
+    "information_value": pl.Float64,
+}
+
+
+class FittedScorecard(Card, frozen=True, tag="scorecard"):
+    scale: Scale
+    characteristics: tuple[Characteristic, ...]  # Those with the most points at stake come first.
+    l1: float
+
+    noun: ClassVar[str] = "scorecard"
+
+    @property
+    def parts(self) -> tuple[Characteristic, ...]:
+        return self.characteristics
+
+    @property
+    def intercept_and_slope(self) -> tuple[float, float]:
+        return self.scale.intercept, self.scale.slope
+
+    @property
+    def term_count(self) -> int:
+        return sum(part.term_count for part in self.characteristics)
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        scale = self.scale
+        require(
+            scale.odds > 0 <= self.l1 and 1 <= scale.double_odds <= MOST_POINTS, "it has no scale"
+        )
+        super().check(schema, class_counts)
+        require(len(self.used_columns()) == len(self.parts), "the card repeats a column")
+
+    def size_text(self) -> str:
+        return f"{counted(self.term_count, 'term')}, {counted(len(self.parts), 'column')}"
+
+    def reasons(
+        self, schema: Schema, features: Sequence[Floats], rows: int, most: int
+    ) -> list[list[str]]:
+        best = np.array([part.best_points for part in self.parts], np.int64)
+        lost = (best[:, None] - self.added(features, rows)).T
+        orders = np.argsort(-lost, axis=1, kind="stable")[:, :most]
+        names = [schema.features[part.column].name for part in self.parts]
+        counts = np.count_nonzero(lost, axis=1).tolist()
+        return [
+            [names[at] for at in order[:count]]
+            for order, count in zip(orders.tolist(), counts, strict=True)
+        ]
+
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        names = [words.safe(training.schema.features[part.column].name) for part in self.parts]
+        return [
+            "; ".join(
+                [
+                    f"{self.base + sum(added)} points = base {self.base}",
+                    *(f"{name} {points:+}" for name, points in zip(names, added, strict=True)),
+                ]
+            )
+            for added in self.added(features, rows).T.tolist()
+        ]
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        return {
+            "terms": self.term_count,
+            "event": schema.targets[0].levels[self.event],
+            "base": self.base,
+            "bins": [dict(zip(_TABLE, row, strict=True)) for row in self._bin_rows(schema)],
+            "cuts": self.plain_cuts(schema),
+            "l1": self.l1,
+        }
+
+    def _bin_rows(self, schema: Schema) -> list[tuple[Any, ...]]:
+        rows: list[tuple[Any, ...]] = []
+        for part in self.parts:
+            column, (evidence, information) = schema.features[part.column], part.evidence()
+            for one, label, weight in zip(part.bins, part.labels(column), evidence, strict=True):
+                rate = one.events / one.weight if one.weight else None
+                rows.append((column.name, label, one.rows, rate, weight, one.points, information))
+        return rows
+
+    def to_table(self, training: Training) -> pl.DataFrame:
+        base = (None, "base", None, None, None, self.base, None)
+        return pl.DataFrame([base, *self._bin_rows(training.schema)], _TABLE, orient="row")
+
+    def _how_to_read(self, schema: Schema) -> str:
+        scale, outcome = self.scale, self.outcome(schema)
+        odds = f"{scale.odds:g} to 1" if scale.odds >= 1 else f"1 to {1 / scale.odds:.4g}"
+        start = (
+            f"Start from {self.base} points, and add one line for each column."
+            if self.parts
+            else f"Every row gets {self.base} points."
+        )
+        return (
+            f"{start} A higher score is safer: at {scale.points} the odds against {outcome} are "
+            f"{odds}, and they double with every {scale.double_odds:g} points."
+        )
+
+    def _cells(self, schema: Schema, most_levels: int = 1_000_000) -> list[list[str]]:
+        """The card as a table of text, with a line that names each column."""
+        cells = [["", "points", "rows", "event rate"]]
+        for part in self.parts:
+            column = schema.features[part.column]
+            cells.append([words.safe(column.name), "", "", ""])
+            cells += [
+                [
+                    f"  {label}{' *' * one.is_average}",
+                    str(one.points),
+                    f"{one.rows:,}",
+                    words.percent(one.events / one.weight) if one.weight else "",
+                ]
+                for one, label in zip(part.bins, part.labels(column, most_levels), strict=True)
+            ]
+        return cells
+
+    def _text(self, schema: Schema, most_levels: int) -> str:
+        if not self.parts:
+            return words.wrapped(self._how_to_read(schema))
+        cells = self._cells(schema, most_levels)
+        is_cut = cells != self._cells(schema)
+        step = math.ceil(2 * self.scale.double_odds)
+        low, high = self.bands[0].low, self.bands[-1].high
+        step *= max(math.ceil((high - low) / step / 9), 1)
+        totals = range(low + (self.scale.points - low) % step, high + 1, step) or [low]
+        risks = [["score", *map(str, totals)], ["risk", *map(words.percent, self.risks(totals))]]
+        notes = _AVERAGE + " Show it as rules for every category." * is_cut
+        return "\n\n".join(
+            [
+                words.wrapped(self._how_to_read(schema)),
+                words.aligned(cells),
+                words.wrapped(notes),
+                words.aligned(risks),
+            ]
+        )
+
+    def text(self, training: Training) -> str:
+        return self._text(training.schema, _MOST_LEVELS)
+
+    def whole_text(self, training: Training) -> str:
+        return self._text(training.schema, 1_000_000)
+
+    def lines(self, schema: Schema) -> list[Line]:
+        cells = self._cells(schema)[1:]
+        return [(label.strip(), int(points) if points else None) for label, points, *_ in cells]
+
+    def picture(self, training: Training, title: str) -> str:
+        schema = training.schema
+        footer = f"{self._how_to_read(schema)} {_AVERAGE * bool(self.parts)}"
+        return card_picture(self.lines(schema), title, footer, self.whole_text(training))
+
+    def sections(
+        self, training: Training, title: str, sample: Dataset | None, lower_bound: float
+    ) -> list[Section]:
+        schema, bands = training.schema, merged(self.bands, 10)
+        card = [
+            [
+                "column",
+                "values",
+                "points",
+                "rows",
+                "event rate",
+                "weight of evidence",
+                "information value",
+            ]
+        ]
+        for part in self.parts:
+            column, (evidence, information) = schema.features[part.column], part.evidence()
+            for at, (one, label) in enumerate(zip(part.bins, part.labels(column), strict=True)):
+                card.append(
+                    [
+                        words.safe(column.name) * (at == 0),
+                        label + " *" * one.is_average,
+                        str(one.points),
+                        f"{one.rows:,}",
+                        words.percent(one.events / one.weight) if one.weight else "",
+                        "" if evidence[at] is None else f"{evidence[at]:+.2f}",
+                        f"{information:.3f}" * (at == 0),
+                    ]
+                )
+        total = sum(band.weight for band in bands)
+        rates = [
+            [
+                f"{band.low} to {band.high}",
+                words.percent(band.weight / total),
+                words.percent(min(band.expected_events / band.weight, 1)),
+                words.percent(band.events / band.weight),
+            ]
+            for band in bands
+        ]
+        return [
+            Section(text=self._how_to_read(schema), table=card * bool(self.parts), text_columns=2),
+            Section(
+                text=f"{_AVERAGE} The points allow for the other columns. Event rates, weights of "
+                "evidence and information values look at one column alone." * bool(self.parts)
+            ),
+            Section(
+                title="Scores of the training rows",
+                table=[["score", "share of rows", "predicted rate", "observed rate"], *rates],
+                charts=charts_of(self, bands, schema),
+            ),
+        ]

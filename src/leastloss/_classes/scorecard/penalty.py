@@ -1,0 +1,51 @@
+"""A card's penalty, from its whole points and the rows, without the solver's terms."""
+
+import numpy as np
+
+from leastloss._arrays import Floats
+from leastloss._classes.additive.shapes import LEAST_SPREAD, LEVEL_COST, STEP_COST
+from leastloss._classes.scorecard.bins import Bin, Characteristic
+from leastloss._classes.scorecard.fitted import FittedScorecard
+from leastloss._data.dataset import Dataset, Source
+
+
+def penalty_of(card: FittedScorecard, data: Source) -> float:
+    sizes = (_size(part, data) for part in card.characteristics)
+    return card.l1 and card.l1 * abs(card.scale.slope) * sum(sizes)
+
+
+def _size(part: Characteristic, data: Source) -> float:
+    """The least total price of terms that make these points, as in an additive model."""
+    is_category = data.schema.features[part.column].kind == "category"
+    if is_category:  # Each named category has a term, even if several share a bin.
+        singles = [
+            Bin(one.kind, values, one.points)
+            for one in part.bins
+            for values in (one.values[at : at + 1] for at in range(len(one.values) or 1))
+        ]
+        part = Characteristic(part.column, tuple(singles))
+
+    def read(rows: Dataset) -> Floats:
+        places = part.places(rows.features[part.column])
+        return np.bincount(places, rows.weights, len(part.bins)).astype(np.float64)
+
+    shares = np.sum(data.map(read, [part.column]), axis=0) / data.total_weight
+    points, mains = (
+        np.array([one.points for one in part.bins]),
+        sum(one.is_main for one in part.bins) or 1,
+    )
+    inner, main_share = points[:mains], shares[:mains].sum() or 1.0
+    if is_category:
+        prices = LEVEL_COST * _spread(shares[:mains], main_share)
+        total = (np.abs(inner - inner[:, None]) @ prices).min()
+    else:
+        total = (
+            STEP_COST * _spread(np.cumsum(shares[: mains - 1]), main_share) @ np.abs(np.diff(inner))
+        )
+    distances = np.abs(points[mains:] - inner @ shares[:mains] / main_share) * (shares[mains:] > 0)
+    return float(total + LEVEL_COST * _spread(shares[mains:], 1.0) @ distances)
+
+
+def _spread(shares: Floats, among: float) -> Floats:
+    """The standard deviation of an indicator that is centred within a share of the rows."""
+    return np.maximum(np.sqrt(np.maximum(shares * (1 - shares / among), 0)), LEAST_SPREAD)

@@ -1,0 +1,95 @@
+"""From a column's real log odds by bin to its whole points."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+
+from leastloss._arrays import Floats, Ints
+from leastloss._classes.additive.axes import Axis
+from leastloss._classes.cards.targets import class_weights
+from leastloss._classes.scorecard.bins import Bin, Characteristic
+from leastloss._classes.scorecard.offer import main_bins
+from leastloss._data.dataset import Dataset, Source
+from leastloss._schema.columns import Column
+
+_SHIFTS = np.arange(20) / 20
+
+
+def rounded(axis: Axis, column: Column, real: Floats) -> tuple[Characteristic, float]:
+    """Whole points from 0 for these real points by bin, and the mean that they fall short by.
+
+    The column may be shifted before rounding, so the shift that rounds best is taken. Rounding
+    keeps every direction.
+    """
+    shares, mains = np.array(axis.shares), main_bins(axis)
+    average = real[:mains] @ shares[:mains] / shares[:mains].sum()
+    is_average = np.abs(real - average) <= 1e-9 * np.abs(real).max()
+    is_average[:mains] = False
+    tries = np.floor(real - real.min() + _SHIFTS[:, None] + 1e-9)
+    averages = tries[:, :mains] @ shares[:mains] / shares[:mains].sum()
+    tries[:, is_average] = np.floor(averages + 0.5 + 1e-9)[:, None]
+    errors = real - tries
+    variances = np.square(errors - (errors @ shares)[:, None]) @ shares
+    points = tries[variances.round(9).argmin()].astype(np.int64)
+    points -= points.min()
+
+    def apart(at: int, kind: str, *values: float) -> Bin:
+        return Bin(kind, values, int(points[at]), bool(is_average[at]))  # type: ignore[arg-type]
+
+    bins = _main(axis, column, points)
+    bins += [apart(mains + at, "special", value) for at, value in enumerate(axis.special)]
+    if not axis.is_ordered:
+        bins.append(apart(len(axis.levels), "other"))
+    elif column.has_levels:  # Training saw no such value.
+        own = points[:mains] @ shares[:mains] / shares[:mains].sum()
+        bins.append(Bin("other", (), int(own + 0.5 + 1e-9), True))
+    bins.append(apart(-1, "missing"))
+    return Characteristic(axis.column, tuple(bins)), float((real - points) @ shares)
+
+
+def _main(axis: Axis, column: Column, points: Ints) -> list[Bin]:
+    """Neighbouring ranges with equal points become one bin, as do any such categories."""
+    own = points[: main_bins(axis)].tolist()
+    if not column.has_levels:
+        ends = zip(axis.cuts, itertools.pairwise(own), strict=True)
+        bins = [Bin("range", (cut,), below) for cut, (below, above) in ends if below != above]
+        return [*bins, Bin("range", (), own[-1])]
+    if axis.is_ordered:
+        codes = [code for code in range(len(column.levels)) if code not in axis.special]
+        pairs = [
+            (own[at], code)
+            for at, code in zip(np.searchsorted(axis.cuts, codes), codes, strict=True)
+        ]
+    else:
+        pairs = sorted(zip(own, axis.levels, strict=False))
+    return [
+        Bin("levels", tuple(float(code) for _, code in group), value)
+        for value, group in itertools.groupby(pairs, lambda pair: pair[0])
+    ]
+
+
+def with_rows(parts: Sequence[Characteristic], data: Source) -> list[Characteristic]:
+    """The bins with their training rows counted. A table of counts stands for its copies."""
+    counts_copies = data.counts_copies
+
+    def read(part: Dataset) -> list[Floats]:
+        amounts = [part.weights if counts_copies else np.ones(len(part)), *class_weights(part)]
+        places = [one.places(part.features[one.column]) for one in parts]
+        return [
+            np.array([np.bincount(own, amount, len(one.bins)) for amount in amounts])
+            for one, own in zip(parts, places, strict=True)
+        ]
+
+    sums = data.fold(read, lambda one, other: list(map(np.add, one, other)))
+    return [
+        structs.replace(
+            part,
+            bins=tuple(
+                structs.replace(one, rows=int(rows), events=events, others=others)
+                for one, (rows, events, others) in zip(part.bins, own.T.tolist(), strict=True)
+            ),
+        )
+        for part, own in zip(parts, sums, strict=True)
+    ]

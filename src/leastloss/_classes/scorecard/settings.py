@@ -1,0 +1,63 @@
+"""The settings of a scorecard, as its optimizer takes them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from leastloss import _limits
+from leastloss._classes.additive.settings import AdditiveSettings
+from leastloss._errors import quoted, require
+from leastloss._schema.columns import Record
+
+_SHARED = ("l1", "max_terms", "monotone", "cuts", "special")
+
+
+class Scale(Record, frozen=True):
+    """The odds against the event are `odds` at `points`, and double with each `double_odds`."""
+
+    points: int
+    odds: float
+    double_odds: float
+
+    @property
+    def slope(self) -> float:
+        """The event's log odds for each point."""
+        return -math.log(2) / self.double_odds
+
+    @property
+    def intercept(self) -> float:
+        return -math.log(self.odds) - self.slope * self.points
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorecardSettings:
+    l1: float | None = None
+    max_terms: int | None = 30
+    monotone: Mapping[str, str] | None = field(default=None, hash=False)
+    cuts: Mapping[str, Sequence[Any]] | None = field(default=None, hash=False)
+    special: Mapping[str, Sequence[Any]] | None = field(default=None, hash=False)
+    base_points: int = 600
+    base_odds: float = 50
+    double_odds: float = 20
+
+    def __post_init__(self) -> None:
+        checked = {name: getattr(self._additive, name) for name in _SHARED} | {
+            "base_points": _limits.whole("base_points", self.base_points, 0, 1_000_000),
+            "base_odds": _limits.amount("base_odds", self.base_odds, positive=True),
+            "double_odds": _limits.amount("double_odds", self.double_odds, positive=True),
+        }
+        require(
+            1 <= self.double_odds <= 10_000,
+            f"double_odds must be from 1 to 10,000; got {quoted(self.double_odds)}.",
+        )
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def _additive(self) -> AdditiveSettings:
+        return AdditiveSettings(shapes="steps", **{name: getattr(self, name) for name in _SHARED})
+
+    @property
+    def _scale(self) -> Scale:
+        return Scale(self.base_points, self.base_odds, self.double_odds)

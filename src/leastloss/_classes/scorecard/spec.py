@@ -1,0 +1,119 @@
+"""The class of scorecards: its optimizer, its candidates for `select`, and its checks."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from leastloss._budget import Budget
+from leastloss._classes.additive.settings import encoded_values
+from leastloss._classes.cards.targets import check_two_classes
+from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.model_class import Method, ModelClass
+from leastloss._classes.scorecard.bins import Characteristic
+from leastloss._classes.scorecard.fitted import FittedScorecard
+from leastloss._classes.scorecard.fitting import fit_scorecard, penalty_by_rule
+from leastloss._classes.scorecard.penalty import penalty_of
+from leastloss._classes.scorecard.settings import ScorecardSettings
+from leastloss._classes.task import Task
+from leastloss._data.dataset import Dataset
+from leastloss._losses.base import Criterion, Form
+from leastloss._optimizers import Exact
+from leastloss._schema.columns import Column, Schema
+
+_PENALTIES = (1.4, 1.0, 0.7)  # As multiples of the rule's.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorecard(ScorecardSettings, ModelClass):
+    """The class of cards that give whole points to each bin of each column. Higher is safer.
+
+    It is for a target of two classes, under log loss. Bins and points are fitted together. A bin
+    needs 2% of the rows, and at least 20, to get points of its own.
+
+    Parameters
+    ----------
+    l1, monotone, cuts, special
+        As for `Additive`. A direction is about the event's probability, so "rising" gives points
+        that fall.
+    max_terms : int or None, default 30
+        The most fitted numbers: the bins with points of their own, less one for each column.
+    base_points : int, default 600
+        The score at which the odds against the event are `base_odds` to 1.
+    base_odds : float, default 50
+        Those odds.
+    double_odds : float, default 20
+        The points that double them.
+
+    Examples
+    --------
+    >>> table = {"owner": ["no"] * 6 + ["yes"] * 6, "bad": [1, 1, 1, 0, 0, 0, 1, 1, 0, 0, 0, 0]}
+    >>> model = ll.fit(table, "bad", ll.Scorecard(l1=0, base_odds=1))
+    >>> model.points({"owner": ["no", "yes"]}).tolist()
+    [600, 620]
+    """
+
+    _fitted = FittedScorecard
+    _methods = (
+        Method(
+            "exact",
+            fit_scorecard,
+            lambda loss: loss.form is Form.LIKELIHOOD,
+            in_parts=lambda _: True,
+        ),
+    )
+    _loss_for_classes = "log"
+
+    def _check_targets(self, targets: Sequence[Column]) -> None:
+        check_two_classes(self._fitted.noun, targets)
+
+    def _complexity(self) -> tuple[float, ...]:
+        return (2.4, -(self.l1 or 0), math.inf if self.max_terms is None else self.max_terms)
+
+    def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
+        if self.l1 is not None:
+            return [self]
+        rule = penalty_by_rule(self, Task(data, loss, Exact(), budget, []))
+        return [replace(self, l1=float(f"{rule * one:.2g}")) for one in _PENALTIES]
+
+    def _as_certified(self, fitted: FittedScorecard, schema: Schema) -> ModelClass:
+        return replace(self, l1=fitted.l1)
+
+    def _without_column(self, name: str) -> ModelClass:
+        settings: dict[str, Any] = {
+            key: without_key(getattr(self, key), name) for key in ("monotone", "cuts", "special")
+        }
+        return replace(self, **settings)
+
+    def _penalty(self, fitted: FittedScorecard, data: Dataset, loss: Criterion) -> float:
+        return penalty_of(fitted, data)
+
+    def _broken_limits(self, fitted: FittedScorecard, data: Dataset) -> list[str]:
+        schema, parts = data.schema, fitted.characteristics
+        cuts, special = encoded_values(self.cuts, schema), encoded_values(self.special, schema)
+        directions = directions_of(self.monotone, schema)
+        is_broken = {
+            "l1": self.l1 not in (None, fitted.l1),
+            "max_terms": self.max_terms is not None and fitted.term_count > self.max_terms,
+            "monotone": not all(_keeps(one, directions.get(one.column, 0)) for one in parts),
+            "cuts": any(not set(one.cuts) <= set(cuts.get(one.column, one.cuts)) for one in parts),
+            "special": any(
+                [one.values[0] for one in part.bins if one.kind == "special"]
+                != special.get(part.column, [])
+                for part in parts
+            ),
+            "the scale of points": fitted.scale != self._scale,
+        }
+        return [name for name in is_broken if is_broken[name]]
+
+
+def _keeps(part: Characteristic, direction: int) -> bool:
+    """Whether the points move against the risk's direction, over every ordinary value."""
+    ordered = sorted(
+        (value, one.points)
+        for one in part.bins
+        if one.is_main
+        for value in one.values or [math.inf]
+    )
+    return all(direction * (after[1] - one[1]) <= 0 for one, after in itertools.pairwise(ordered))
