@@ -31,6 +31,7 @@ def _two_class_tables(tables: Any) -> Iterator[Case]:
 
 
 def _groups() -> dict[str, list[Case]]:
+    """Defaults were chosen on the first two groups, among other tables, and not on the last."""
     readable = [
         (one["item"], frame_of(one), one["target"])
         for one in readable_tables()

@@ -185,7 +185,12 @@ def _settled(
         one._check_targets(targets)
     if loss is None:
         wanted = {one._loss_for_classes for one in model_classes}
-        for_classes = wanted.pop() if len(wanted) == 1 else "zero_one"
+        all_count_errors = all(
+            any(method.serves(LOSSES["zero_one"]) for method in one._methods)
+            for one in model_classes
+        )
+        shared = "zero_one" if all_count_errors else "log"
+        for_classes = wanted.pop() if len(wanted) == 1 else shared
         loss = LOSSES[for_classes if all(column.levels for column in targets) else "squared"]
     loss.check(targets)
     check_rows(data, loss)

@@ -265,3 +265,15 @@ def test_missing_counts_even_where_every_category_is_rare(kind, tmp_path):
         [0, 0.5], abs=0.06
     )
     assert ll.verify(model, table).passed
+
+
+def test_a_card_is_compared_with_a_tree_under_the_loss_that_both_serve(penguins):
+    comparison = ll.compare(penguins, "sex", [ll.RiskScore(max_items=1), ll.Tree(max_depth=1)])
+    assert {one.loss_name for one in comparison.results.values()} == {"log"}
+
+
+def test_with_no_time_to_find_questions_a_risk_score_is_the_constant(loans, monkeypatch):
+    monkeypatch.setattr("leastloss._budget._GRACE_SECONDS", 0)
+    model = ll.fit(loans, "Status", ll.RiskScore(), time_limit=0)
+    assert model.certificate.stopped_by == "time_limit" and model.certificate.lower_bound == 0
+    assert model.predict_proba(loans[:1])[0, 0] == pytest.approx((loans["Status"] == "bad").mean())

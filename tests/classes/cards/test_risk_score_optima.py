@@ -128,7 +128,7 @@ def test_the_best_score_is_found_and_proved(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_proof_finds_the_best_with_no_good_start(seed, monkeypatch):
-    monkeypatch.setattr("leastloss._classes.risk_score.search.Search.grow", lambda _: [])
+    monkeypatch.setattr("leastloss._classes.risk_score.search.Search.grow", lambda *_, **__: [])
     assert check_case(seed + 100).certificate.optimal
 
 
@@ -162,3 +162,16 @@ def test_a_proof_out_of_reach_gives_a_gap_at_once(examples):
     assert model.certificate.stopped_by == "finished" and not model.certificate.optimal
     assert 0.3 < model.certificate.lower_bound < longer.certificate.loss < model.certificate.loss
     assert ll.verify(model, examples / "loans.csv", search=True).passed
+
+
+def test_the_quick_search_finds_a_pair_that_a_greedy_choice_would_miss():
+    rng = np.random.default_rng(0)
+    a, noise = rng.random(4000) < 0.5, rng.random((3, 4000))
+    b = a ^ (noise[0] < 0.2)  # Alone, each of these says less than c or d.
+    y = (1.0 * a - b) * 6 > rng.logistic(size=4000)
+    table = {"a": a, "b": b, "c": y ^ (noise[1] < 0.37), "d": y ^ (noise[2] < 0.37), "y": y}
+    one, two = (
+        ll.fit(table, "y", ll.RiskScore(max_items=count), optimizer="local") for count in (1, 2)
+    )
+    assert set(one.to_table()["column"]) <= {"c", "d"}
+    assert set(two.to_table()["column"]) == {"a", "b"}

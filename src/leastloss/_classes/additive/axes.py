@@ -120,8 +120,8 @@ def axes_for(spec: AdditiveSettings, data: Source, most_cuts: int = 64) -> list[
         low, high = _range_of(data, at, apart)
         require(
             max(-low, high) <= _LARGEST_VALUE,
-            f"{quoted(column.name)} has values beyond 1e150, the limit for an additive model. "
-            "Rescale it, or name them with special=.",
+            f"{quoted(column.name)} has values beyond 1e150, the limit for an additive model "
+            "or a scorecard. Rescale it, or name them with special=.",
         )
         is_ordinary = ~(np.isnan(values) | np.isin(values, apart))
         if is_plain:

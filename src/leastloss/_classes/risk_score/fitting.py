@@ -38,7 +38,13 @@ def fit_risk_score(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore
 def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim]:
     data, budget = task.data, task.budget
     directions = directions_of(spec.monotone, data.schema)
-    questions = _QUESTIONS.get(data, repr(directions), lambda: questions_of(data, directions))
+    try:
+        questions = _QUESTIONS.get(
+            data, repr(directions), lambda: questions_of(data, directions, budget)
+        )
+    except OutOfTime:
+        constant = _card(_constant(data), Questions.none(), data)
+        return constant, Claim(scope="every risk score", stopped_by=budget.stop_reason)
     negligible = 1e-16 * data.weights.min()
     search = Search(
         questions, spec.max_items, spec.max_points, budget.with_grace(), _constant(data), negligible
@@ -46,9 +52,9 @@ def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim
     bound, caveat, has_ended = 0.0, "", False
     with suppress(OutOfTime):
         if search.ceiling:
-            starts = search.grow()
+            search.grow(width=1)  # A first answer, which may use the moments of grace.
             search.budget = budget
-            search.improve(starts)
+            search.improve(search.grow())
             if not isinstance(task.optimizer, Local):
                 bound = 0.0 if task.is_trial else search.bound_for_any_size(budget.share(0.3))
                 bound, caveat = _proved(search, bound, data)
@@ -86,7 +92,7 @@ def _proved(search: Search, bound: float, data: Dataset) -> tuple[float, str]:
     if bound >= search.ceiling:
         return bound, ""
     # A search that is cut short proves nothing, so one that cannot end is not begun.
-    if search.seconds_to_prove() > (2 * left if left < math.inf else _LONGEST_PROOF):
+    if search.seconds_to_prove() > (1.3 * left if left < math.inf else _LONGEST_PROOF):
         return bound, f"There are too many sets of the {count} to try them all.{loose}"
     proved = search.prove()
     if not (questions.partly_covered and search.max_items):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leastloss import _native
 from leastloss._arrays import Floats, Ints
+from leastloss._budget import Budget
 from leastloss._classes.additive.cuts import cuts_for
 from leastloss._classes.cards.targets import class_weights
 from leastloss._classes.risk_score.items import Item
@@ -33,6 +34,10 @@ class Questions:
     bins: int
     partly_covered: list[int]  # The columns with sets of categories that are not among the items.
 
+    @classmethod
+    def none(cls) -> "Questions":
+        return cls([], _native.Questions([], np.ones(1), np.ones(1), []), 0, 0, 0, [])
+
     def cuts(self, schema: Schema) -> tuple[tuple[int, tuple[float, ...]], ...]:
         """Each ordered column that has thresholds among the items, with those."""
         cuts: dict[int, set[float]] = {}
@@ -45,12 +50,13 @@ class Questions:
         return tuple((at, tuple(sorted(own))) for at, own in cuts.items())
 
 
-def questions_of(data: Dataset, directions: dict[int, int]) -> Questions:
+def questions_of(data: Dataset, directions: dict[int, int], budget: Budget) -> Questions:
     weights, row_weight = class_weights(data), data.total_weight / data.copies
     fewest = min(_FEWEST_ROWS, data.copies // 8) * row_weight * (1 - 1e-9)
     quantiles = _quantiles_for(weights.sum(axis=1).min() / row_weight)
     items, plain, binned, partly_covered, bins = list[Item](), [], list[_Codes](), [], 0
     for at, column in enumerate(data.measured_schema.features):
+        budget.check_time()
         codes, examples, by_class = _binned(column, data.features[at], weights, quantiles)
         sizes, offered = by_class.sum(axis=0), len(items)
         if column.kind == "category":

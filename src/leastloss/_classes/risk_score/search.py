@@ -68,20 +68,20 @@ class Search:
     def _columns(self, items: Set) -> Set:
         return tuple(self.questions.items[at].column for at in items)
 
-    def grow(self) -> list[Set]:
+    def grow(self, width: int = _BEAM) -> list[Set]:
         """A beam search with real points. It keeps one set for each choice of columns."""
-        beam: list[tuple[float, Set]] = [(self.best.loss, ())]
+        beam: list[tuple[float, Set]] = [(math.inf, ())]
         for _ in range(self.max_items):
             leaders: dict[Set, tuple[float, Set]] = {}
             for own, items in beam:
                 losses = sorted(loss for loss, _ in leaders.values())
-                ceiling = min([own * (1 - _TIE), *losses[_BEAM - 1 : _BEAM]])
+                ceiling = min([own * (1 - _TIE), *losses[width - 1 : width]])
                 for loss, _, longer in self._extensions(items, 0, ceiling):
                     if loss < min(ceiling, leaders.get(self._columns(longer), (ceiling,))[0]):
                         leaders[self._columns(longer)] = loss, longer
             if not leaders:
                 break
-            beam = sorted(leaders.values())[:_BEAM]
+            beam = sorted(leaders.values())[:width]
             self._give_points(beam[0][1], _QUICK_NODES)
         return [items for _, items in beam if items]
 
