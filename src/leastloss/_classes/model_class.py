@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, cast
 
 import msgspec
 
 from leastloss._budget import Budget
 from leastloss._certificate import Claim
+from leastloss._classes.directions import without_key
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
@@ -39,6 +40,7 @@ class ModelClass(ABC):
 
     _fitted: ClassVar[type[Hypothesis]]
     _methods: ClassVar[tuple[Method, ...]]  # "auto" takes the first that serves the loss.
+    _by_column: ClassVar[tuple[str, ...]] = ()  # The settings that are dicts by column.
     _loss_for_classes: ClassVar[str] = "zero_one"
     # Whether `select` lets the typical rows choose, where a few huge errors leave the choice open.
     _heeds_typical_rows: ClassVar[bool] = False
@@ -55,6 +57,9 @@ class ModelClass(ABC):
     def _broken_limits(self, fitted: Any, data: Dataset) -> list[str]:
         """The names of the settings that the model does not keep to."""
 
+    def _serves(self, loss: Criterion) -> bool:
+        return any(method.serves(loss) for method in self._methods)
+
     def _check_targets(self, targets: Sequence[Column]) -> None:  # noqa: B027 (most take any)
         """Raises if the class cannot predict these, under any loss."""
 
@@ -64,7 +69,8 @@ class ModelClass(ABC):
 
     def _without_column(self, name: str) -> "ModelClass":
         """The class with no mention of this column in its settings."""
-        return self
+        settings = {key: without_key(getattr(self, key), name) for key in self._by_column}
+        return replace(cast(Any, self), **settings)  # type: ignore[no-any-return]
 
     def _family(self) -> str:
         """The kind of model, in words. `select(up_to="any")` shows the best of each."""

@@ -159,10 +159,10 @@ def _loss_for(given: Any, roles: Roles) -> Criterion | None:
 
 def stays_in_parts(source: object, model_class: ModelClass, optimizer: Optimizer | None) -> bool:
     """Whether the table is in parts, and the optimizer does not bring them into memory."""
-    gathering = [one.optimizer for one in model_class._methods if one.gathers]
-    if len(gathering) == len(model_class._methods):
-        return False
-    return is_in_parts(source) and not (optimizer and optimizer.name in gathering)
+    usable = [
+        one for one in model_class._methods if not optimizer or one.optimizer == optimizer.name
+    ]
+    return is_in_parts(source) and not (usable and all(one.gathers for one in usable))
 
 
 def prepare_parts(
@@ -170,7 +170,7 @@ def prepare_parts(
 ) -> tuple[Partitioned, Criterion]:
     criterion = _loss_for(loss, roles)
     # A class that cannot be fitted in parts is better heard of before they are read.
-    takes_numbers = any(one.serves(LOSSES["squared"]) for one in model_class._methods)
+    takes_numbers = model_class._serves(LOSSES["squared"])
     likely = criterion or LOSSES["squared" if takes_numbers else model_class._loss_for_classes]
     method_for(model_class, likely, optimizer, in_parts=True)
     data = Partitioned.for_training(source, roles, criterion.reading if criterion else "either")
@@ -185,10 +185,7 @@ def _settled(
         one._check_targets(targets)
     if loss is None:
         wanted = {one._loss_for_classes for one in model_classes}
-        all_count_errors = all(
-            any(method.serves(LOSSES["zero_one"]) for method in one._methods)
-            for one in model_classes
-        )
+        all_count_errors = all(one._serves(LOSSES["zero_one"]) for one in model_classes)
         shared = "zero_one" if all_count_errors else "log"
         for_classes = wanted.pop() if len(wanted) == 1 else shared
         loss = LOSSES[for_classes if all(column.levels for column in targets) else "squared"]
@@ -210,11 +207,7 @@ def method_for(
                 f"{name} needs the derivative of the loss {quoted(loss.name)}: give it a "
                 "gradient method."
             )
-        served = [
-            one
-            for one in LOSSES
-            if any(method.serves(LOSSES[one]) for method in model_class._methods)
-        ]
+        served = [one for one in LOSSES if model_class._serves(LOSSES[one])]
         raise InputError(
             f"{name} cannot be fitted under {loss.name} loss. Use {' or '.join(served)}."
         )

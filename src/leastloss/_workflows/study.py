@@ -256,7 +256,7 @@ def _in_memory(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget
         plan.time_order,
     )
     remarks = []
-    if not any(one.serves(criterion) for one in plan.model_class._methods):
+    if not plan.model_class._serves(criterion):
         plan = replace(plan, model_class=plan.tops[0])
     if plan.folds and not plan.insists and data.copies < 2 * plan.folds:
         plan = replace(plan, folds=0, chooses=False)

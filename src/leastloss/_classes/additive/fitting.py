@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
@@ -28,20 +27,21 @@ from leastloss._classes.additive.scores import Score
 from leastloss._classes.additive.settings import AdditiveSettings
 from leastloss._classes.additive.shapes import Shape
 from leastloss._classes.task import Task
+from leastloss._classes.unconstrained import with_unconstrained
 from leastloss._errors import require
 from leastloss._losses.links import LinkName
 
 
 def fit_additive(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:
-    if not spec.monotone or task.is_trial:
-        return _fitted(spec, task)
-    fitted, claim = _fitted(spec, replace(task, budget=task.budget.share(0.7)))
-    if task.budget.spent:
-        return fitted, claim
     names = [column.name for column in task.source.schema.features]
-    pairs = [(names[one], names[other]) for one, other in fitted.pairs]
-    free = replace(spec, monotone=None, l1=fitted.l1, pairs=pairs)
-    return fitted, replace(claim, unconstrained=_fitted(free, replace(task, notes=[])))
+
+    def chosen(fitted: FittedAdditive) -> dict[str, object]:
+        return {
+            "l1": fitted.l1,
+            "pairs": [(names[one], names[other]) for one, other in fitted.pairs],
+        }
+
+    return with_unconstrained(_fitted, spec, task, chosen)
 
 
 def _fitted(spec: AdditiveSettings, task: Task) -> tuple[FittedAdditive, Claim]:

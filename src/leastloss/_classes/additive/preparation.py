@@ -113,9 +113,8 @@ def _pilot(spec: AdditiveSettings, task: Task) -> tuple[float, list[Point]]:
 def pilot_fits(problems: Sequence[Problem], task: Task) -> tuple[float, list[Point]]:
     """The rule's penalty, and a rough fit of each problem near it."""
     rate = _PENALTY_RULE / math.sqrt(min(task.source.copies, _MOST_ROWS_IN_THE_RULE))
-    if (
-        columns := len(task.source.schema.features)
-    ) > _FEW_COLUMNS:  # Among many, some look useful by luck.
+    columns = len(task.source.schema.features)
+    if columns > _FEW_COLUMNS:  # Among many, some look useful by luck.
         rate *= min(max(math.sqrt(25 * columns / task.source.copies), 1), 3)
     penalties, points = [], []
     for problem in problems:

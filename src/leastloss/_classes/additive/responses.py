@@ -18,7 +18,7 @@ from leastloss._losses.capabilities import Curved
 from leastloss._losses.links import LINKS
 from leastloss._schema.columns import Column
 
-_NEVER = -40.0  # The score of a class that no training row has.
+NEVER = -40.0  # The score of a class that no training row has.
 
 
 class Response(ABC):
@@ -129,7 +129,7 @@ class Classes(Response):
 
     def start(self) -> tuple[Floats, Bools]:
         shares = np.array(self.shares)
-        logs = np.log(shares, where=shares > 0, out=np.full(len(shares), _NEVER))
+        logs = np.log(shares, where=shares > 0, out=np.full(len(shares), NEVER))
         reference = logs[1 - self.codes[0]] if len(shares) == 2 else logs[shares > 0].mean()
         is_open = (shares > 0) & (np.count_nonzero(shares) > 1)
         return logs[list(self.codes)] - reference, is_open[list(self.codes)]

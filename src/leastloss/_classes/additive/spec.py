@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from leastloss._budget import Budget
 from leastloss._classes.additive import conditions
@@ -11,7 +10,7 @@ from leastloss._classes.additive.fitted import FittedAdditive
 from leastloss._classes.additive.fitting import fit_additive
 from leastloss._classes.additive.preparation import penalty_by_rule
 from leastloss._classes.additive.settings import AdditiveSettings, encoded_values
-from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.directions import directions_of
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
@@ -64,6 +63,7 @@ class Additive(AdditiveSettings, ModelClass):
     """
 
     _fitted = FittedAdditive
+    _by_column = ("monotone", "cuts", "special")
     _methods = (
         Method(
             "exact",
@@ -109,12 +109,10 @@ class Additive(AdditiveSettings, ModelClass):
         return replace(self, l1=fitted.l1, pairs=pairs, cuts=fitted.plain_cuts(schema))
 
     def _without_column(self, name: str) -> ModelClass:
-        settings: dict[str, Any] = {
-            key: without_key(getattr(self, key), name) for key in ("monotone", "cuts", "special")
-        }
-        if not isinstance(self.pairs, int):
-            settings["pairs"] = [pair for pair in self.pairs if name not in pair]
-        return replace(self, **settings)
+        pairs = self.pairs
+        if not isinstance(pairs, int):
+            pairs = [pair for pair in pairs if name not in pair]
+        return ModelClass._without_column(replace(self, pairs=pairs), name)
 
     def _penalty(self, fitted: FittedAdditive, data: Dataset, loss: Criterion) -> float:
         return conditions.penalty_of(fitted, data, loss)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._data.dataset import Dataset, Source
+from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError, counted, listed, quoted, require
 from leastloss._schema.columns import Column
 
@@ -26,16 +26,3 @@ def class_weights(part: Dataset) -> Floats:
     target = part.targets[0]
     is_event = target.values == target.column.event_code
     return np.where([is_event, ~is_event], part.weights, 0.0)
-
-
-def event_notes(data: Source) -> list[str]:
-    """A card about the wrong class reads backwards, and the bad outcome is usually the rarer."""
-    target = data.schema.targets[0]
-    events, others = np.sum(data.map(lambda part: class_weights(part).sum(axis=1), ()), axis=0)
-    if target.event is not None or events <= others:
-        return []
-    return [
-        f"The card takes {quoted(target.levels[1])} as the outcome to fear, though it is the "
-        f"commoner value of {quoted(target.name)}. If that is {quoted(target.levels[0])}, name it "
-        "with event=."
-    ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastloss._budget import Budget
 from leastloss._certificate import Claim
-from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.directions import directions_of
 from leastloss._classes.linear.fitted import FittedLinear
 from leastloss._classes.linear.settings import LinearSettings
 from leastloss._classes.model_class import Method, ModelClass
@@ -53,6 +53,7 @@ class Linear(LinearSettings, ModelClass):
     """
 
     _fitted = FittedLinear
+    _by_column = ("monotone", "reference")
     _methods = (
         Method("exact", _fit, lambda loss: loss.is_convex, in_parts=lambda _: True),
         Method("exact", _fit, lambda loss: loss.form is Form.DECISIONS, may_not_end=True),
@@ -108,10 +109,6 @@ class Linear(LinearSettings, ModelClass):
             "monotone": broken_directions(fitted, data.schema, directions),
         }
         return [name for name in is_broken if is_broken[name]]
-
-    def _without_column(self, name: str) -> ModelClass:
-        monotone, reference = (without_key(one, name) for one in (self.monotone, self.reference))
-        return replace(self, monotone=monotone, reference=reference)
 
     def _lowest_nearby(self, fitted: FittedLinear, data: Dataset, loss: Criterion) -> float | None:
         from leastloss._classes.linear.conditions import lowest_objective_nearby

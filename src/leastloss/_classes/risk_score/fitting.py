@@ -2,37 +2,33 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
 from leastloss._budget import OutOfTime, StopReason
 from leastloss._certificate import MOST_TOLERANCE, Claim
-from leastloss._classes.cards.targets import class_weights, event_notes
-from leastloss._classes.cards.totals import bands_of, tally_totals
+from leastloss._classes.additive.responses import NEVER
+from leastloss._classes.cards.targets import class_weights
+from leastloss._classes.cards.totals import bands_of, event_notes, tally_totals
 from leastloss._classes.directions import directions_of
 from leastloss._classes.risk_score.fitted import FittedRiskScore
 from leastloss._classes.risk_score.questions import Questions, questions_of
 from leastloss._classes.risk_score.search import Score, Search
 from leastloss._classes.risk_score.settings import RiskScoreSettings
 from leastloss._classes.task import Task
+from leastloss._classes.unconstrained import with_unconstrained
 from leastloss._data.cache import Cache
 from leastloss._data.dataset import Dataset
 from leastloss._errors import counted, listed
 from leastloss._optimizers import Local
 
-_NEVER = -40.0  # The log odds of a class that no training row has.
 _LONGEST_PROOF = 600.0  # In seconds, if there is no time limit.
 _QUESTIONS = Cache[str, Questions]()
 
 
 def fit_risk_score(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim]:
-    fitted, claim = _fitted(spec, task)
-    if not spec.monotone or task.is_trial or task.budget.spent:
-        return fitted, claim
-    free = _fitted(replace(spec, monotone=None), replace(task, notes=[]))
-    return fitted, replace(claim, unconstrained=free)
+    return with_unconstrained(_fitted, spec, task, share=1)
 
 
 def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim]:
@@ -60,7 +56,7 @@ def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim
                 bound, caveat = _proved(search, bound, data)
         has_ended = True
     fitted = _card(search.best, questions, data)
-    task.notes.extend(event_notes(data) + _separation_notes(fitted))
+    task.notes.extend(event_notes(data.schema.targets[0], fitted.bands) + _separation_notes(fitted))
     stopped_by: StopReason = "finished" if has_ended else budget.stop_reason
     return fitted, Claim(
         scope=f"every risk score of at most {counted(spec.max_items, 'item')}, each worth up to "
@@ -78,7 +74,7 @@ def _fitted(spec: RiskScoreSettings, task: Task) -> tuple[FittedRiskScore, Claim
 def _constant(data: Dataset) -> Score:
     weights = class_weights(data).sum(axis=1)
     if not weights.all():
-        return Score(0.0, (), (), _NEVER if weights[1] else -_NEVER, 0.0)
+        return Score(0.0, (), (), NEVER if weights[1] else -NEVER, 0.0)
     log_odds = math.log(weights[0]) - math.log(weights[1])
     return Score(float(weights @ np.logaddexp(0, [-log_odds, log_odds])), (), (), log_odds, 0.0)
 

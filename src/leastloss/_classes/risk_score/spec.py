@@ -7,7 +7,7 @@ import numpy as np
 
 from leastloss._budget import Budget
 from leastloss._classes.cards.targets import check_two_classes
-from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.directions import directions_of
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.risk_score.fitted import FittedRiskScore
 from leastloss._classes.risk_score.fitting import fit_risk_score
@@ -48,6 +48,7 @@ class RiskScore(RiskScoreSettings, ModelClass):
     """
 
     _fitted = FittedRiskScore
+    _by_column = ("monotone",)
     _methods = (
         Method("exact", fit_risk_score, _serves, may_not_end=True, gathers=True),
         Method("local", fit_risk_score, _serves, gathers=True),
@@ -62,9 +63,6 @@ class RiskScore(RiskScoreSettings, ModelClass):
 
     def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
         return [replace(self, max_items=count) for count in range(1, self.max_items + 1)]
-
-    def _without_column(self, name: str) -> ModelClass:
-        return replace(self, monotone=without_key(self.monotone, name))
 
     def _penalty(self, fitted: FittedRiskScore, data: Dataset, loss: Criterion) -> float:
         return 0.0

@@ -12,7 +12,7 @@ from leastloss._classes.cards.card import MOST_POINTS, Card, Line
 from leastloss._classes.cards.pictures import card_picture, charts_of
 from leastloss._classes.cards.totals import merged
 from leastloss._classes.hypothesis import Training
-from leastloss._classes.scorecard.bins import Characteristic
+from leastloss._classes.scorecard.bins import Bin, Characteristic
 from leastloss._classes.scorecard.settings import Scale
 from leastloss._data.dataset import Dataset
 from leastloss._display import words
@@ -34,6 +34,11 @@ _TABLE = {
     "points": pl.Int64,
     "information_value": pl.Float64,
 }
+
+
+def _bin_cells(one: Bin, label: str) -> list[str]:
+    rate = words.percent(one.events / one.weight) if one.weight else ""
+    return [label + " *" * one.is_average, str(one.points), f"{one.rows:,}", rate]
 
 
 class FittedScorecard(Card, frozen=True, tag="scorecard"):
@@ -133,15 +138,8 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
         for part in self.parts:
             column = schema.features[part.column]
             cells.append([words.safe(column.name), "", "", ""])
-            cells += [
-                [
-                    f"  {label}{' *' * one.is_average}",
-                    str(one.points),
-                    f"{one.rows:,}",
-                    words.percent(one.events / one.weight) if one.weight else "",
-                ]
-                for one, label in zip(part.bins, part.labels(column, most_levels), strict=True)
-            ]
+            for one, label in zip(part.bins, part.labels(column, most_levels), strict=True):
+                cells.append(_bin_cells(one, f"  {label}"))
         return cells
 
     def _text(self, schema: Schema, most_levels: int) -> str:
@@ -200,10 +198,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
                 card.append(
                     [
                         words.safe(column.name) * (at == 0),
-                        label + " *" * one.is_average,
-                        str(one.points),
-                        f"{one.rows:,}",
-                        words.percent(one.events / one.weight) if one.weight else "",
+                        *_bin_cells(one, label),
                         "" if evidence[at] is None else f"{evidence[at]:+.2f}",
                         f"{information:.3f}" * (at == 0),
                     ]

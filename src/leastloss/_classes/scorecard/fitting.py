@@ -14,8 +14,7 @@ from leastloss._classes.additive.newton import Newton
 from leastloss._classes.additive.preparation import allowed_in, pilot_fits, start_for
 from leastloss._classes.additive.problem import Point, Problem
 from leastloss._classes.additive.pruning import pruned
-from leastloss._classes.cards.targets import event_notes
-from leastloss._classes.cards.totals import bands_of, tally_totals
+from leastloss._classes.cards.totals import bands_of, event_notes, tally_totals
 from leastloss._classes.scorecard.bins import Characteristic
 from leastloss._classes.scorecard.fitted import FittedScorecard
 from leastloss._classes.scorecard.offer import least_share, offer_for
@@ -23,6 +22,7 @@ from leastloss._classes.scorecard.penalty import penalty_of
 from leastloss._classes.scorecard.rounding import rounded, with_rows
 from leastloss._classes.scorecard.settings import Scale, ScorecardSettings
 from leastloss._classes.task import Task
+from leastloss._classes.unconstrained import with_unconstrained
 from leastloss._errors import counted, listed, require
 
 _LEAST_WALD = 1.0  # Below an additive model's, since a slope takes several weak steps.
@@ -31,13 +31,7 @@ _LARGE_LOG_ODDS = 15.0
 
 
 def fit_scorecard(spec: ScorecardSettings, task: Task) -> tuple[FittedScorecard, Claim]:
-    if not spec.monotone or task.is_trial:
-        return _fitted(spec, task)
-    card, claim = _fitted(spec, replace(task, budget=task.budget.share(0.7)))
-    if task.budget.spent:
-        return card, claim
-    free = _fitted(replace(spec, monotone=None, l1=card.l1), replace(task, notes=[]))
-    return card, replace(claim, unconstrained=free)
+    return with_unconstrained(_fitted, spec, task, lambda card: {"l1": card.l1})
 
 
 def penalty_by_rule(spec: ScorecardSettings, task: Task) -> float:
@@ -123,7 +117,8 @@ def _best_shift(card: FittedScorecard, totals: Ints, weights: Floats) -> int:
 
 
 def _notes(card: FittedScorecard, task: Task) -> list[str]:
-    data, notes = task.source, event_notes(task.source)
+    data = task.source
+    notes = event_notes(data.schema.targets[0], card.bands)
     names, least = [one.name for one in data.schema.features], least_share(data) * data.total_weight
     small = [
         names[part.column]

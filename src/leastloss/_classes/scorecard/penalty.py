@@ -6,30 +6,34 @@ from leastloss._arrays import Floats
 from leastloss._classes.additive.shapes import LEAST_SPREAD, LEVEL_COST, STEP_COST
 from leastloss._classes.scorecard.bins import Bin, Characteristic
 from leastloss._classes.scorecard.fitted import FittedScorecard
-from leastloss._data.dataset import Dataset, Source
+from leastloss._classes.scorecard.rounding import with_rows
+from leastloss._data.dataset import Source
 
 
 def penalty_of(card: FittedScorecard, data: Source) -> float:
-    sizes = (_size(part, data) for part in card.characteristics)
-    return card.l1 and card.l1 * abs(card.scale.slope) * sum(sizes)
+    if not (card.l1 and card.parts):
+        return 0.0
+    is_category = [data.schema.features[one.column].kind == "category" for one in card.parts]
+    parts = [
+        _by_level(one) if own else one for one, own in zip(card.parts, is_category, strict=True)
+    ]
+    counted = zip(with_rows(parts, data), is_category, strict=True)
+    return card.l1 * abs(card.scale.slope) * sum(_size(*one, data.total_weight) for one in counted)
 
 
-def _size(part: Characteristic, data: Source) -> float:
+def _by_level(part: Characteristic) -> Characteristic:
+    """Each named category has a term, even if several share a bin."""
+    singles = (
+        Bin(one.kind, one.values[at : at + 1], one.points)
+        for one in part.bins
+        for at in range(len(one.values) or 1)
+    )
+    return Characteristic(part.column, tuple(singles))
+
+
+def _size(part: Characteristic, is_category: bool, total_weight: float) -> float:
     """The least total price of terms that make these points, as in an additive model."""
-    is_category = data.schema.features[part.column].kind == "category"
-    if is_category:  # Each named category has a term, even if several share a bin.
-        singles = [
-            Bin(one.kind, values, one.points)
-            for one in part.bins
-            for values in (one.values[at : at + 1] for at in range(len(one.values) or 1))
-        ]
-        part = Characteristic(part.column, tuple(singles))
-
-    def read(rows: Dataset) -> Floats:
-        places = part.places(rows.features[part.column])
-        return np.bincount(places, rows.weights, len(part.bins)).astype(np.float64)
-
-    shares = np.sum(data.map(read, [part.column]), axis=0) / data.total_weight
+    shares = np.array([one.weight for one in part.bins]) / total_weight
     points, mains = (
         np.array([one.points for one in part.bins]),
         sum(one.is_main for one in part.bins) or 1,

@@ -42,7 +42,8 @@ class ScorecardSettings:
     double_odds: float = 20
 
     def __post_init__(self) -> None:
-        checked = {name: getattr(self._additive, name) for name in _SHARED} | {
+        additive = self._additive
+        checked = {name: getattr(additive, name) for name in _SHARED} | {
             "base_points": _limits.whole("base_points", self.base_points, 0, 1_000_000),
             "base_odds": _limits.amount("base_odds", self.base_odds, positive=True),
             "double_odds": _limits.amount("double_odds", self.double_odds, positive=True),

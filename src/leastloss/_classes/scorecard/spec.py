@@ -4,12 +4,11 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from leastloss._budget import Budget
 from leastloss._classes.additive.settings import encoded_values
 from leastloss._classes.cards.targets import check_two_classes
-from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.directions import directions_of
 from leastloss._classes.model_class import Method, ModelClass
 from leastloss._classes.scorecard.bins import Characteristic
 from leastloss._classes.scorecard.fitted import FittedScorecard
@@ -55,6 +54,7 @@ class Scorecard(ScorecardSettings, ModelClass):
     """
 
     _fitted = FittedScorecard
+    _by_column = ("monotone", "cuts", "special")
     _methods = (
         Method(
             "exact",
@@ -79,12 +79,6 @@ class Scorecard(ScorecardSettings, ModelClass):
 
     def _as_certified(self, fitted: FittedScorecard, schema: Schema) -> ModelClass:
         return replace(self, l1=fitted.l1)
-
-    def _without_column(self, name: str) -> ModelClass:
-        settings: dict[str, Any] = {
-            key: without_key(getattr(self, key), name) for key in ("monotone", "cuts", "special")
-        }
-        return replace(self, **settings)
 
     def _penalty(self, fitted: FittedScorecard, data: Dataset, loss: Criterion) -> float:
         return penalty_of(fitted, data)

@@ -9,7 +9,7 @@ import numpy as np
 from leastloss import _limits
 from leastloss._budget import Budget
 from leastloss._certificate import Claim
-from leastloss._classes.directions import directions_of, without_key
+from leastloss._classes.directions import directions_of
 from leastloss._classes.estimates import smoothing_cost
 from leastloss._classes.model_class import CONSTANT, Method, ModelClass
 from leastloss._classes.task import Task
@@ -63,6 +63,7 @@ class Tree(TreeLimits, ModelClass):
     """
 
     _fitted = FittedTree
+    _by_column = ("monotone",)
     _methods = (
         Method("exact", _fit, may_not_end=True, gathers=True),
         Method("local", _fit),
@@ -107,9 +108,6 @@ class Tree(TreeLimits, ModelClass):
 
     def _without_size(self) -> ModelClass:
         return replace(self, max_depth=None, max_leaves=None, leaf_penalty=0)
-
-    def _without_column(self, name: str) -> ModelClass:
-        return replace(self, monotone=without_key(self.monotone, name))
 
     def _size(self, fitted: FittedTree) -> int:
         return fitted.leaves if self.max_leaves is None else int(self._most_leaves)
