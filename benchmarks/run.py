@@ -5,6 +5,7 @@ import sys
 import additive
 import cards
 import held_out
+import judging
 import linear
 import monotone
 import networks
@@ -25,6 +26,7 @@ SECTIONS = {
         reading,
         networks,
         held_out,
+        judging,
         scaling,
     )
     for section in module.SECTIONS

@@ -58,6 +58,15 @@ class Case:
         return ll.fit(table, "y", self.model_class, loss=self.loss, threads=1, **options)
 
 
+def example_of(kind, loss):
+    if kind != "formula":
+        return MODEL_CLASSES[kind]()
+    score = "x + CASE WHEN kind = 'p' THEN 1 ELSE 0 END"
+    return ll.Formula(
+        f"1 / (1 + EXP(-({score})))" if loss.reading == "classes" else f"EXP({score})"
+    )
+
+
 def serves(model_class, loss):
     return any(method.serves(loss) for method in model_class._methods)
 
@@ -126,6 +135,22 @@ def export_check(runner):
 CHECKS |= {f"its_export_agrees_{one.__name__[4:]}": export_check(one) for one in RUNNERS}
 
 
+def cutoff_check(runner):
+    def agrees(case):
+        model, rows = case.fit(), awkward_rows(case)
+        chances = model.predict_proba(rows)[:, 1]
+        for cutoff in np.quantile(chances, [0.3, 0.8], method="lower"):  # Rows lie on it.
+            cut = model.with_cutoff(cutoff)
+            expected = np.where(chances >= cutoff, "yes", "no").tolist()
+            assert cut.predict(rows).tolist() == expected
+            assert [row[0] for row in runner(cut, rows, False)] == expected
+
+    return agrees
+
+
+CUTOFF_CHECKS = {f"its_cutoff_is_exported_{one.__name__[4:]}": cutoff_check(one) for one in RUNNERS}
+
+
 @check
 def weights_count_copies(case):
     copies = 1 + np.arange(len(case.table)) % 3
@@ -159,6 +184,7 @@ def verify_passes_it_and_no_forgery(case):
 def it_is_shown_and_reported(case):
     model = case.fit()
     proof = "Proved optimal" if model.certificate.optimal else "Not proved"
+    proof = model._record.model.plain_claim or proof
     assert proof in model.show("text") and model.show("rules")
     assert json.loads(json.dumps(model.describe()))["class"] in MODEL_CLASSES
     assert len(model.to_table()) > 0

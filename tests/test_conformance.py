@@ -2,7 +2,7 @@
 
 import pytest
 
-from conformance import CHECKS, Case, serves
+from conformance import CHECKS, CUTOFF_CHECKS, Case, example_of, serves
 from leastloss._classes.table import MODEL_CLASSES
 from leastloss._losses.table import LOSSES
 
@@ -14,7 +14,14 @@ PAIRS = [
 ]
 
 
-@pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize(("kind", "loss"), PAIRS)
+CASES = [
+    (kind, loss, check)
+    for kind, loss in PAIRS
+    for check in CHECKS | CUTOFF_CHECKS
+    if check not in CUTOFF_CHECKS or loss == "log"
+]
+
+
+@pytest.mark.parametrize(("kind", "loss", "check"), CASES)
 def test_conformance(kind, loss, check, tmp_path):
-    CHECKS[check](Case(MODEL_CLASSES[kind](), LOSSES[loss], tmp_path))
+    (CHECKS | CUTOFF_CHECKS)[check](Case(example_of(kind, LOSSES[loss]), LOSSES[loss], tmp_path))

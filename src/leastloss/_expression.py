@@ -5,7 +5,9 @@ training never saw makes it false. Columns are indices into the schema's feature
 encoded as in a dataset.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,44 @@ class Exposed:
     column: int
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A number or date as it is. Where it is missing, so is whatever is calculated from it."""
+
+    column: int
+
+
+Function = Literal[
+    "+", "*", "/", "^", "exp", "ln", "abs", "floor", "case", "coalesce",
+    "<", "<=", "=", "and", "or", "not", "missing",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Apply:
+    """One step of a written formula. Its arguments are always in the function's domain, or missing.
+
+    A NaN constant is missing, and a comparison with a missing value is false. "case" takes tests
+    and their results in turn, and then the result for the other rows.
+    """
+
+    function: Function
+    arguments: tuple["Expression | Condition", ...]
+
+
 Expression = (
-    Constant | Value | Case | Affine | Softmax | Largest | Clipped | Nearest | Exponential | Exposed
+    Constant
+    | Value
+    | Case
+    | Affine
+    | Softmax
+    | Largest
+    | Clipped
+    | Nearest
+    | Exponential
+    | Exposed
+    | Reading
+    | Apply
 )
 
 
@@ -123,3 +161,14 @@ class Output:
     value: Expression
     probabilities: tuple[Expression, ...] = ()
     points: Expression | None = None  # A card's total.
+
+
+def mapped(part: Expression, change: Callable[[float], float]) -> Expression:
+    """Nested cases, with each of their constants changed."""
+    if isinstance(part, Constant):
+        return Constant(float(change(part.value)))
+    assert isinstance(part, Case)
+    return Case(
+        tuple((when, mapped(then, change)) for when, then in part.branches),
+        mapped(part.otherwise, change),
+    )

@@ -39,3 +39,10 @@ def amount(name: str, value: object, *, positive: bool = False) -> float:
         wanted = "above 0" if positive else "0 or more"
         raise InputError(f"{name} must be a finite number, {wanted}; got {quoted(value)}.")
     return number
+
+
+def share(name: str, value: object, *, strictly: bool = False) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 < number < 1 if strictly else 0 <= number <= 1):
+        raise InputError(f"{name} must be between 0 and 1, such as 0.9; got {quoted(value)}.")
+    return number

@@ -4,6 +4,7 @@ from leastloss._causal.network import Network
 from leastloss._certificate import Certificate
 from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
+from leastloss._classes.formula.spec import Formula
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
 from leastloss._classes.risk_score.spec import RiskScore
@@ -42,6 +43,7 @@ __all__ = [
     "Costs",
     "Evaluation",
     "Exact",
+    "Formula",
     "Gradient",
     "Greedy",
     "Input",

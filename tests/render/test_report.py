@@ -137,3 +137,21 @@ def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     for html in (model._repr_html_(), ll.evaluate(model, table)._repr_html_()):
         assert "&lt;script" in html
         assert "<script" not in html
+
+
+def test_a_page_for_a_committee(browser, run, examples):
+    loans = pl.read_csv(examples / "loans.csv", null_values="NA")
+    loans.head(900).write_csv("old.csv")
+    loans.tail(600).with_columns(pl.col("Income") * 3).write_csv("new.csv")
+    options = ["--model", "linear", "--sensitivity", 0.8, "--by", "Job", "--test", "new.csv"]
+    run("fit", "old.csv", "--target", "Status", "--event", "bad", *options, "--report", "p.html")
+    page = browser.new_page()
+    page.goto(Path("p.html").resolve().as_uri())
+    opening, text = page.inner_text(".opening"), page.inner_text("body")
+    assert opening.startswith("This linear model predicts whether Status is bad from")
+    assert "differ much from the training rows, in Income" in opening
+    for part in ("ROC curve", "cut-off", "Deciles", "By Job", "Drift", "checksum", ll.__version__):
+        assert part in text
+    assert "ikelihood" not in text and "Residuals" not in text
+    assert page.evaluate(LABEL_FAULTS) == []
+    page.close()

@@ -90,7 +90,7 @@ def test_compare_puts_the_candidates_on_the_same_folds(frame, tmp_path):
 
 def test_a_report_tells_the_training_table_from_another(selection, frame, tmp_path):
     model = ll.fit(frame[::2], "body_mass_g", ll.Linear())
-    assert "Not measured" in page_of(model, tmp_path, table=frame[::2])
+    assert "No rows were held out" in page_of(model, tmp_path, table=frame[::2])
     assert "other than the training table, 170 rows" in page_of(model, tmp_path, table=frame[1::2])
     assert "How stable" in page_of(selection, tmp_path)
 

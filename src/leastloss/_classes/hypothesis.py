@@ -1,6 +1,6 @@
 """What every fitted model offers: its predictions, and the ways in which it is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._errors import InputError
 from leastloss._io.table import Table
-from leastloss._losses.base import Predictions
+from leastloss._losses.base import Estimate, Predictions
 from leastloss._schema.columns import Record, Schema
 
 
@@ -34,8 +34,10 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     """
 
     noun: ClassVar[str]  # As in "A tree for species".
+    origin: ClassVar[str] = "fitted to"  # As in "fitted to 344 rows".
     picture_says_all: ClassVar[bool] = False  # Whether a notebook can do without the text.
     flags_rare_values: ClassVar[bool] = True
+    plain_claim: ClassVar[str] = ""  # In place of "Proved optimal", where that would oversell it.
 
     @property
     def kind(self) -> str:
@@ -45,6 +47,11 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     def has_probabilities(self) -> bool:
         """Whether it gives probabilities, under a loss on classes."""
         return True
+
+    @property
+    def counts_only_mistakes(self) -> bool:
+        """Whether it was fitted to decisions alone, where probabilities would hold up better."""
+        return not self.has_probabilities
 
     @property
     def has_standard_errors(self) -> bool:
@@ -63,6 +70,10 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     ) -> list[Predictions]:
         """The predictions for these rows, one entry for each target."""
         raise NotImplementedError
+
+    def with_estimates(self, change: Callable[[Estimate], Estimate]) -> "Hypothesis":
+        """For a model that is shown as answers for groups of rows: with each answer changed."""
+        return self
 
     def term_sizes(self, features: Sequence[Floats], rows: int) -> list[Floats]:
         """For a model that adds terms up: by target, the sum of each row's absolute terms."""

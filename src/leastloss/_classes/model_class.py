@@ -14,6 +14,7 @@ from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.task import Task
 from leastloss._data.dataset import Dataset
 from leastloss._errors import InputError
+from leastloss._io.labels import Label
 from leastloss._losses.base import Criterion
 from leastloss._schema.columns import Column, Schema
 
@@ -56,6 +57,25 @@ class ModelClass(ABC):
     @abstractmethod
     def _broken_limits(self, fitted: Any, data: Dataset) -> list[str]:
         """The names of the settings that the model does not keep to."""
+
+    @property
+    def _own_columns(self) -> list[str] | None:
+        """For a hypothesis that someone wrote: the columns that it names."""
+        return None
+
+    @property
+    def _own_classes(self) -> list[Label]:
+        """The classes that it names, which the table need not have."""
+        return []
+
+    @property
+    def _others_predictions(self) -> list[str]:
+        """The columns that it takes for predictions, which no fitted model should learn from."""
+        return []
+
+    def _rival(self) -> "tuple[str, ModelClass] | None":
+        """For a hypothesis that someone wrote: a class of its own size, and that class's name."""
+        return None
 
     def _serves(self, loss: Criterion) -> bool:
         return any(method.serves(loss) for method in self._methods)

@@ -2,6 +2,7 @@
 
 from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
+from leastloss._classes.formula.spec import Formula
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.lookup.spec import Lookup
 from leastloss._classes.model_class import ModelClass
@@ -18,6 +19,7 @@ MODEL_CLASSES: dict[str, type[ModelClass]] = {
     "risk_score": RiskScore,
     "constant": Constant,
     "lookup": Lookup,
+    "formula": Formula,
 }
 
 

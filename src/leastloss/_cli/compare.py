@@ -8,9 +8,11 @@ from leastloss._cli.flags import with_flags
 @click.command("compare")
 @click.argument("table")
 @options.columns
+@options.formula
 @options.loss
 @options.tree
 @options.folds
+@options.groups
 @options.effort
 @options.cluster
 @click.option("--report", metavar="PAGE.html", help="Write a report page.")
@@ -19,9 +21,11 @@ from leastloss._cli.flags import with_flags
 def command(
     table: str,
     columns: options.ColumnOptions,
+    formula: tuple[str, ...],
     loss: options.LossOptions,
     tree: options.TreeOptions,
     folds: options.FoldOptions,
+    groups: options.GroupOptions,
     effort: options.EffortOptions,
     report: str | None,
     as_json: bool,
@@ -30,18 +34,23 @@ def command(
     """Compare a constant, greedy and exact trees, and linear and additive models on the same folds.
 
     The penalties are chosen by cross-validation, and so is the trees' size unless an
-    option sets it.
+    option sets it. --formula puts today's rule, or a column of predictions, beside them.
+
+    \b
+      leastloss compare loans.csv --target status --event bad --formula "debt > 0.4 * income"
     """
     output.check_outputs([report], [table])
     if folds.cv == 0:
         raise ll.InputError("compare needs cross-validation: --cv must be 2 or more.")
     comparison = ll.compare(
         reading.of(table),
+        formula=options.formula_of(formula),
         tree=tree.tree,
         choose=not tree.sets_size,
         loss=loss.chosen,
         **columns.arguments,
         **folds.arguments,
+        **vars(groups),
         **vars(effort),
     )
     for messages in (comparison.notes, comparison.warnings):

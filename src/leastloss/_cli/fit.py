@@ -16,6 +16,7 @@ _MODEL_CLASSES: dict[str, Any] = {
     "risk-score": ll.RiskScore,
     "constant": ll.Constant,
     "lookup": ll.Lookup,
+    "formula": ll.Formula,
 }
 
 
@@ -24,11 +25,12 @@ _MODEL_CLASSES: dict[str, Any] = {
 @options.columns
 @option(
     "--model",
-    type=click.Choice(["auto", *_MODEL_CLASSES]),
+    type=click.Choice(["auto", *list(_MODEL_CLASSES)[:-1]]),
     default="tree",
     show_default=True,
     help="auto tries each kind, and takes the simplest that is about as good as the best.",
 )
+@options.formula
 @options.loss
 @option(
     "--optimizer",
@@ -76,6 +78,8 @@ _MODEL_CLASSES: dict[str, Any] = {
     help="Choose a size within the limits given, or a linear model's penalty.",
 )
 @options.folds
+@options.groups
+@options.cutoffs
 @option("--test", metavar="TABLE", help="Also score the model on this table.")
 @option("--alternatives", is_flag=True, help="Also fit the best model without each column.")
 @options.effort
@@ -88,6 +92,7 @@ def command(
     table: str,
     columns: options.ColumnOptions,
     model: str,
+    formula: tuple[str, ...],
     loss: options.LossOptions,
     optimizer: str,
     tree: options.TreeOptions,
@@ -100,6 +105,8 @@ def command(
     subtree_depth: int | None,
     select: bool,
     folds: options.FoldOptions,
+    groups: options.GroupOptions,
+    cutoffs: options.CutoffOptions,
     test: str | None,
     alternatives: bool,
     effort: options.EffortOptions,
@@ -138,6 +145,10 @@ def command(
         "learning_rate": learning_rate,
         "subtree_depth": subtree_depth,
     }
+    if formula:
+        if model != "tree":
+            raise ll.InputError("Give --model or --formula. To see both, use compare --formula.")
+        model, given = "formula", given | {"expression": options.formula_of(formula).expression}  # type: ignore[union-attr]
     is_open = not tree.sets_size if model == "tree" else model in ("auto", "additive", "scorecard")
     with output.even_if_interrupted(
         lambda: ll.study(
@@ -151,6 +162,8 @@ def command(
             size_curve=report is not None,
             **columns.arguments,
             **folds.arguments,
+            **vars(groups),
+            **vars(cutoffs),
             **vars(effort),
         )
     ) as study:

@@ -8,6 +8,12 @@ _PHRASES = {
     "ll.Costs": "--cost",
     "features=": "--feature",
     "event=": "--event",
+    "by=": "--by",
+    "period=": "--period",
+    "cutoff=": "--cutoff",
+    "sensitivity=": "--sensitivity",
+    "specificity=": "--specificity",
+    "costs=": "--cost",
     "Use explain": "Use --explain",
     "special=": "--special",
     "ignore=": "--ignore",
@@ -17,7 +23,7 @@ _PHRASES = {
     "choose=True": "--select",
     "search=True": "--search",
 }
-_RENAMED = {"folds": "cv", "level": "quantile"}
+_RENAMED = {"folds": "cv", "level": "quantile", "coverage": "interval"}
 _ARGUMENT = re.compile(
     "|".join(
         [

@@ -406,3 +406,64 @@ effort = _bundle(
         help="For the folds, and optimizers that draw samples.",
     ),
 )
+
+
+@dataclass(frozen=True)
+class GroupOptions:
+    by: str | None
+    period: str | None
+
+
+groups = _bundle(
+    "groups",
+    GroupOptions,
+    option("--by", metavar="COL", help="Also give the figures for each value, or period, of COL."),
+    option(
+        "--period",
+        type=click.Choice(["day", "week", "month", "quarter", "year"]),
+        help="For --by with dates.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class CutoffOptions:
+    cutoff: float | None
+    sensitivity: float | None
+    specificity: float | None
+
+
+cutoffs = _bundle(
+    "cutoffs",
+    CutoffOptions,
+    option("--cutoff", type=float, metavar="P", help="Predict the event from this probability up."),
+    option(
+        "--sensitivity", type=float, metavar="P", help="Choose the cut-off that catches this share."
+    ),
+    option(
+        "--specificity", type=float, metavar="P", help="Choose the cut-off that clears this share."
+    ),
+)
+
+
+def formula_of(texts: tuple[str, ...]) -> ll.Formula | None:
+    """Several give a probability each, as CLASS=EXPRESSION."""
+    if len(texts) < 2:
+        return ll.Formula(texts[0]) if texts else None
+    pairs = [text.partition("=") for text in texts]
+    if not all(sign for _, sign, _ in pairs):
+        raise ll.InputError("Give --formula once, or once for each class as 'CLASS=PROBABILITY'.")
+    return ll.Formula({label.strip(): text for label, _, text in pairs})
+
+
+formula = option(
+    "--formula",
+    multiple=True,
+    metavar="SQL",
+    help="A hypothesis to score as it is written; or 'CLASS=PROBABILITY' for each class.",
+)
+
+
+def loaded(path: str, cutoff: float | None) -> ll.Model:
+    model = ll.load(path)
+    return model if cutoff is None else model.with_cutoff(cutoff)

@@ -23,6 +23,8 @@ from leastloss._cli.options import option
 @option("--explain", is_flag=True, help="Add each row's rule, or what each column adds.")
 @option("--points", is_flag=True, help="Add the total of a scorecard or risk score.")
 @option("--reasons", is_flag=True, help="Scorecard: add the four columns that lost most points.")
+@option("--interval", type=float, metavar="P", help="Add a range with this coverage, such as 0.9.")
+@option("--cutoff", type=float, metavar="P", help="Predict the event from this probability up.")
 @option(
     "--encoded",
     type=click.Choice(["0/1", "-1/1"]),
@@ -40,6 +42,8 @@ def command(
     explain: bool,
     points: bool,
     reasons: bool,
+    interval: float | None,
+    cutoff: float | None,
     encoded: Any,
     one_hot: bool,
     as_json: bool,
@@ -55,13 +59,14 @@ def command(
     added = {"probabilities": probabilities, "explain": explain, "as_json": as_json}
     output.notes(
         ll.write_predictions(
-            ll.load(model),
+            options.loaded(model, cutoff),
             reading.of(table),
             path or "-",
             encoded=encoded,
             one_hot=one_hot,
             points=points,
             reasons=reasons,
+            interval=interval,
             **added,
         )
     )

@@ -1,6 +1,7 @@
 """Builds a dataset from a table: choosing columns, and leaving out rows that cannot be used."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
@@ -137,7 +138,7 @@ def _without_unusable(
             table.note(f"Left out {counted(is_unexposed.sum(), 'row')} of exposure 0.")
         if absent.all() and not may_be_empty:
             raise InputError("All the exposures are zero, so there is nothing to fit.")
-    return table.keeping(~absent) if absent.any() else table
+    return replace(table.keeping(~absent), every_line=table.row_lines()) if absent.any() else table
 
 
 def exposures_in(table: Table, name: str, is_excused: Bools | None = None) -> Floats:

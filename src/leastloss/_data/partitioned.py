@@ -22,7 +22,7 @@ from leastloss._data.dataset import (
 )
 from leastloss._data.encoding import scorable_rows, scoring_set
 from leastloss._errors import InputError, counted
-from leastloss._io.gathering import gathered
+from leastloss._io.gathering import gathered_columns
 from leastloss._io.parts import Part, parts_of
 from leastloss._io.passes import fold_parts
 from leastloss._io.table import Table
@@ -80,11 +80,9 @@ class Partitioned(Source):
         found = [(part, one) for part, (_, one) in zip(parts, results, strict=True) if one]
         if not found:
             raise InputError("The table has no rows with a value for the target.")
-        remarks = [f"In {part.name}: {note}" for part, one in found for note in one.notes]
-        if len(remarks) > _MOST_NOTES:
-            remarks[_MOST_NOTES:] = [
-                f"Other parts have {counted(len(remarks) - _MOST_NOTES, 'such note')}."
-            ]
+        remarks = part_notes(
+            [f"In {part.name}: {note}" for part, one in found for note in one.notes]
+        )
         if unused := sum(height for height, _ in results) - sum(one.rows for _, one in found):
             remarks.append(
                 f"In all, left out {counted(unused, 'row')} with no target, weight or exposure."
@@ -154,13 +152,11 @@ class Partitioned(Source):
         """Some columns as they were written, for the rows that have a target."""
         schema = self.schema
 
-        def trim(table: Table) -> Table:
-            table = scorable_rows(table, schema, may_be_empty=True)[0]
-            return replace(
-                table, frame=table.frame.select(list(dict.fromkeys(map(table.find, names))))
-            )
-
-        return gathered([piece.part for piece in self.pieces], None, trim)
+        return gathered_columns(
+            [piece.part for piece in self.pieces],
+            names,
+            lambda table: scorable_rows(table, schema, may_be_empty=True)[0],
+        )
 
     @cached_property
     def _summaries(self) -> list[_Summary]:
@@ -177,6 +173,12 @@ class Partitioned(Source):
     @cached_property
     def checksum(self) -> int:
         return sum(one.checksum for one in self._summaries) % 2**64
+
+
+def part_notes(notes: Sequence[str]) -> list[str]:
+    """The first few of the parts' notes."""
+    more = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], *[f"Other parts have {counted(more, 'such note')}."] * (more > 0)]
 
 
 def _summary_of(data: Dataset) -> _Summary:

@@ -93,9 +93,12 @@ def answer(column: Column, estimate: Estimate) -> str:
 
 
 def rate(column: Column, estimate: Estimate) -> str:
-    """The true share among the leaf's rows, whatever the costs or smoothing."""
+    """The true share among the leaf's rows, whatever the costs or smoothing.
+
+    Of two classes it is always the event's, so that leaves can be compared.
+    """
     if estimate.counts:
-        code = int(estimate.value)
+        code = column.event_code if len(column.levels) == 2 else int(estimate.value)
         return f"{percent(estimate.counts[code] / sum(estimate.counts))} {level(column, code)}"
     if len(column.levels) == 2:
         probability = estimate.value if column.event_code else 1 - estimate.value

@@ -21,6 +21,11 @@ except ImportError:
     raise missing_extra("Exporting to ONNX", "onnx") from None
 
 _OPSET, _IR_VERSION = 20, 9  # The first with RegexFullMatch.
+_OPERATORS = {
+    "+": "Add", "*": "Mul", "/": "Div", "^": "Pow", "exp": "Exp", "ln": "Log", "abs": "Abs",
+    "floor": "Floor", "<": "Less", "<=": "LessOrEqual", "=": "Equal", "and": "And", "or": "Or",
+    "not": "Not", "missing": "IsNaN",
+}  # fmt: skip
 _INPUT_NOTES = {
     "number": "NaN if missing",
     "date": "microseconds since 1970 in UTC; NaN if missing",
@@ -160,6 +165,10 @@ class _Graph:
                         *(node("Mul", constant(factor), self.number(one)) for factor, one in terms),
                     ],
                 )
+            case ex.Reading(index):
+                return self.schema.features[index].name
+            case ex.Apply():
+                return self._applied(part)
             case ex.Exponential(inner):
                 return node("Exp", self.number(inner))
             case ex.Exposed(rate, index):
@@ -180,6 +189,24 @@ class _Graph:
             result = node(
                 "Where", node("GreaterOrEqual", score, top), constant(float(code)), result
             )
+        return result
+
+    def _applied(self, part: ex.Apply) -> str:
+        given = [
+            self._condition(one) if isinstance(one, ex.Condition) else self.number(one)
+            for one in part.arguments
+        ]
+        if part.function in _OPERATORS:
+            operator = _OPERATORS[part.function]
+            is_chain = part.function in ("+", "and", "or")
+            return self._chain(operator, given) if is_chain else self.node(operator, *given)
+        result = given.pop()
+        while given:
+            then = given.pop()
+            if part.function == "case":
+                result = self.node("Where", given.pop(), then, result)
+            else:
+                result = self.node("Where", self.node("IsNaN", then), result, then)
         return result
 
     def _between(self, value: str, most: int) -> str:
@@ -208,7 +235,8 @@ class _Graph:
                     return node("Not", node("Greater", column.name, self.constant(threshold)))
                 return node("LessOrEqual", column.name, self.constant(threshold))
         if not condition.codes:
-            return self._missing(column)
+            absent = self._missing(column)
+            return absent if condition.if_missing else node("And", absent, node("Not", absent))
         texts = [_literal(key, not column.verbatim) for key in keys_among(condition, column)]
         if is_numeric(column):
             texts = [text + ("0*" if "{2e}" in text else r"(?:\.0*)?") for text in texts]

@@ -1,5 +1,7 @@
 """A Python module with no dependencies."""
 
+import functools
+import math
 from collections.abc import Iterator
 
 from leastloss import _expression as ex
@@ -16,6 +18,10 @@ from datetime import datetime, timedelta, timezone
 SPACES = {spaces!r}
 MISSING = {markers!r}'''
 
+_CALLS = {
+    "^": "math.pow({}, {})", "exp": "math.exp({})", "ln": "math.log({})", "abs": "abs({})",
+    "floor": "({} // 1)", "not": "(not {})", "missing": "math.isnan({})",
+}  # fmt: skip
 _HELPERS = {
     "_is_missing": """
 def _is_missing(value):
@@ -141,7 +147,9 @@ class _Writer:
         elif isinstance(first, ex.Constant):
             yield f"{indent}return {target.levels[int(first.value)]!r}"
         else:
-            yield f"{indent}return {target.levels!r}[{self._number(first)}]"
+            code = self._number(first)
+            is_whole = isinstance(first, ex.Largest | ex.Nearest)
+            yield f"{indent}return {target.levels!r}[{code if is_whole else f'int({code})'}]"
 
     def _list(self, parts: tuple[ex.Expression, ...]) -> str:
         return f"[{', '.join(map(self._number, parts))}]"
@@ -149,7 +157,11 @@ class _Writer:
     def _number(self, part: ex.Expression) -> str:
         match part:
             case ex.Constant(value):
-                return repr(value)
+                return "math.nan" if math.isnan(value) else repr(value)
+            case ex.Reading(index):
+                return self._read(index)
+            case ex.Apply():
+                return self._applied(part)
             case ex.Value(index, fill, origin, unit):
                 value_text = (
                     self._read(index)
@@ -187,6 +199,21 @@ class _Writer:
             f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, "
             f"{self._number(part.otherwise)})"
         )
+
+    def _applied(self, part: ex.Apply) -> str:
+        function = part.function
+        given = [
+            self._condition(one) if isinstance(one, ex.Condition) else self._number(one)
+            for one in part.arguments
+        ]
+        if function == "case":
+            pairs = zip(given[:-1:2], given[1::2], strict=True)
+            return f"({''.join(f'{then} if {when} else ' for when, then in pairs)}{given[-1]})"
+        if function == "coalesce":
+            return functools.reduce("_filled({}, {})".format, given)
+        if function in _CALLS:
+            return _CALLS[function].format(*given)
+        return "(" + f" {'==' if function == '=' else function} ".join(given) + ")"
 
     def _rate(self, part: ex.Expression) -> str:
         if not isinstance(part, ex.Case):

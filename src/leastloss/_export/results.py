@@ -1,11 +1,11 @@
 """What every export computes, as named expressions."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec import structs
 
 from leastloss import _expression as ex
+from leastloss._model.cutoff import decision_expression
 from leastloss._model.record import ModelRecord
 from leastloss._schema.columns import (
     Column,
@@ -43,6 +43,8 @@ def results_of(record: ModelRecord) -> list[Result]:
         value, probabilities = output.value, output.probabilities
         if column.has_levels and record.criterion.reading == "distances":
             value, probabilities = _from_ranks(value, column)
+        if record.cutoff is not None:
+            value = decision_expression(column, record.cutoff, probabilities[column.event_code])
         if schema.exposure is not None:
             value = ex.Exposed(value, [one.name for one in schema.features].index(schema.exposure))
         names = [probability_name(schema, column, code) for code in range(len(probabilities))]
@@ -74,22 +76,12 @@ def _from_ranks(
         value: ex.Expression = ex.Nearest(rank, count)
         probabilities = (ex.Affine(1.0, ((-1.0, ex.Clipped(rank)),)), ex.Clipped(rank))
     else:
-        value = _mapped(rank, lambda one: nearest_level(column, one))
+        value = ex.mapped(rank, lambda one: nearest_level(column, one))
         probabilities = (
-            _mapped(rank, lambda one: 1 - min(max(one, 0), 1)),
-            _mapped(rank, lambda one: min(max(one, 0), 1)),
+            ex.mapped(rank, lambda one: 1 - min(max(one, 0), 1)),
+            ex.mapped(rank, lambda one: min(max(one, 0), 1)),
         )
     return value, probabilities if count == 2 else ()
-
-
-def _mapped(part: ex.Expression, change: Callable[[float], float]) -> ex.Expression:
-    if isinstance(part, ex.Constant):
-        return ex.Constant(float(change(part.value)))
-    assert isinstance(part, ex.Case)
-    return ex.Case(
-        tuple((when, _mapped(then, change)) for when, then in part.branches),
-        _mapped(part.otherwise, change),
-    )
 
 
 def keys_among(condition: ex.Among, column: Column) -> list[str]:

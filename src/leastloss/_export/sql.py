@@ -30,6 +30,11 @@ from leastloss._schema.columns import Column, Schema, moment_of
 from leastloss._schema.levels import SPACES, folded, is_numeric, keys_of
 
 TESTED_DIALECTS = ("duckdb", "sqlite", "postgres")
+_FUNCTIONS: dict[ex.Function, Any] = {
+    "+": exp.Add, "*": exp.Mul, "^": exp.Pow, "exp": exp.Exp, "ln": exp.Ln, "abs": exp.Abs,
+    "floor": exp.Floor, "<": exp.LT, "<=": exp.LTE, "=": exp.EQ, "and": exp.And, "or": exp.Or,
+    "not": exp.Not,
+}  # fmt: skip
 
 
 def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -> str:
@@ -122,6 +127,11 @@ class _Writer:
                     [(chain(exp.GTE, [self.number(second), self.number(first)]), named(1))],
                     named(0),
                 )
+            case ex.Apply():
+                codes = range(len(target.levels) - 1, 0, -1)
+                return case_of(
+                    ((self._float(one), named(one)) for one in codes), named(0), self.number(part)
+                )
         assert isinstance(part, ex.Largest)
         later = (
             (self.number(part.scores[code]), named(code))
@@ -140,23 +150,21 @@ class _Writer:
     def number(self, part: ex.Expression) -> Sql:
         match part:
             case ex.Constant(value):
-                return self._float(value)
+                return exp.Null() if math.isnan(value) else self._float(value)
+            case ex.Reading(index):
+                return self._reading(index)
+            case ex.Apply():
+                return self._applied(part)
             case ex.Case(branches, otherwise):
                 return case_of(
                     ((self._all(when), self.number(then)) for when, then in branches),
                     self.number(otherwise),
                 )
             case ex.Value(index, fill, origin, unit):
-                measure = self._measure(index)
-                if self._has_nan and self.schema.features[index].kind != "date":
-                    measure = exp.Nullif(this=measure, expression=self._nan())
+                measure = self._reading(index)
                 if unit != 1 or origin:
-                    measure = exp.Div(
-                        this=grouped(chain(exp.Sub, [measure, self._float(origin)])),
-                        expression=self._float(unit),
-                        typed=self.dialect in ("sqlite", "postgres"),
-                        safe=self.dialect in ("duckdb", "sqlite"),
-                    )
+                    moved = grouped(chain(exp.Sub, [measure, self._float(origin)]))
+                    measure = self._divided(moved, self._float(unit))
                 return exp.Coalesce(this=measure, expressions=[self._float(fill)])
             case ex.Affine(intercept, terms):
                 products = [
@@ -190,6 +198,35 @@ class _Writer:
         return exp.Div(
             this=self._float(1), expression=grouped(chain(exp.Add, [self._float(1), *odds]))
         )
+
+    def _reading(self, index: int) -> Sql:
+        measure = self._measure(index)
+        can_be_nan = self._has_nan and self.schema.features[index].kind != "date"
+        return exp.Nullif(this=measure, expression=self._nan()) if can_be_nan else measure
+
+    def _applied(self, part: ex.Apply) -> Sql:
+        function = part.function
+        given = [
+            self._condition(one) if isinstance(one, ex.Condition) else self.double(one)
+            for one in part.arguments
+        ]
+        if function == "case":
+            return case_of(zip(given[:-1:2], given[1::2], strict=True), given[-1])
+        if function == "coalesce":
+            return exp.Coalesce(this=given[0], expressions=given[1:]) if given[1:] else given[0]
+        if function == "/":
+            return self._divided(*map(grouped, given))
+        if function == "missing":
+            return exp.Is(this=grouped(given[0]), expression=exp.Null())
+        kind = _FUNCTIONS[function]
+        if issubclass(kind, exp.Binary):
+            return chain(kind, map(grouped, given))
+        return kind(this=grouped(given[0]) if function == "not" else given[0])
+
+    def _divided(self, top: Sql, bottom: Sql) -> Sql:
+        """The flags say that the dialect's own division is meant, with no cast or guard."""
+        typed, safe = self.dialect in ("sqlite", "postgres"), self.dialect in ("duckdb", "sqlite")
+        return exp.Div(this=top, expression=bottom, typed=typed, safe=safe)
 
     def _all(self, conditions: Iterable[ex.Condition]) -> Sql:
         parts = [self._condition(one) for one in conditions]

@@ -74,3 +74,17 @@ def gathered(
     table = fold_parts([(part, functools.partial(read, part)) for part in parts], merge, as_text)
     assert table is not None
     return JoinedTable.like(table, parts)
+
+
+def gathered_columns(
+    parts: Sequence[Part],
+    names: Collection[str],
+    trim: Callable[[Table], Table] = lambda table: table,
+) -> Table:
+    """A few columns of every part, as they were written."""
+
+    def narrowed(table: Table) -> Table:
+        table = trim(table)
+        return replace(table, frame=table.frame.select(list(dict.fromkeys(map(table.find, names)))))
+
+    return gathered(parts, None, narrowed)

@@ -101,6 +101,7 @@ class Table:
     first_line: int = 1
     letters: dict[str, str] | None = None  # Each column's place in a worksheet.
     model_markers: tuple[str, ...] = MISSING_MARKERS
+    every_line: Ints | None = None  # Before the rows that cannot be fitted were left out.
     decimals: set[DecimalMark] | None = None  # The marks that its columns plainly use, once known.
 
     @property
@@ -116,11 +117,7 @@ class Table:
         """The column that a user means, who may have spelled its case or spaces another way."""
         if isinstance(name, str) and name in self.frame:
             return name
-        wanted = _loosely(str(name))
-        matches = [column for column in self.frame.columns if _loosely(column) == wanted]
-        if len(matches) != 1:
-            raise unknown("column", name, self.frame.columns)
-        return matches[0]
+        return closest_name(name, self.frame.columns)
 
     def line_of(self, row: int) -> int:
         return row + self.first_line if self.lines is None else int(self.lines[row])
@@ -152,6 +149,16 @@ class Table:
 
 
 _NO_SETTINGS = Input("")
+
+
+def closest_name(name: object, names: Sequence[str]) -> str:
+    wanted = _loosely(str(name))
+    matches = [one for one in names if one == name] or [
+        one for one in names if _loosely(one) == wanted
+    ]
+    if len(matches) != 1:
+        raise unknown("column", name, names)
+    return matches[0]
 
 
 def _loosely(name: str) -> str:

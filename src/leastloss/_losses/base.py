@@ -28,6 +28,7 @@ class Predictions:
     values: Floats
     probabilities: Floats | None = None
     log_probabilities: Floats | None = None  # Where the probabilities may have underflowed.
+    decisions: Floats | None = None  # Classes that a cut-off chose, where the values are ranks.
 
     @classmethod
     def of(

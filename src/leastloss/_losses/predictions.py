@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from leastloss._arrays import Floats, Ints
+from leastloss._io.labels import spell_label
 from leastloss._losses.base import Criterion, Predictions
 from leastloss._schema.columns import Column
 
@@ -14,9 +17,25 @@ def labels_of(column: Column) -> NDArray[Any]:
     return np.array(column.levels, dtype=object if str in kinds or len(kinds) > 1 else None)
 
 
+def labels_series(column: Column, codes: Ints) -> pl.Series:
+    alike = len({type(level) for level in column.levels}) == 1
+    return pl.Series(column.levels if alike else list(map(spell_label, column.levels))).gather(
+        codes
+    )
+
+
 def predicted_codes(column: Column, predictions: Predictions) -> NDArray[np.intp]:
     """The class, or the level nearest to the predicted rank."""
-    return np.clip(np.floor(predictions.values + 0.5), 0, len(column.levels) - 1).astype(np.intp)
+    values = predictions.values if predictions.decisions is None else predictions.decisions
+    return np.clip(np.floor(values + 0.5), 0, len(column.levels) - 1).astype(np.intp)
+
+
+def event_probabilities(column: Column, predictions: Predictions) -> Floats:
+    """From the probabilities of the classes, or else from the rank between two."""
+    if predictions.probabilities is not None:
+        return predictions.probabilities[:, column.event_code]
+    later = np.clip(predictions.values, 0, 1)
+    return later if column.event_code else 1 - later
 
 
 def answers_of(column: Column, predictions: Predictions) -> NDArray[Any]:

@@ -1,25 +1,28 @@
 """The result of scoring a model."""
 
 import math
-from collections.abc import Sequence
-from html import escape
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from leastloss._arrays import Floats, Ints
 from leastloss._classes.hypothesis import Hypothesis
-from leastloss._display import words
-from leastloss._display.html import table_html
-from leastloss._errors import counted
-from leastloss._losses.deviance import ZERO_FLOOR
-from leastloss._losses.log import PROBABILITY_FLOOR
-from leastloss._metrics.figures import Figures
+from leastloss._errors import InputError, counted, require
+from leastloss._losses.decisions import Costs
+from leastloss._metrics import wording
+from leastloss._metrics.cutoffs import chosen_cutoff
+from leastloss._metrics.figures import Figures, LossFigures
+from leastloss._metrics.measures import Measure
+from leastloss._metrics.ranking import MOST_STEPS, Ranking
+from leastloss._metrics.row_predictions import predictions_of
 from leastloss._metrics.scoring import Scored
+from leastloss._metrics.strata import Grouping
 from leastloss._metrics.totals import Totals
-from leastloss._schema.columns import Schema, by_target
+from leastloss._schema.columns import Column, Schema, by_target
 
-_MOST_CLASSES_SHOWN = 12
-UNSEEN_CLASS = "(never seen)"
+_NOT_MEASURED = LossFigures("", math.nan, None, math.nan, math.nan)
 
 
 class Evaluation:
@@ -32,11 +35,24 @@ class Evaluation:
     loss_name : str
         The main loss.
     loss, baseline_loss : float
-        Its value for the model, and for the constant.
+        Its value for the model, and for the constant. They are NaN if the table has no target.
     standard_error : float or None
         That of `loss`, from the draw of the scored rows. None for a maximum, or for one row.
     losses : dict
         Those three figures for every loss that suits the target, by name.
+    total_loss : float
+        The weighted sum, of which `loss` is the mean.
+    metrics : dict
+        For an event: auc, gini, ks, average_precision, sensitivity, specificity, precision,
+        calibration_slope, calibration_intercept and actual_over_expected. For a number: rmse,
+        r_squared, actual_over_expected for counts, and the coverage of any prediction intervals.
+        One that these rows leave undefined is None. With several targets, a dict for each.
+    intervals : dict
+        Each metric's 95% interval, as `(low, high)`, or None.
+    decisions : dict or None
+        For classes, the share of the rows that is given each.
+    groups : dict of Evaluation
+        With `by`, the same figures for each group. None is the key for rows with no value.
     confusion : dict or None
         For classes, the weight of rows as `{actual: {predicted: weight}}`.
     log_likelihood : float or None
@@ -62,18 +78,30 @@ class Evaluation:
         fits: Sequence[Hypothesis] = (),
     ) -> None:
         self._figures, self._schema, self._scored, self._fits = figures, schema, scored, fits
+        self._ranking: Ranking | None = None
+        self._table_lines: Ints | None = None  # Of every row, if `scored` is no mere sample.
+        self._drift: dict[str, float] | None = None  # The prediction's comes last.
+        self._by: Column | None = None
+        self._is_on_training_rows = False
+        self._grouping: Grouping | None = None
+        self.groups: dict[Any, Evaluation] = {}
         self.notes, self.rows = list(figures.notes), figures.rows
         self.losses: dict[str, dict[str, Any]] = {
             name: {key: getattr(one, key) for key in ("loss", "standard_error", "baseline_loss")}
             for name, one in figures.losses.items()
         }
-        self.loss_name, main = next(iter(figures.losses.items()))
+        self.loss_name, main = next(iter(figures.losses.items()), ("", _NOT_MEASURED))
         self.loss, self.baseline_loss = main.loss, main.baseline_loss
-        self.standard_error = main.standard_error
+        self.standard_error, self.total_loss = main.standard_error, main.total
         self._confusions = [self._confusion(index) for index in range(len(schema.targets))]
         self.confusion = by_target(schema, self._confusions) if any(self._confusions) else None
+        self._count_decisions([np.sum(table, axis=0) for table in figures.confusions])
         self.log_likelihood = figures.log_likelihood
         self.zero_probability_rows = figures.zero_probability_rows
+        self.metrics = self._by_metric(lambda one: one.value)
+        self.intervals = self._by_metric(
+            lambda one: None if one.low is None else (one.low, one.high)
+        )
 
     @classmethod
     def _of(
@@ -81,12 +109,15 @@ class Evaluation:
         scored: Scored,
         schema: Schema,
         method: str,
-        notes: Sequence[str],
+        notes: Sequence[str] = (),
         fits: Sequence[Hypothesis] = (),
         totals: Totals | None = None,  # Where `scored` holds only a sample of the rows.
+        coverage: float | None = None,
     ) -> "Evaluation":
-        figures = Figures.of(scored, totals or Totals.of(scored), method, fits)
+        totals = totals or Totals.of(scored)
+        figures = Figures.of(scored, totals, method, fits, coverage)
         evaluation = cls(figures, schema, scored, fits)
+        evaluation._ranking = totals.outcomes[0].ranking
         evaluation.notes += notes
         if evaluation._is_worse and figures.counts_only_mistakes:
             evaluation.notes.append(
@@ -94,7 +125,116 @@ class Evaluation:
                 "boundary, and here did worse than the constant. Fit it under log loss "
                 "(loss='log'); compare shows what the cheapest decisions from that model cost."
             )
+        if evaluation._ranking and evaluation._ranking.is_pooled:
+            evaluation.notes.append(
+                f"There are over {MOST_STEPS:,} different probabilities, so close ones were taken "
+                "as ties. The metrics of ranking and calibration hold to about six digits."
+            )
         return evaluation
+
+    def _with_rows(self, table_lines: Ints, grouping: Grouping | None) -> "Evaluation":
+        """Itself, knowing that it holds every scored row of a table, and split into any groups."""
+        self._table_lines, self._grouping, scored = table_lines, grouping, self._scored
+        if grouping is not None and scored is not None:
+            self._by, figures = grouping.strata.column, self._figures
+            for label, rows in grouping.split(scored.lines).items():
+                part = scored.take(rows)
+                self.groups[label] = Evaluation._of(
+                    part, self._schema, figures.method, (), self._fits, None, figures.coverage
+                )._with_rows(np.unique(part.lines), None)
+        return self
+
+    def _rescored(self, scored: Scored, coverage: float | None = None) -> "Evaluation":
+        assert self._table_lines is not None
+        method = self._figures.method
+        again = Evaluation._of(scored, self._schema, method, (), self._fits, None, coverage)
+        again.notes = list(self.notes)
+        return again._with_rows(self._table_lines, self._grouping)
+
+    @property
+    def _has_every_row(self) -> bool:
+        return self._table_lines is not None
+
+    def _by_metric(self, read: Callable[[Measure], Any]) -> Any:
+        found = [
+            {name: one and read(one) for name, one in metrics.items()}
+            for metrics in self._figures.metrics
+        ]
+        return by_target(self._schema, found) if found else {}
+
+    def _count_decisions(self, weights: Sequence[Floats]) -> None:
+        self._decisions = [
+            dict(zip(column.levels, (one / (one.sum() or 1)).tolist(), strict=True))
+            for column, one in zip(self._schema.targets, weights, strict=True)
+        ]
+        self.decisions: Any = (
+            by_target(self._schema, self._decisions) if any(self._decisions) else None
+        )
+
+    @property
+    def predictions(self) -> pl.DataFrame:
+        """Each row's `prediction`, `probability` of the event, and `fold`, in the table's order.
+
+        A row that was not scored has nulls. Where a weight's copies fell in several folds, each
+        share is a line of its own, with the `row`, from 0, and the `weight`.
+        """
+        if self._scored is None or self._table_lines is None:
+            raise InputError(
+                "These figures keep no rows: they come from a model file, a table in parts, or a "
+                "table with no target. Use predict."
+            )
+        return predictions_of(self._scored, self._schema, self._table_lines)
+
+    @property
+    def drift(self) -> dict[str, float]:
+        """The population stability index of each used column, and of the "prediction".
+
+        It compares the rows given to `evaluate` with the training rows. Over 0.25 is a large shift.
+        """
+        require(self._drift is not None, "Drift is measured by evaluate, on a new table.")
+        require(self._drift, wording.NO_DRIFT)
+        return dict(self._drift or {})
+
+    def cutoff(
+        self,
+        *,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
+        costs: Costs | None = None,
+    ) -> float:
+        """Chooses a cut-off for `Model.with_cutoff`, from these rows' probabilities.
+
+        Parameters
+        ----------
+        sensitivity : float, optional
+            The highest cut-off that catches at least this share of the events.
+        specificity : float, optional
+            The lowest cut-off that clears at least this share of the other rows.
+        costs : Costs, optional
+            The cut-off whose mistakes cost least.
+
+        Returns
+        -------
+        float
+            A probability of the event.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 1, 1, 1, 2], "y": ["no", "no", "no", "yes", "yes"]}
+        >>> ll.evaluate(ll.fit(table, "y"), table).cutoff(sensitivity=0.95)
+        0.25
+        """
+        classes = [len(one.levels) for one in self._schema.targets]
+        require(classes == [2], "A cut-off is for a model of one target with two classes.")
+        require(
+            self._scored,
+            "A cut-off needs scored rows, which a model file does not keep. Evaluate the model on "
+            "a table with the target, and ask that evaluation.",
+        )
+        if self._ranking is None:
+            raise InputError("A cut-off needs probabilities. Fit the model with loss='log'.")
+        column = self._schema.targets[0]
+        return chosen_cutoff(self._ranking, column, sensitivity, specificity, costs)
 
     @property
     def likelihood(self) -> str | None:
@@ -113,139 +253,51 @@ class Evaluation:
         """Everything as plain data, ready for JSON."""
         names = (
             "rows", "loss_name", "loss", "standard_error", "baseline_loss", "losses", "confusion",
-            "log_likelihood", "likelihood", "zero_probability_rows", "notes",
+            "log_likelihood", "likelihood", "zero_probability_rows", "notes", "total_loss",
+            "metrics", "intervals",
         )  # fmt: skip
         described = {"method": self._figures.method} | {name: getattr(self, name) for name in names}
-        return described | {"confusion": _with_text_keys(self.confusion)}
+        groups = [{"group": label, **one.describe()} for label, one in self.groups.items()]
+        extras = {"drift": self._drift, "by": self._by and self._by.name, "groups": groups}
+        return (
+            described
+            | {name: _with_text_keys(getattr(self, name)) for name in ("confusion", "decisions")}
+            | {name: value for name, value in extras.items() if value}
+        )
 
     def __repr__(self) -> str:
+        if not self.losses:
+            return f"<Evaluation: {counted(self.rows, 'row')} with no target>"
         return (
             f"<Evaluation: {self.loss_name} {self.loss:.6g}, best constant "
             f"{self.baseline_loss:.6g}>"
         )
 
     def __str__(self) -> str:
-        parts = [words.aligned(self._loss_rows())]
-        if remarks := self._remarks():
-            parts[0] += "\n" + words.wrapped(" ".join(remarks))
-        parts += [words.aligned(rows) for rows in self._confusion_rows()]
-        return f"{self._title()}:\n" + "\n\n".join(parts)
+        return wording.as_text(self)
 
     def _repr_html_(self) -> str:
-        remarks, confusions = " ".join(self._remarks()), map(table_html, self._confusion_rows())
-        return (
-            f"<div><p><b>{escape(self._title())}</b></p>{table_html(self._loss_rows())}"
-            f"<p>{escape(remarks)}</p>{''.join(confusions)}</div>"
-        )
-
-    def _title(self) -> str:
-        method, copies = self._figures.method, self._figures.copies
-        rows = (
-            f"{counted(copies, 'row')} as the weights count them"
-            if copies
-            else counted(self.rows, "row")
-        )
-        return f"{words.safe(method[0].upper() + method[1:])}, {rows}"
-
-    def _sentence(self) -> str:
-        """The main loss beside the constant's, in words."""
-        name, error = self.loss_name, self.standard_error
-        own, constant = (words.loss_value(name, one) for one in (self.loss, self.baseline_loss))
-        if error:
-            own += f", give or take {words.loss_value(name, float(f'{2 * error:.2g}'))}"
-        if name == "squared" and not self.confusion:
-            own += (
-                f", so a typical error (its square root) is {words.number(abs(self.loss) ** 0.5)}"
-            )
-        return (
-            f"{self._title()}: the {words.safe(self._figures.losses[name].title)} is {own}. Always "
-            f"giving the best single answer gets {constant}. {self._verdict}"
-        ).rstrip()
+        return wording.as_html(self)
 
     @property
     def _is_worse(self) -> bool:
         return self.loss > self.baseline_loss * (1 + 1e-9)
-
-    @property
-    def _verdict(self) -> str:
-        """A sentence, unless the model is clearly better than the constant."""
-        if not self._is_worse:
-            return (
-                ""
-                if self._figures.beats_constant
-                else "On these rows the model is not clearly better than the constant."
-            )
-        noise = self._figures.gain_error
-        hedge = ", though chance could explain that" * (self.loss - self.baseline_loss < 2 * noise)
-        advice = " Try it under log loss." * self._figures.counts_only_mistakes
-        return f"On these rows the model is worse than the constant{hedge}.{advice}"
-
-    def _loss_rows(self) -> list[list[str]]:
-        rows = [["", "model", "standard error", "best constant"]]
-        for name, figures in self.losses.items():
-            is_brier = name == "squared" and all(
-                len(column.levels) == 2 for column in self._schema.targets
-            )
-            values = [figures[key] for key in ("loss", "standard_error", "baseline_loss")]
-            title = "Brier score" if is_brier else words.safe(self._figures.losses[name].title)
-            rows.append(
-                [
-                    title,
-                    *("" if value is None else words.loss_value(name, value) for value in values),
-                ]
-            )
-        return rows
-
-    def _remarks(self) -> list[str]:
-        remarks = [self._verdict] if self._verdict else []
-        if self.log_likelihood is not None:
-            remarks.append(
-                f"Log-likelihood {words.number(self.log_likelihood)}, likelihood {self.likelihood}."
-            )
-        if self.zero_probability_rows and self.log_likelihood is None:
-            remarks.append(
-                f"Exactly 0 was predicted for {counted(self.zero_probability_rows, 'row')} with "
-                f"more, and was scored as {ZERO_FLOOR:g} of the actual; smoothing avoids that."
-            )
-        elif self.zero_probability_rows:
-            remarks.append(
-                "Probability zero was given to the class of "
-                f"{counted(self.zero_probability_rows, 'row')}, "
-                f"and was scored as {PROBABILITY_FLOOR:g}; smoothing avoids that."
-            )
-        return remarks
 
     def _confusion(self, index: int) -> dict[Any, dict[Any, float]] | None:
         table, labels = (
             np.array(self._figures.confusions[index]),
             self._schema.targets[index].levels,
         )
-        if not labels:
+        if not labels or not self.losses:
             return None
         rows = (
             table.astype(np.int64) if np.all(table % 1 == 0) and table.max() < 2**53 else table
         ).tolist()
-        actual = (*labels, UNSEEN_CLASS) if any(rows[-1]) else labels
+        actual = (*labels, wording.UNSEEN_CLASS) if any(rows[-1]) else labels
         return {
             label: dict(zip(labels, row, strict=True))
             for label, row in zip(actual, rows, strict=False)
         }
-
-    def _confusion_rows(self) -> list[list[list[str]]]:
-        tables = []
-        for column, confusion in zip(self._schema.targets, self._confusions, strict=True):
-            if confusion and len(column.levels) <= _MOST_CLASSES_SHOWN:
-                labels = [
-                    *(words.level(column, code) for code in range(len(column.levels))),
-                    UNSEEN_CLASS,
-                ]
-                corner = f"{words.safe(column.name)}: actual ↓ predicted →"
-                counts = [
-                    [label, *map(words.number, row.values())]
-                    for label, row in zip(labels, confusion.values(), strict=False)
-                ]
-                tables.append([[corner, *labels[:-1]], *counts])
-        return tables
 
 
 def _with_text_keys(value: Any) -> Any:

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._errors import require
 from leastloss._metrics.chance import is_beyond_chance
+from leastloss._metrics.measures import Measure
 from leastloss._metrics.scoring import Scored
 from leastloss._metrics.totals import Totals
 from leastloss._schema.columns import Record, Schema
@@ -16,6 +19,7 @@ class LossFigures(Record, frozen=True):
     loss: float
     standard_error: float | None
     baseline_loss: float
+    total: float | None = None
 
 
 class Figures(Record, frozen=True):
@@ -30,15 +34,25 @@ class Figures(Record, frozen=True):
     zero_probability_rows: int = 0
     counts_only_mistakes: bool = False  # Whether the folds' models gave no probabilities.
     notes: tuple[str, ...] = ()
+    metrics: tuple[dict[str, Measure | None], ...] = ()  # By target.
+    totals: tuple[float, ...] = ()  # The first target's actual and expected, for events or counts.
+    coverage: float | None = None  # That of the prediction intervals whose coverage was measured.
 
     @classmethod
     def of(
-        cls, scored: Scored, totals: Totals, method: str, fits: Sequence[Hypothesis]
+        cls,
+        scored: Scored,
+        totals: Totals,
+        method: str,
+        fits: Sequence[Hypothesis],
+        coverage: float | None,
     ) -> "Figures":
         """The figures of `totals`, of which `scored` may be a sample. `fits` are the folds'."""
         own, constant, difference = next(iter(totals.means.values()))
         gain, noise = constant.value * (1 - 1e-9) - own.value, difference.standard_error or 0.0
         log = totals.means["log"][0] if "log" in totals.means else None
+        is_count, first = next(iter(totals.losses.values())).link == "log", totals.outcomes[0]
+        counted = first.residuals if is_count else first.ranking
         return cls(
             method,
             # Cross-validation deals out the copies of a row, so it counts them.
@@ -46,7 +60,11 @@ class Figures(Record, frozen=True):
             totals.copies if scored.counts_copies else None,
             {
                 name: LossFigures(
-                    totals.losses[name].title, one.value, one.standard_error, base.value
+                    totals.losses[name].title,
+                    one.value,
+                    one.standard_error,
+                    base.value,
+                    one.value * one.weight,
                 )
                 for name, (one, base, _) in totals.means.items()
             },
@@ -55,14 +73,22 @@ class Figures(Record, frozen=True):
             [table.tolist() for table in totals.confusions],
             None if log is None else 0.0 - log.value * log.weight,
             totals.ruled_out,
-            any(not one.has_probabilities for one in fits),
+            any(one.counts_only_mistakes for one in fits),
+            metrics=tuple(one.metrics(is_count) for one in totals.outcomes),
+            totals=() if counted is None else counted.totals,
+            coverage=None if first.coverage is None else coverage,
         )
+
+    @classmethod
+    def without_target(cls, method: str, rows: int, schema: Schema) -> "Figures":
+        empty = [[[0.0] * len(one.levels)] * (len(one.levels) + 1) for one in schema.targets]
+        return cls(method, rows, None, {}, 0.0, False, empty)
 
     @property
     def are_finite(self) -> bool:
         """Whether JSON can hold them."""
-        values = [(one.loss, one.standard_error, one.baseline_loss) for one in self.losses.values()]
-        others = (self.gain_error, self.log_likelihood)
+        values = [structs.astuple(one)[1:] for one in self.losses.values()]
+        others = (self.gain_error, self.log_likelihood, *self.totals)
         return all(math.isfinite(one or 0) for group in (*values, others) for one in group)
 
     def check(self, schema: Schema) -> None:
@@ -70,4 +96,5 @@ class Figures(Record, frozen=True):
         sizes = [len(column.levels) for column in schema.targets]
         shapes = [[len(row) for row in table] for table in self.confusions]
         is_whole = self.method and self.losses and shapes == [[n] * (n + 1) for n in sizes]
-        require(is_whole, "its held-out figures do not match the targets")
+        has_metrics = len(self.metrics) in (0, len(sizes)) and len(self.totals) in (0, 2)
+        require(is_whole and has_metrics, "its held-out figures do not match the targets")

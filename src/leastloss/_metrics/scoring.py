@@ -1,8 +1,9 @@
 """Row-by-row losses of a model and of the best constants."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from leastloss._errors import InputError, quoted
 from leastloss._losses.base import Criterion, Estimate, Predictions, Smoothing, class_estimate
 from leastloss._losses.capabilities import Priced
 from leastloss._losses.log import ruled_out
-from leastloss._losses.predictions import as_read_by
+from leastloss._losses.predictions import as_read_by, event_probabilities, predicted_codes
 from leastloss._losses.table import suitable_losses
+from leastloss._metrics.moments import Design
 from leastloss._schema.columns import Record
 from leastloss._schema.targets import Target
 
@@ -27,6 +29,26 @@ class Baseline(Record, frozen=True):
 
 
 @dataclass(frozen=True)
+class Answers:
+    """What a user gets from the model, for one target."""
+
+    values: Floats  # The codes of classes; or numbers, which allow for any exposure.
+    probabilities: Floats | None  # Of the event.
+
+    @classmethod
+    def of(cls, target: Target, predicted: Predictions, trained: Criterion) -> "Answers":
+        if not target.classes:
+            return cls(target.totals(predicted.values), None)
+        column = target.column
+        is_share = trained.reading == "distances" and target.classes == 2
+        has_chances = is_share or predicted.probabilities is not None
+        return cls(
+            predicted_codes(column, predicted).astype(np.float64),
+            event_probabilities(column, predicted) if has_chances else None,
+        )
+
+
+@dataclass(frozen=True)
 class Scored:
     losses: dict[str, Criterion]  # The main one first.
     costs: dict[str, tuple[Floats, Floats]]  # The model's and the constant's.
@@ -35,7 +57,36 @@ class Scored:
     weights: Floats
     ruled_out: Bools  # Whether the row's class or amount was given no chance.
     counts_copies: bool  # Whether each weight is a number of independent rows.
+    answers: Sequence[Answers]
+    lines: Ints  # Where each row stands in the source.
     units: Ints | None = None  # Rows that share a number are not independent.
+    folds: Ints | None = None  # From 1.
+    is_covered: Bools | None = None  # Whether the row's prediction interval holds its value.
+
+    @property
+    def design(self) -> Design:
+        return Design(self.weights, self.counts_copies, self.units)
+
+    def take(self, rows: Ints) -> "Scored":
+        return _rearranged([self], lambda arrays: arrays[0][rows])
+
+    def decided_by(self, cutoff: float) -> "Scored":
+        """The same rows, had the model taken its decisions by this cut-off."""
+        (target,), (answers,) = self.targets, self.answers
+        assert answers.probabilities is not None
+        codes = ((answers.probabilities >= cutoff) == bool(target.column.event_code)) * 1.0
+        costs = {
+            name: (loss.costs(target, Predictions(codes)), self.costs[name][1])
+            for name, loss in self.losses.items()
+            if isinstance(loss, Priced)
+        }
+        is_decision = next(iter(self.losses)) in costs
+        return replace(
+            self,
+            costs=self.costs | costs,
+            predictions=[Predictions(codes)] if is_decision else self.predictions,
+            answers=[Answers(codes, answers.probabilities)],
+        )
 
 
 def read_by(
@@ -105,7 +156,19 @@ def scored(
     own = read_by(main, trained, data, predictions)
     if own is None:
         raise InputError(f"The model gives no probabilities, so it has no {main.name} loss.")
-    return Scored(losses, costs, data.targets, own, data.weights, zeros, counts_copies, units)
+    answers = [Answers.of(*pair, trained) for pair in zip(data.targets, predictions, strict=True)]
+    return Scored(
+        losses,
+        costs,
+        data.targets,
+        own,
+        data.weights,
+        zeros,
+        counts_copies,
+        answers,
+        data.lines,
+        units,
+    )
 
 
 def _allowing_every_class(row: float, estimate: Estimate, target: Target) -> Estimate:
@@ -120,36 +183,26 @@ def _allowing_every_class(row: float, estimate: Estimate, target: Target) -> Est
 
 
 def joined_scores(parts: Sequence[Scored]) -> Scored:
-    def optional(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
-        present = [one for one in arrays if one is not None]
-        return np.concatenate(present) if len(present) == len(arrays) else None
+    return _rearranged(parts, np.concatenate)
 
-    first = parts[0]
-    losses = {
-        name: loss
-        for name, loss in first.losses.items()
-        if all(name in part.losses for part in parts)
-    }
-    return Scored(
-        losses,
-        {
-            name: (
-                np.concatenate([part.costs[name][0] for part in parts]),
-                np.concatenate([part.costs[name][1] for part in parts]),
-            )
-            for name in losses
-        },
-        list(map(Target.joined, zip(*(part.targets for part in parts), strict=True))),
-        [
-            Predictions(
-                np.concatenate([one.values for one in pieces]),
-                optional([one.probabilities for one in pieces]),
-                optional([one.log_probabilities for one in pieces]),
-            )
-            for pieces in zip(*(part.predictions for part in parts), strict=True)
-        ],
-        np.concatenate([part.weights for part in parts]),
-        np.concatenate([part.ruled_out for part in parts]),
-        first.counts_copies,
-        optional([part.units for part in parts]),
-    )
+
+def _rearranged(parts: Sequence[Scored], change: Callable[[Any], Any]) -> Scored:
+    """`change` makes each array by row from the parts' arrays."""
+
+    def changed(values: Sequence[Any]) -> Any:
+        first = values[0]
+        if any(one is None for one in values):
+            return None
+        if isinstance(first, np.ndarray):
+            return change(values)
+        if isinstance(first, list | tuple):
+            return [changed(some) for some in zip(*values, strict=True)]
+        if isinstance(first, dict):
+            shared = [key for key in first if all(key in one for one in values)]
+            return {key: changed([one[key] for one in values]) for key in shared}
+        if isinstance(first, Scored | Target | Predictions | Answers):
+            names = [one.name for one in fields(first)]
+            return type(first)(*(changed([getattr(one, at) for one in values]) for at in names))
+        return first
+
+    return cast(Scored, changed(parts))

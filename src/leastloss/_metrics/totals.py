@@ -1,14 +1,22 @@
 """Scores summed up, in a form that merges across the parts of a table."""
 
+import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from leastloss._arrays import Floats, Ints
 from leastloss._losses.base import Criterion
-from leastloss._losses.predictions import predicted_codes
-from leastloss._metrics.scoring import Scored
+from leastloss._metrics.calibration import calibration_metrics
+from leastloss._metrics.measures import Measure
+from leastloss._metrics.moments import Moments, Residuals, decision_metrics, decision_moments
+from leastloss._metrics.ranking import Ranking
+from leastloss._metrics.scoring import Answers, Scored
+from leastloss._schema.targets import Target
+
+_BLOCK = 1 << 16  # Rows that stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -24,19 +32,25 @@ class Mean:
 
     @classmethod
     def of(cls, costs: Floats, weights: Floats, units: Ints | None, counts_copies: bool) -> "Mean":
+        if units is None and len(costs) > _BLOCK:
+            blocks = (slice(at, at + _BLOCK) for at in range(0, len(costs), _BLOCK))
+            means = (cls.of(costs[one], weights[one], None, counts_copies) for one in blocks)
+            return functools.reduce(cls.merged, means)
         total = float(weights.sum())
         value = float((costs * weights).sum()) / total
-        shares = weights / total
-        pulls = shares * (costs - value)
+        shares, pulls = weights / total, costs - value
+        pulls *= shares
         if units is not None:
             codes = np.unique(units, return_inverse=True)[1]
             shares, pulls = (np.bincount(codes, one).astype(np.float64) for one in (shares, pulls))
         elif counts_copies:  # Each copy is a unit, with its own part of the row's share and pull.
             shares, pulls = shares / np.sqrt(weights), pulls / np.sqrt(weights)
         count = int(total) if counts_copies and units is None else len(pulls)
-        size = float(np.abs(pulls).max()) or 1.0  # Squares of large losses would overflow.
-        root = size * math.sqrt(np.square(pulls / size).sum())
-        return cls(count, total, value, float(shares @ shares), float(shares @ pulls), root)
+        size = float(max(pulls.max(), -pulls.min())) or 1.0
+        cross_term = float(shares @ pulls)
+        pulls /= size  # Squares of large losses would overflow.
+        root = size * math.sqrt(pulls @ pulls)
+        return cls(count, total, value, float(shares @ shares), cross_term, root)
 
     def merged(self, other: "Mean") -> "Mean":
         weight = self.weight + other.weight
@@ -66,6 +80,46 @@ def standard_error(
 
 
 @dataclass(frozen=True)
+class Outcomes:
+    """What one target's metrics need."""
+
+    decisions: Moments | None = None
+    ranking: Ranking | None = None
+    residuals: Residuals | None = None
+    coverage: Moments | None = None
+
+    @classmethod
+    def of(cls, target: Target, answers: Answers, scored: Scored) -> "Outcomes":
+        design, covered = scored.design, scored.is_covered
+        if not target.classes:
+            return cls(
+                residuals=Residuals.of(target.values, answers.values, design),
+                coverage=None if covered is None else Moments.of_cells(covered, 2, design),
+            )
+        event, chances = target.column.event_code, answers.probabilities
+        happened = target.values == event
+        return cls(
+            decision_moments(happened, answers.values == event, design),
+            None if chances is None else Ranking.of(chances, happened, design),
+        )
+
+    def merged(self, other: "Outcomes") -> "Outcomes":
+        pairs: Any = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Outcomes(*(None if None in pair else pair[0].merged(pair[1]) for pair in pairs))
+
+    def metrics(self, is_count: bool) -> dict[str, Measure | None]:
+        """A metric is None where these rows leave it undefined."""
+        found = {} if self.residuals is None else self.residuals.metrics(is_count)
+        if self.coverage is not None:
+            found["coverage"] = self.coverage.share(1, 0)
+        if self.ranking is not None:
+            found |= self.ranking.metrics() | calibration_metrics(self.ranking)
+        if self.decisions is not None:
+            found |= decision_metrics(self.decisions)
+        return {name: one if one and one.is_finite else None for name, one in found.items()}
+
+
+@dataclass(frozen=True)
 class Totals:
     rows: int
     copies: int  # The rows that they stand for.
@@ -74,6 +128,7 @@ class Totals:
     confusions: list[Floats]  # By target. A last row holds the classes never seen in training.
     ruled_out: int
     unseen: int
+    outcomes: list[Outcomes]  # By target.
 
     @classmethod
     def of(cls, scored: Scored) -> "Totals":
@@ -90,10 +145,11 @@ class Totals:
             )
 
         confusions, copies = [], weights if scored.counts_copies else np.ones(len(weights))
-        for target, predicted in zip(scored.targets, scored.predictions, strict=True):
+        pairs = list(zip(scored.targets, scored.answers, strict=True))
+        for target, answers in pairs:
             table = np.zeros((target.classes + 1, target.classes))
             if target.classes:
-                np.add.at(table, (target.codes, predicted_codes(target.column, predicted)), weights)
+                np.add.at(table, (target.codes, answers.values.astype(np.intp)), weights)
             confusions.append(table)
         return cls(
             len(weights),
@@ -103,6 +159,7 @@ class Totals:
             confusions,
             int(copies[scored.ruled_out].sum()),
             sum(int(copies[one.values < 0].sum()) for one in scored.targets if one.classes),
+            [Outcomes.of(*pair, scored) for pair in pairs],
         )
 
     def merged(self, other: "Totals") -> "Totals":
@@ -127,4 +184,5 @@ class Totals:
             list(map(np.add, self.confusions, other.confusions)),
             self.ruled_out + other.ruled_out,
             self.unseen + other.unseen,
+            list(map(Outcomes.merged, self.outcomes, other.outcomes)),
         )

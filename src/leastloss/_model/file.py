@@ -78,6 +78,15 @@ def _checked(plain: dict[str, Any]) -> ModelRecord:
             check_estimates(baseline.estimates, classes if other.reading == "classes" else none)
     if record.held_out:
         record.held_out.check(schema)
+    for spread in record.spreads:
+        spread.check(record.model.used_columns())
+    if record.widths:
+        record.widths.check(record.model.used_columns())
+    require(
+        record.cutoff is None
+        or (0 <= record.cutoff <= 1 and classes == [2] and record.model.has_probabilities),
+        "the cut-off does not suit the model",
+    )
     require(
         0 <= certificate.lower_bound <= certificate.objective
         and certificate.optimal

@@ -27,6 +27,7 @@ from leastloss._io.writing import write_table
 from leastloss._losses.base import Criterion, Predictions
 from leastloss._losses.predictions import answers_of, as_read_by, labels_of
 from leastloss._losses.table import LOSSES
+from leastloss._metrics import wording
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model import summary
 from leastloss._model.file import encoded, read_record
@@ -58,6 +59,10 @@ class Model:
     def __init__(self, record: ModelRecord, loss: Criterion | None = None) -> None:
         self._record = record
         self._loss = loss or record.criterion
+        self._held_out: Evaluation | None = None  # With its rows, which a file does not keep.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._record, self._loss)
 
     @property
     def certificate(self) -> Certificate:
@@ -96,7 +101,45 @@ class Model:
     def held_out(self) -> Evaluation | None:
         """The figures on unseen rows, if `select`, `compare` or `study` gave the model."""
         figures = self._record.held_out
-        return None if figures is None else Evaluation(figures, self._record.schema)
+        if figures is None:
+            return None
+        return self._held_out or Evaluation(figures, self._record.schema)
+
+    @property
+    def cutoff(self) -> float | None:
+        """The probability from which it predicts the event, if `with_cutoff` set one."""
+        return self._record.cutoff
+
+    def with_cutoff(self, cutoff: float) -> "Model":
+        """Gives a copy that predicts the event wherever its probability is at least `cutoff`.
+
+        The certificate stays about the loss that was fitted. Held-out figures are counted again
+        for the new decisions; those of a loaded model cannot be, and are dropped.
+
+        Parameters
+        ----------
+        cutoff : float
+            A probability, such as `Evaluation.cutoff` gives.
+
+        Returns
+        -------
+        Model
+            It saves, verifies and exports with the cut-off.
+
+        Examples
+        --------
+        >>> table = {"x": [1, 1, 1, 2], "y": ["no", "no", "yes", "yes"]}
+        >>> ll.fit(table, "y").with_cutoff(0.3).predict({"x": 1}).tolist()
+        ['yes']
+        """
+        classes = [len(one.levels) for one in self._record.schema.targets]
+        require(classes == [2], "A cut-off is for a model of one target with two classes.")
+        check_gives_probabilities(self._record)
+        model = self._with(cutoff=_limits.share("cutoff", cutoff), held_out=None)
+        own = self._held_out
+        if own is None or own._scored is None or not own._has_every_row:
+            return model
+        return model._with_held_out(own._rescored(own._scored.decided_by(cutoff)))
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Predicts a label or a number for each row; with an exposure, the row's expected total.
@@ -149,6 +192,37 @@ class Model:
             table, lambda one: self._probabilities(self._predictions(one, True))
         )
         return probabilities[0] if len(probabilities) == 1 else probabilities
+
+    def predict_interval(self, table: Any, coverage: float = 0.9) -> Floats:
+        """Predicts a range for each row's number, from the errors on held-out rows.
+
+        The range is wider where those errors were larger. It needs a model from `select`, `study`
+        or `compare`, since `fit` holds no rows out.
+
+        Parameters
+        ----------
+        table : path, Input, data frame or dict
+            The rows. A dict of single values, or a pandas Series, is one row.
+        coverage : float, default 0.9
+            The share of new rows that should lie in their ranges.
+
+        Returns
+        -------
+        ndarray
+            `[low, high]` for each row.
+
+        Examples
+        --------
+        >>> table = {"x": list(range(40)), "y": [x + x % 3 / 2 for x in range(40)]}
+        >>> ll.select(table, "y", [ll.Linear()]).best.predict_interval({"x": 10}).round().tolist()
+        [[10.0, 11.0]]
+        """
+
+        def read(part: Table) -> list[Floats]:
+            predicted = self._predictions(part, False)[0].values
+            return [self._record.interval(self._features(part), predicted, coverage)]
+
+        return self._by_part(table, read)[0]
 
     def predict_rank(self, table: Any) -> Floats:
         """Predicts an ordinal target's rank under a loss on distances, before rounding.
@@ -343,13 +417,14 @@ class Model:
         """
         record = self._record
         columns = (*record.schema.features, *record.schema.targets)
+        extras = {"exposure": record.schema.exposure, "cutoff": record.cutoff}
         return {
             "class": record.model.kind,
-            **record.model.describe(record.schema),
+            **record.shown.describe(record.schema),
             "targets": [column.name for column in record.schema.targets],
             "columns": {column.name: column.kind for column in columns},
             "settings": copy.deepcopy(record.settings),
-        } | ({} if record.schema.exposure is None else {"exposure": record.schema.exposure})
+        } | {name: value for name, value in extras.items() if value is not None}
 
     def to_table(self, path: PathLike | None = None) -> pl.DataFrame:
         """Lists the model's parts.
@@ -371,7 +446,7 @@ class Model:
         >>> model.to_table()["rule"].to_list()
         ['x <= 2.5', 'x > 2.5']
         """
-        table = self._record.model.to_table(self._record.training)
+        table = self._record.shown.to_table(self._record.training)
         if path is not None:
             write_table(table, table.columns, path, sheet="model")
         return table
@@ -403,7 +478,7 @@ class Model:
         record = self._record
         forms: dict[str, Callable[[], str]] = {
             "text": self.__str__,
-            "rules": lambda: record.model.whole_text(record.training),
+            "rules": lambda: record.shown.whole_text(record.training),
             "table": lambda: summary.table_text(self.to_table()),
             "svg": lambda: summary.drawing(record, "svg"),
             "dot": lambda: summary.drawing(record, "dot"),
@@ -431,7 +506,7 @@ class Model:
         write_atomically(path, encoded(self._record))
 
     def __str__(self) -> str:
-        unseen = [words.wrapped(self.held_out._sentence())] if self.held_out else []
+        unseen = [words.wrapped(wording.sentence(self.held_out))] if self.held_out else []
         return "\n".join([summary.summary_text(self._record), *unseen])
 
     def __repr__(self) -> str:
@@ -441,11 +516,15 @@ class Model:
         return summary.summary_html(self._record)
 
     def _with(self, **changes: Any) -> "Model":
-        return Model(structs.replace(self._record, **changes), self._loss)
+        model = Model(structs.replace(self._record, **changes), self._loss)
+        model._held_out = self._held_out if "held_out" not in changes else None
+        return model
 
     def _with_held_out(self, evaluation: Evaluation) -> "Model":
         figures = structs.replace(evaluation._figures, notes=tuple(evaluation.notes))
-        return self._with(held_out=figures if figures.are_finite else None)
+        model = self._with(held_out=figures if figures.are_finite else None)
+        model._held_out = evaluation
+        return model
 
     def _task(self, table: Any) -> Task:
         schema = self._record.schema
@@ -457,8 +536,8 @@ class Model:
         schema = self._record.schema
         return {one.name for one in (*schema.features, *schema.targets) if one.kind != "number"}
 
-    def _open(self, source: Any) -> Table:
-        return open_table(source, as_text=self._as_text)
+    def _open(self, source: Any, also: str | None = None) -> Table:
+        return open_table(source, as_text={*self._as_text, *filter(None, [also])})
 
     def _by_part(
         self, source: Any, read: Callable[[Table], list[NDArray[Any]]]
@@ -474,7 +553,7 @@ class Model:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())
 
     def _predictions(self, table: Table, with_probabilities: bool) -> list[Predictions]:
-        predictions = self._record.model.predict(
+        predictions = self._record.predictions(
             self._features(table), table.frame.height, with_probabilities
         )
         return self._as_totals(table, predictions)

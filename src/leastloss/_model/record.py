@@ -1,16 +1,24 @@
 """Everything that a model is. Its fields are the model file's."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from leastloss._arrays import Floats
 from leastloss._certificate import Certificate
 from leastloss._classes.hypothesis import Hypothesis, Training
 from leastloss._classes.model_class import ModelClass
 from leastloss._classes.table import MODEL_CLASSES
 from leastloss._data.dataset import Source
-from leastloss._losses.base import Criterion
+from leastloss._errors import InputError, require
+from leastloss._losses.base import Criterion, Predictions
 from leastloss._losses.table import LossRecord, criterion_of
+from leastloss._metrics.cutoffs import cut
+from leastloss._metrics.drift import PREDICTION, Spread
 from leastloss._metrics.figures import Figures
 from leastloss._metrics.scoring import Baseline
+from leastloss._metrics.widths import FEWEST_ROWS, Widths
+from leastloss._model.cutoff import decided_estimate
 from leastloss._schema.columns import Record, Schema
 
 if TYPE_CHECKING:
@@ -48,6 +56,9 @@ class ModelRecord(Record, frozen=True):
     weak_spots: tuple[WeakSpot, ...] = ()
     held_out: Figures | None = None
     unconstrained: Certificate | None = None  # Of the same fit without `monotone`.
+    cutoff: float | None = None  # On the event's probability.
+    widths: Widths | None = None
+    spreads: tuple[Spread, ...] = ()  # Of the used columns, and then of the prediction.
 
     @property
     def criterion(self) -> Criterion:
@@ -60,6 +71,34 @@ class ModelRecord(Record, frozen=True):
     @property
     def training(self) -> Training:
         return Training(self.schema, self.rows, self.weight)
+
+    @property
+    def shown(self) -> Hypothesis:
+        """The fitted form for reading, with the answers that the cut-off gives."""
+        if self.cutoff is None:
+            return self.model
+        return self.model.with_estimates(
+            partial(decided_estimate, self.schema.targets[0], self.cutoff)
+        )
+
+    def predictions(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        own = self.model.predict(features, rows, with_probabilities or self.cutoff is not None)
+        return cut(own, self.schema.targets[0], self.cutoff)
+
+    def interval(self, features: Sequence[Floats], predicted: Floats, coverage: float) -> Floats:
+        targets = self.schema.targets
+        require(
+            len(targets) == 1 and not targets[0].has_levels,
+            "Prediction intervals are for a model of one number.",
+        )
+        if self.widths is None:
+            raise InputError(
+                f"This model has no prediction intervals. They need {FEWEST_ROWS} or more held-out "
+                "rows: take the model from select or study, or from the fit command."
+            )
+        return self.widths.interval(dict(enumerate(features)) | {PREDICTION: predicted}, coverage)
 
     def was_fitted_to(self, data: Source) -> bool:
         return f"{data.checksum:016x}" == self.checksum and len(data) == self.rows

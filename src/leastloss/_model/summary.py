@@ -7,6 +7,8 @@ import polars as pl
 from leastloss._classes.directions import in_words
 from leastloss._display import words
 from leastloss._errors import InputError, counted, joined
+from leastloss._losses.base import Estimate
+from leastloss._model.cutoff import cutoff_sentence
 from leastloss._model.record import ModelRecord
 from leastloss._schema.columns import Column
 
@@ -18,7 +20,7 @@ def targets_of(record: ModelRecord) -> str:
 def headline(record: ModelRecord) -> str:
     return (
         f"{words.with_article(record.model.noun)} for {targets_of(record)} "
-        f"({record.model.size_text()}), fitted to "
+        f"({record.model.size_text()}), {record.model.origin} "
         f"{counted(record.rows, 'row')}"
     )
 
@@ -29,6 +31,8 @@ def training_sentence(record: ModelRecord) -> str:
     if loss.name == "zero_one" and record.schema.weights is None:
         own += f" ({counted(certificate.total_loss, 'error')})"
     constant = words.loss_value(loss.name, record.baselines[loss.name].training_loss)
+    if record.model_class._own_columns is not None and not loss.is_maximum:
+        own += f", {words.number(certificate.total_loss)} in total" * (loss.name != "zero_one")
     return f"Training {words.safe(loss.title)}: {own}. The best constant: {constant}."
 
 
@@ -59,6 +63,8 @@ def constraint_sentence(record: ModelRecord) -> str:
 
 def proof_sentence(record: ModelRecord) -> str:
     certificate = record.certificate
+    if certificate.optimal and (claim := record.model.plain_claim):
+        return claim
     measure, name = f"training {words.safe(record.criterion.title)}", certificate.loss_name
     if certificate.penalty > 0:
         measure, name = f"{measure} plus penalty", "objective"
@@ -93,21 +99,23 @@ def explanation(record: ModelRecord) -> str:
             f"The model gives a rate for each unit of {name}. A row's prediction is that rate "
             f"times its {name}."
         )
+    if record.cutoff is not None:
+        sentences.append(cutoff_sentence(record.schema.targets[0], record.cutoff))
     return words.safe(" ".join(filter(None, sentences)))
 
 
 def summary_text(record: ModelRecord) -> str:
     facts = training_sentence(record), constraint_sentence(record), proof_sentence(record)
     fit = "\n".join(map(words.wrapped, filter(None, facts)))
-    text = record.model.text(record.training)
+    text = record.shown.text(record.training)
     parts = headline(record), text, words.wrapped(explanation(record)), fit
     return "\n\n".join(filter(None, parts))
 
 
 def summary_html(record: ModelRecord) -> str:
-    picture = record.model.picture(record.training, headline(record)) or ""
+    picture = record.shown.picture(record.training, headline(record)) or ""
     is_enough = picture and record.model.picture_says_all
-    text = "" if is_enough else f"<pre>{escape(record.model.text(record.training))}</pre>"
+    text = "" if is_enough else f"<pre>{escape(record.shown.text(record.training))}</pre>"
     sentences = explanation, training_sentence, constraint_sentence, proof_sentence
     facts = " ".join(filter(None, (one(record) for one in sentences)))
     return (
@@ -118,7 +126,7 @@ def summary_html(record: ModelRecord) -> str:
 
 def drawing(record: ModelRecord, form: str) -> str:
     """The model as "svg" or "dot"."""
-    model, training = record.model, record.training
+    model, training = record.shown, record.training
     if form == "svg" and (picture := model.picture(training, headline(record))):
         return picture
     if form == "dot" and (lines := model.graph(training)) is not None:
@@ -166,7 +174,8 @@ def _contents(column: Column) -> str:
             total=len(column.levels),
         )
     how = {",": " (decimal comma)", "dmy": " (day first)", "mdy": " (month first)"}
-    return (
-        f"{column.spell(column.low)} to "
-        f"{column.spell(column.high)}{how.get(column.date_order or column.decimal or '', '')}"
+    low, high = (
+        column.spell(one)[:19] if column.kind == "date" else words.answer(column, Estimate(one))
+        for one in (column.low, column.high)
     )
+    return f"{low} to {high}{how.get(column.date_order or column.decimal or '', '')}"

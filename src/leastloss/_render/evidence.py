@@ -1,147 +1,95 @@
-"""The charts and tables that support a model."""
-
-from typing import Any
+"""One evaluation, as sections of the page."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from leastloss._arrays import Floats
 from leastloss._display import words
-from leastloss._display.charts import drawing, fitted_text, sampling_sentence, scatter
-from leastloss._display.sections import Chart
-from leastloss._display.svg import COLOURS, FAINT
-from leastloss._losses.base import Criterion
+from leastloss._display.sections import Chart, Section
+from leastloss._metrics import tables, wording
+from leastloss._metrics.deciles import Bands
 from leastloss._metrics.evaluation import Evaluation
-from leastloss._schema.targets import Target
+from leastloss._metrics.tables import MUCH_DRIFT, SOME_DRIFT, Rows
+from leastloss._render import charts
+from leastloss._schema.columns import Schema
+
+_MOST_TARGETS_DRAWN = 4
 
 
-def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
-    chart = Chart(
-        f"The {loss.title} by size of tree. Training loss never rises with size; held-out loss "
-        "shows "
-        "what holds up. Filled points are proved best for their size, and hollow ones are not."
-    )
-    leaves, training = [one["leaves"] for one in curve], [one["training_loss"] for one in curve]
-    with drawing(chart) as axes:
-        axes.plot(leaves, training, color=COLOURS[0], label="training")
-        for x, y, one in zip(leaves, training, curve, strict=True):
-            axes.plot(
-                x,
-                y,
-                "o",
-                color=COLOURS[0],
-                markerfacecolor=COLOURS[0] if one["proved"] else "white",
-            )
-        axes.plot(
-            leaves,
-            [one["held_out_loss"] for one in curve],
-            "s--",
-            color=COLOURS[1],
-            markersize=4,
-            label="held out",
+def sections_of(result: Evaluation, cutoff: float | None) -> list[Section]:
+    losses = wording.loss_rows(result) if result.losses else []
+    sections = [
+        Section(title=wording.title(result), text=" ".join(wording.remarks(result)), table=losses),
+        *(
+            Section(table=one)
+            for one in (*wording.metric_tables(result), *wording.confusion_rows(result))
+        ),
+        *_by_prediction(result, cutoff),
+    ]
+    if result._by:
+        text = "A small group's figures are mostly chance."
+        title = f"By {words.safe(result._by.name)}"
+        sections.append(Section(title=title, text=text, table=wording.group_rows(result)))
+    if result._drift and not result._is_on_training_rows:
+        text = (
+            "The population stability index compares these rows with the training rows. By a rule "
+            f"of thumb, under {SOME_DRIFT} is little and over {MUCH_DRIFT} is large. With under "
+            "100 rows, chance alone can pass the first."
         )
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
-        if loss.name == "zero_one":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(xlabel="most leaves allowed", ylabel=fitted_text(loss.title, 230))
-    return chart
+        table = tables.drift_rows(result._drift)
+        sections.append(Section(title="Drift", text=text, table=table, text_columns=2))
+    return sections
 
 
-def fit_charts(evaluation: Evaluation) -> list[Chart]:
-    """Calibration for probabilities, and predicted against actual for numbers."""
-    charts, scored = [], evaluation._scored
-    if scored is None:  # A model file keeps the figures, and not the rows.
+def _by_prediction(result: Evaluation, cutoff: float | None) -> list[Section]:
+    """The charts, and the table of deciles. A model file keeps no rows to make them from."""
+    scored, ranking, column = result._scored, result._ranking, result._schema.targets[0]
+    if scored is None:
         return []
-    for target, predicted in zip(scored.targets[:4], scored.predictions, strict=False):
-        column = target.column
-        if scored.losses[evaluation.loss_name].link == "log":
-            chart = Chart(
-                f"Actual against predicted {column.name}, {evaluation._figures.method}, in bands "
-                "of about equal size. Honest rates lie on the line."
-                f"{sampling_sentence(evaluation.rows)}"
+    drawn, bands = list[Chart](), None
+    if ranking is not None and tables.is_told(column):
+        bands, metrics = Bands.of_ranking(ranking), result._figures.metrics[0]
+        caught, cleared = metrics["sensitivity"], metrics["specificity"]
+        if caught and cleared:
+            label = "the model's decisions" if cutoff is None else f"cut-off {cutoff:.3g}"
+            drawn.append(
+                charts.roc_curve(ranking, column, (1 - cleared.value, caught.value), label)
             )
-            _bands(chart, target, predicted.values, scored.weights)
-        elif not target.classes:
-            chart = Chart(
-                f"Predicted against actual {column.name}, {evaluation._figures.method}. Perfect "
-                f"predictions would lie on the line.{sampling_sentence(evaluation.rows)}"
-            )
-            with drawing(chart) as axes:
-                ends = [target.values.min(), target.values.max()]
-                axes.plot(ends, ends, color=FAINT, linewidth=1)
-                scatter(axes, target.values, predicted.values)
-                axes.set(xlabel=fitted_text(f"actual {column.name}", 360), ylabel="predicted")
-        elif predicted.probabilities is not None or (
-            target.classes == 2 and scored.losses[evaluation.loss_name].reading == "distances"
-        ):
-            what = (
-                words.level(column, column.event_code)
-                if target.classes == 2
-                else "the likeliest class"
-            )
-            if predicted.probabilities is None:
-                claimed = np.clip(
-                    predicted.values if column.event_code else 1 - predicted.values, 0, 1
-                )
-                happened = target.codes == column.event_code
-            else:
-                asked = (
-                    np.full(len(target.codes), column.event_code)
-                    if target.classes == 2
-                    else predicted.probabilities.argmax(axis=1)
-                )
-                claimed, happened = (
-                    predicted.probabilities[np.arange(len(asked)), asked],
-                    target.codes == asked,
-                )
-            chart = Chart(
-                f"Calibration, {evaluation._figures.method}: how often {what} was right, by the "
-                "probability given to it. Honest probabilities lie on the line; larger points "
-                "hold more rows."
-            )
-            _calibration(chart, claimed, happened * 1.0, scored.weights)
+        drawn.append(
+            charts.calibration(bands, f"share of {words.level(column, column.event_code)}", True)
+        )
+    elif (chances := scored.predictions[0].probabilities) is not None:
+        is_right = chances.argmax(axis=1) == scored.targets[0].codes
+        likeliest = Bands.of_rows(chances.max(axis=1), is_right * 1.0, scored.weights)
+        drawn.append(charts.calibration(likeliest, "share of the likeliest class", True))
+    pairs = list(zip(scored.targets, scored.predictions, strict=True))[:_MOST_TARGETS_DRAWN]
+    for target, predicted in (pair for pair in pairs if not pair[0].classes):
+        own = Bands.of_rows(predicted.values, target.rates, target.totals(scored.weights))
+        bands = own if target is scored.targets[0] else bands
+        if scored.losses[result.loss_name].link == "log":  # One row's count is mostly luck.
+            drawn.append(charts.calibration(own, f"rate of {target.column.name}", False))
         else:
-            continue
-        charts.append(chart)
-    return charts
+            drawn.append(charts.predicted_against_actual(target, predicted.values, result.rows))
+    if bands is None or len(bands.sizes) < 2:
+        return [Section(charts=drawn)]
+    text = "The rows in order of their prediction, highest first. Equal predictions stay together."
+    if ranking is None and len(scored.weights) < result.rows and not scored.counts_copies:
+        text += f" This is a sample of {len(scored.weights):,} rows."
+    table = _decile_rows(bands, result._schema)
+    return [Section(charts=drawn), Section(title="Deciles", text=text, table=table, text_columns=2)]
 
 
-def _bands(chart: Chart, target: Target, rates: Floats, weights: Floats) -> None:
-    """One row's count is mostly luck, so rows of about the same predicted rate are pooled."""
-    exposures = target.totals(weights)
-    places = np.unique(rates, return_inverse=True)[1]
-    sizes = np.bincount(places, exposures)
-    tenths = (10 * (np.cumsum(sizes) - sizes / 2) / sizes.sum()).astype(np.intp)
-    bands = np.unique(tenths[places], return_inverse=True)[1]
-    predicted, actual = (
-        np.bincount(bands, exposures * one) / np.bincount(bands, exposures)
-        for one in (rates, target.rates)
-    )
-    with drawing(chart) as axes:
-        ends = [min(predicted.min(), actual.min()), max(predicted.max(), actual.max())]
-        axes.plot(ends, ends, color=FAINT, linewidth=1)
-        axes.plot(predicted, actual, "o", color=COLOURS[0])
-        axes.set(xlabel="predicted rate", ylabel="actual rate")
-
-
-def _calibration(chart: Chart, claimed: Floats, happened: Floats, weights: Floats) -> None:
-    bins = np.unique(np.minimum(claimed * 10, 9).astype(np.intp), return_inverse=True)[1]
-    total = np.bincount(bins, weights)
-    with drawing(chart) as axes:
-        axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
-        axes.scatter(
-            np.bincount(bins, weights * claimed) / total,
-            np.bincount(bins, weights * happened) / total,
-            10 + 160 * total / total.max(),
-            COLOURS[0],
-            zorder=3,
+def _decile_rows(bands: Bands, schema: Schema) -> Rows:
+    column = schema.targets[0]
+    said = words.percent if column.levels else words.number
+    size = words.safe(schema.exposure or ("weight" if schema.weights else "rows"))
+    rows = [["band", "predictions", size, "mean predicted", "actual"]]
+    for at, (low, high, rows_in, actual, expected) in enumerate(zip(*bands, strict=True), 1):
+        ends = " to ".join(dict.fromkeys(map(said, (low, high))))
+        rows.append(
+            [str(at), ends, words.number(rows_in), said(expected / rows_in), said(actual / rows_in)]
         )
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_ticks(np.linspace(0, 1, 5))
-            axis.set_major_formatter(PercentFormatter(1))
-        axes.set(
-            xlabel="probability given",
-            ylabel="how often it happened",
-            xlim=(-0.04, 1.04),
-            ylim=(-0.06, 1.06),
-        )
+    if column.levels and bands.actual.any():
+        event, caught = words.level(column, column.event_code), np.cumsum(bands.actual)
+        rows[0] += [f"rows of {event}", f"share of all {event} so far"]
+        for row, own, so_far in zip(rows[1:], bands.actual, caught / caught[-1], strict=True):
+            row += [words.number(own), words.percent(so_far)]
+    return rows

@@ -1,5 +1,6 @@
 """Puts the page together."""
 
+from datetime import date
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from leastloss._metrics.evaluation import Evaluation
 from leastloss._model import summary
 from leastloss._model.model import Model
 from leastloss._model.record import ModelRecord
-from leastloss._render import evidence
+from leastloss._render import charts, evidence
+from leastloss._render.opening import opening
 from leastloss._version import __version__
 
 
@@ -40,31 +42,25 @@ def report_page(
     )
     return template.render(
         targets=summary.targets_of(record),
+        opening=opening(record, evaluations, findings.notes),
         model_sentence=_model_sentence(record),
-        held_out_sentences=[one._sentence() for one in evaluations],
         training=" ".join(
             filter(None, [summary.training_sentence(record), summary.constraint_sentence(record)])
         ),
         proof=summary.proof_sentence(record),
         compared=compared,
-        sections=record.model.sections(record.training, title, findings.sample, bound) + prices,
-        evaluations=[
-            {
-                "title": one._title(),
-                "losses": one._loss_rows(),
-                "remarks": one._remarks(),
-                "confusions": one._confusion_rows(),
-                "charts": evidence.fit_charts(one),
-            }
-            for one in evaluations
-        ],
-        size_curve=evidence.size_curve(curve, record.criterion) if len(curve) > 1 else None,
+        sections=record.shown.sections(record.training, title, findings.sample, bound) + prices,
+        evidence=[evidence.sections_of(one, record.cutoff) for one in evaluations],
+        size_curve=charts.size_curve(curve, record.criterion) if len(curve) > 1 else None,
         stability=[
             part for one in evaluations for part in record.model.stability(one._fits, record.schema)
         ],
         columns=summary.column_rows(record),
         notes=list(dict.fromkeys(findings.notes)),
         command=command,
+        date=date.today().isoformat(),
+        rows=counted(record.rows, "row"),
+        checksum=record.checksum,
         version=__version__,
     )
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+import polars as pl
 from msgspec import structs
 
 from leastloss._arrays import Floats
@@ -12,7 +14,7 @@ from leastloss._io.table import Declared, Table
 from leastloss._schema.cells import encode
 from leastloss._schema.columns import Column, Schema
 from leastloss._schema.inference import infer, is_identifier
-from leastloss._schema.levels import code_of_label
+from leastloss._schema.levels import code_of_label, folded, is_numeric
 from leastloss._schema.targets import Reading, Target, is_two_valued, target_of
 
 
@@ -27,6 +29,7 @@ class Roles:
     ignore: Sequence[str] = ()
     event: Label | None = None
     exposure: str | None = None
+    classes: Sequence[Label] = ()  # Of the target, whether or not the table has them.
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):
@@ -89,6 +92,22 @@ def _with_event(target: Target, event: Label) -> Target:
     return Target(structs.replace(column, event=code), target.values)
 
 
+def _with_classes(target: Target, labels: Sequence[Label], table: Table) -> Target:
+    column = target.column
+    new = [one for one in labels if code_of_label(column, one) is None]
+    if not new or column.kind != "category":
+        return target
+    if is_numeric(column):
+        numbers = pl.Series(map(str, new)).cast(pl.Float64, strict=False).drop_nulls()
+        new = [type(column.levels[0])(one) for one in numbers]
+    table.note(f"No row of {quoted(column.name)} has the class {listed(new)}.")
+    levels = sorted(
+        [*column.levels, *new], key=lambda one: folded(one) if isinstance(one, str) else one
+    )
+    places = np.array([levels.index(one) for one in column.levels], np.float64)
+    return Target(structs.replace(column, levels=tuple(levels)), places[target.codes])
+
+
 def typed_columns(
     table: Table,
     roles: Roles,
@@ -107,6 +126,8 @@ def typed_columns(
         reading = "classes" if two_valued else "distances"
     targets = tuple(target_of(holder_of(one[0].name), *one, reading) for one in typed)
 
+    if roles.classes:
+        targets = tuple(_with_classes(one, roles.classes, table) for one in targets)
     if roles.event is not None:
         targets = tuple(_with_event(one, plain_label(roles.event)) for one in targets)
 

@@ -3,27 +3,32 @@
 import itertools
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from leastloss._budget import Budget
 from leastloss._classes.additive.spec import Additive
 from leastloss._classes.constant.spec import Constant
+from leastloss._classes.formula.spec import Formula
 from leastloss._classes.linear.spec import Linear
 from leastloss._classes.model_class import ModelClass
 from leastloss._classes.tree.spec import Tree
 from leastloss._data.dataset import Dataset
-from leastloss._errors import InputError, require
+from leastloss._errors import InputError, listed, require
 from leastloss._io.labels import Label
+from leastloss._io.sources import open_table
 from leastloss._io.table import Declared
 from leastloss._losses.base import Criterion, Form
 from leastloss._losses.table import LOSSES, LossLike
 from leastloss._metrics.scoring import decided
+from leastloss._metrics.strata import By
 from leastloss._optimizers import Greedy
 from leastloss._schema.roles import Roles
 from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to
 from leastloss._workflows.cautions.columns import deciding_column_notes, row_number_notes
 from leastloss._workflows.comparison import Comparison, Entry
 from leastloss._workflows.cross_validate import prepare_folds
+from leastloss._workflows.fit import prepare
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.trials import Candidate, fold_notes
 from leastloss._workflows.select import selected
@@ -34,6 +39,8 @@ class _Contender(NamedTuple):
     candidates: list[Candidate]  # Cross-validation chooses among them.
     time_share: float  # Of the time that is left when its turn comes.
     is_optional: bool = False  # Whether a table that it cannot fit only gets a note.
+    data: Dataset | None = None  # The same rows with other columns, for a formula.
+    is_rival: bool = False  # Whether it shows what a model of a formula's size can do.
 
 
 def compare(
@@ -41,11 +48,14 @@ def compare(
     target: str | Sequence[str],
     candidates: Iterable[ModelClass] | Mapping[str, Any] | None = None,
     *,
+    formula: str | Mapping[Any, Any] | Formula | None = None,
     tree: Tree = Tree(),  # noqa: B008 (it is immutable)
     choose: bool = True,
     folds: int = 5,
     group: str | None = None,
     time_order: str | None = None,
+    by: str | None = None,
+    period: str | None = None,
     loss: LossLike = "auto",
     features: Sequence[str] | None = None,
     ignore: str | Sequence[str] = (),
@@ -67,11 +77,15 @@ def compare(
         Model classes, or a dict of them by name. Where a name has a list of classes, nested
         cross-validation chooses among them. By default: a greedy tree, an exact tree, a linear
         model and an additive model. The last two have their penalty chosen.
+    formula : str, dict or Formula, optional
+        A hypothesis to put beside them, such as today's rule. Each model's paired difference from
+        it is given, and the best tree or line of its size is added. A column that it takes for
+        another system's predictions is no feature. A `Formula` may also be among the candidates.
     tree : Tree, default Tree()
         The limits of the two default trees.
     choose : bool, default True
         Whether those trees' size is chosen within the limits, or is the limits themselves.
-    folds, group, time_order
+    folds, group, time_order, by, period
         As for `cross_validate`.
     loss, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
@@ -88,25 +102,48 @@ def compare(
     ['constant', 'stump']
     """
     budget = Budget.start(time_limit, threads, seed)
-    named = None if candidates is None else _named(candidates)
-    classes = (
-        classes_in(tree) if named is None else [one for some in named.values() for one in some]
-    )
+    named = {} if candidates is None else _named(candidates)
+    if formula is not None:
+        own_class = formula if isinstance(formula, Formula) else Formula(formula)
+        named = {"formula": [own_class], **named}
+    written = {
+        name: some[0]
+        for name, some in named.items()
+        if some[0]._own_columns is not None and not some[1:]
+    }
+    classes = [one for name, some in named.items() if name not in written for one in some]
+    classes = classes_in(tree) if candidates is None else classes or list(written.values())
     roles = Roles(target, features, columns, weights, ignore, event, exposure)
+    opened = open_table(table, as_text={*(roles.columns or ()), *roles.ignore})
+    taken = [name for one in written.values() for name in one._others_predictions]
+    if taken and features is None:
+        opened.note(f"The fitted models do without {listed(taken)}, taken as predictions.")
+        roles = replace(roles, ignore=[*roles.ignore, *taken])
     data, criterion, plan = prepare_folds(
-        table, roles, loss, classes, folds, seed, group, time_order
+        opened, roles, loss, classes, folds, seed, group, time_order, By.of(by, period)
     )
     contenders = {"constant": _Contender([Candidate(Constant(), criterion, None)], 0.1)}
-    for done, (name, some) in enumerate((named or {}).items()):
+    for done, (name, some) in enumerate(named.items()):
         if some != [Constant()]:
             require(name not in contenders, "The name 'constant' is kept for ll.Constant().")
-            contenders[name] = _Contender(
-                candidates_of(some, criterion, None), 1 / (len(named or ()) - done)
-            )
+            own = prepare(opened, roles, criterion, some)[1] if name in written else None
+            share = 1 / (len(named) - done)
+            contenders[name] = _Contender(candidates_of(some, criterion, None), share, data=own)
+    if formula is not None and (rival := written["formula"]._rival()):
+        contenders[rival[0]] = _rival(rival[1], contenders["formula"].data, criterion)
     with budget.running():
-        if named is None:
+        if candidates is None:
             contenders |= _usual(data, criterion, tree, choose, budget)
         return _compared(data, criterion, contenders, plan, budget)
+
+
+def _rival(model_class: ModelClass, own: Dataset | None, loss: Criterion) -> _Contender:
+    """A tree's size is its tests, on any columns. A line's is its columns."""
+    is_sized = model_class._without_size() is not None
+    loss = LOSSES["log"] if loss.form is Form.DECISIONS and not is_sized else loss
+    return _Contender(
+        [Candidate(model_class, loss, None)], 0.3, True, None if is_sized else own, True
+    )
 
 
 def _named(candidates: Any) -> dict[str, list[ModelClass]]:
@@ -135,12 +172,16 @@ def _usual(
 
 
 def _compared(
-    data: Dataset, loss: Criterion, contenders: dict[str, _Contender], folds: Folds, budget: Budget
+    shared: Dataset,
+    loss: Criterion,
+    contenders: dict[str, _Contender],
+    folds: Folds,
+    budget: Budget,
 ) -> Comparison:
-    warnings, entries = deciding_column_notes(data, range(len(data.features))), []
-    notes = [*data.notes, *row_number_notes(data), *fold_notes(data, folds.manner, 0, 0)]
-    for name, (candidates, share, is_optional) in contenders.items():
-        started = time.monotonic()
+    warnings, entries = deciding_column_notes(shared, range(len(shared.features))), []
+    notes = [*shared.notes, *row_number_notes(shared), *fold_notes(shared, folds.manner, 0, 0)]
+    for name, (candidates, share, is_optional, own, is_rival) in contenders.items():
+        data, started = own or shared, time.monotonic()
         try:
             selection = selected(data, candidates, loss, folds, budget.stage(share).from_now())
         except InputError as error:
@@ -159,9 +200,11 @@ def _compared(
             )
         costs = loss.row_costs(data.targets, predictions)
         training_loss = loss.mean_and_total(costs, data.weights)[0]
-        entries.append(Entry(name, selection, training_loss, time.monotonic() - started))
+        entries.append(Entry(name, selection, training_loss, time.monotonic() - started, is_rival))
         title = name[:1].upper() + name[1:]
-        notes += [f"{title}: {note}" for note in selection.held_out.notes if note not in notes]
-    comparison = Comparison(entries, loss, len(data), warnings, notes)
-    notes += [one for one in comparison._best.selection.best.notes if one not in notes + warnings]
+        remarks = selection.held_out.notes + selection.best.notes * entries[-1].is_written
+        notes += [f"{title}: {note}" for note in remarks if note not in notes]
+    comparison = Comparison(entries, loss, len(shared), warnings, notes)
+    if not (best := comparison._best).is_written:
+        notes += [one for one in best.selection.best.notes if one not in notes + warnings]
     return comparison

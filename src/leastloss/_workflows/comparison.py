@@ -1,6 +1,7 @@
 """What `compare` returns."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -8,10 +9,13 @@ from leastloss._display import words
 from leastloss._display.html import table_html
 from leastloss._display.sections import Section
 from leastloss._losses.base import Criterion
+from leastloss._metrics import wording
 from leastloss._metrics.evaluation import Evaluation
-from leastloss._metrics.totals import standard_error
+from leastloss._metrics.measures import Measure
+from leastloss._metrics.tables import is_told, metric_text
 from leastloss._model import summary
 from leastloss._model.model import Model
+from leastloss._workflows.differences import difference
 from leastloss._workflows.selection import Selection
 
 
@@ -21,6 +25,11 @@ class Entry:
     selection: Selection
     training_loss: float
     seconds: float
+    is_rival: bool = False  # Whether it shows what a model of a formula's size can do.
+
+    @property
+    def is_written(self) -> bool:
+        return self.selection.model_class._own_columns is not None
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +42,9 @@ class Comparison:
         Each candidate's held-out figures, by name.
     models : dict of Model
         Each candidate fitted to all the rows, by name.
+    differences : dict
+        With a formula, each other model's held-out loss less the formula's, row by row, as
+        `difference` and the `low` and `high` of its 95% interval. Below 0 is better.
     warnings : list of str
         Columns that seem to give the answer away.
     notes : list of str
@@ -60,6 +72,74 @@ class Comparison:
     def models(self) -> dict[str, Model]:
         """Each candidate fitted to all the rows, by name."""
         return {entry.name: entry.selection.best for entry in self._entries}
+
+    @property
+    def differences(self) -> dict[str, dict[str, float | None]]:
+        """Each model's paired difference from the first formula, by name."""
+        return {
+            name: {"difference": one.value, "low": one.low, "high": one.high}
+            for name, one in self._differences.items()
+        }
+
+    @cached_property
+    def _formula(self) -> Entry | None:
+        return next((entry for entry in self._entries if entry.is_written), None)
+
+    @cached_property
+    def _differences(self) -> dict[str, Measure]:
+        formula = self._formula
+        return {
+            entry.name: difference(entry.selection.held_out, formula.selection.held_out)
+            for entry in self._entries
+            if formula is not None and entry is not formula
+        }
+
+    def _against_formula(self) -> list[str]:
+        """How much better than the formula the best model is, and any of its size could be."""
+        formula, fitted = self._formula, [one for one in self._entries[1:] if not one.is_written]
+        if formula is None or not fitted:
+            return []
+        best = min(fitted, key=lambda entry: entry.selection.held_out.loss)
+        gap, title = self._differences[best.name], self._loss.title
+        size = self._amount(abs(gap.value)).replace("%", " percentage points")
+        sentence = (
+            f"Beside the {formula.name}, the {best.name}'s held-out {title} is {size} "
+            f"{'lower' if gap.value < 0 else 'higher'}"
+            if gap.value
+            else f"The {formula.name} and the {best.name} have the same held-out {title}"
+        )
+        is_open = (
+            gap.value and gap.low is not None and gap.high is not None and gap.low <= 0 <= gap.high
+        )
+        sentences = [sentence + ", which chance could explain" * bool(is_open) + "."]
+        for entry in (one for one in fitted if one.is_rival):
+            proof = entry.selection.best.certificate
+            if proof.loss_name == self._loss.name and (proof.lower_bound or proof.optimal):
+                sentences.append(
+                    f"On these rows the {formula.name} has {self._amount(formula.training_loss)}, "
+                    f"and nothing is below {self._amount(proof.lower_bound)} among {proof.scope}."
+                )
+        return sentences
+
+    def _amount(self, value: float) -> str:
+        return words.loss_value(self._loss.name, value)
+
+    def _difference_rows(self) -> list[list[str]]:
+        def signed(value: float) -> str:
+            return ("-" if value < 0 else "+") + self._amount(abs(value))
+
+        rows = [
+            [
+                words.safe(name),
+                signed(one.value),
+                " to ".join(signed(end) for end in (one.low, one.high) if end is not None),
+            ]
+            for name, one in self._differences.items()
+        ]
+        name = self._formula and words.safe(self._formula.name)
+        return (
+            [[f"held out, less the {name}'s", "difference", "95% interval"], *rows] if rows else []
+        )
 
     @property
     def _best(self) -> Entry:
@@ -92,22 +172,21 @@ class Comparison:
         return f"The {best.name} has the lowest held-out {self._loss.title}.{rest}"
 
     def _within_noise(self, one: Entry, other: Entry) -> bool:
-        ours, theirs = one.selection.held_out, other.selection.held_out
-        mine, its, name = ours._scored, theirs._scored, self._loss.name
-        if self._loss.is_maximum or not (mine and its) or len(mine.weights) != len(its.weights):
-            return False
-        difference = mine.costs[name][0] - its.costs[name][0]
-        noise = standard_error(difference, mine.weights, mine.units, mine.counts_copies)
-        return ours.loss - theirs.loss <= 2 * (noise or 0)
+        low = difference(one.selection.held_out, other.selection.held_out).low
+        return low is not None and low <= 0
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
 
     def _repr_html_(self) -> str:
-        return f"<div>{table_html(self._table_rows(), 2)}<p>{escape(self.verdict)}</p></div>"
+        paired = table_html(self._difference_rows()) if self._formula else ""
+        text = escape(" ".join([self.verdict, *self._against_formula()]))
+        return f"<div>{table_html(self._table_rows(), 2)}{paired}<p>{text}</p></div>"
 
     def _table_rows(self) -> list[list[str]]:
-        rows = [["model", "size", "training", "proved", "held out", "standard error", "time"]]
+        rows = [
+            ["model", "size", "training", "proved", "held out", "standard error", "AUC", "time"]
+        ]
         for entry in self._entries:
             held_out, model = entry.selection.held_out, entry.selection.best
             training, loss, error = (
@@ -115,6 +194,8 @@ class Comparison:
                 for value in (entry.training_loss, held_out.loss, held_out.standard_error)
             )
             proved = "yes" if model.certificate.optimal else "no"
+            proved = "" if model._record.model.plain_claim else proved
+            metrics = held_out._figures.metrics[0] if is_told(held_out._schema.targets[0]) else {}
             rows.append(
                 [
                     words.safe(entry.name),
@@ -123,15 +204,18 @@ class Comparison:
                     proved,
                     loss,
                     error,
+                    metric_text("auc", auc.value) if (auc := metrics.get("auc")) else "",
                     f"{entry.seconds:.1f} s",
                 ]
             )
-        return rows
+        has_auc = any(row[-2] for row in rows[1:])
+        return rows if has_auc else [[*row[:-2], row[-1]] for row in rows]
 
     def _sections(self) -> list[Section]:
         text = f"{self.verdict} The rest of this page describes the {self._best.name}."
         return [
             Section(text=text, table=self._table_rows(), text_columns=2),
+            Section(text=" ".join(self._against_formula()), table=self._difference_rows()),
             *(Section(warning=one) for one in self.warnings),
         ]
 
@@ -148,10 +232,20 @@ class Comparison:
         ]
         remarks = [
             words.wrapped(words.safe(text))
-            for text in (self.verdict, *(f"Warning: {one}" for one in self.warnings))
+            for text in (
+                " ".join([self.verdict, *self._against_formula()]),
+                *(f"Warning: {one}" for one in self.warnings),
+            )
         ]
         table = f"{words.safe(title)}\n{words.aligned(self._table_rows(), left=2)}"
-        return "\n\n".join(filter(None, [table, "\n".join(map(words.safe, settings)), *remarks]))
+        paired = words.aligned(self._difference_rows())
+        by_group = [
+            f"{words.safe(entry.name)}:\n{words.aligned(wording.group_rows(entry.selection.held_out))}"
+            for entry in self._entries
+            if entry.selection.held_out.groups and (entry.is_written or entry is self._best)
+        ]
+        code = "\n".join(map(words.safe, settings))
+        return "\n\n".join(filter(None, [table, code, paired, *by_group, *remarks]))
 
     def describe(self) -> dict[str, Any]:
         """The comparison as plain data, ready for JSON."""
@@ -162,6 +256,7 @@ class Comparison:
                 "training_loss": entry.training_loss,
                 "held_out_loss": entry.selection.held_out.loss,
                 "standard_error": entry.selection.held_out.standard_error,
+                "metrics": entry.selection.held_out.metrics,
                 "seconds": entry.seconds,
                 "model": entry.selection.best.describe(),
                 "certificate": asdict(entry.selection.best.certificate),
@@ -171,4 +266,5 @@ class Comparison:
         return {
             "rows": self._rows, "loss": self._loss.name, "models": models, "best": self._best.name,
             "verdict": self.verdict, "warnings": self.warnings, "notes": self.notes,
+            "differences": self.differences,
         }  # fmt: skip

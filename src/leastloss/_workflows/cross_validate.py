@@ -14,6 +14,7 @@ from leastloss._io.table import Declared
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike
 from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.strata import By
 from leastloss._optimizers import Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
 from leastloss._workflows.cautions.fits import weight_notes
@@ -34,6 +35,8 @@ def cross_validate(
     folds: int = 5,
     group: str | None = None,
     time_order: str | None = None,
+    by: str | None = None,
+    period: str | None = None,
     loss: LossLike = "auto",
     optimizer: str | Optimizer = "auto",
     features: Sequence[str] | None = None,
@@ -58,6 +61,8 @@ def cross_validate(
         A column whose equal values mark related rows, which stay in one fold. It is no feature.
     time_order : str, optional
         A column of numbers or dates. Each fold is tested only on later rows.
+    by, period
+        As for `evaluate`.
     loss, optimizer, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
@@ -80,14 +85,14 @@ def cross_validate(
     data: Source
     if stays_in_parts(table, model_class, chosen):
         data, criterion = prepare_parts(table, roles.without(group), loss, model_class, chosen)
-        dealt = PartFolds.of(data, folds, seed, group, time_order)
+        dealt = PartFolds.of(data, folds, seed, group, time_order, By.of(by, period))
         with budget.running():
             evaluation = validated_in_parts(
                 Candidate(model_class, criterion, chosen), dealt, budget
             )
     else:
         data, criterion, plan = prepare_folds(
-            table, roles, loss, [model_class], folds, seed, group, time_order
+            table, roles, loss, [model_class], folds, seed, group, time_order, By.of(by, period)
         )
         with budget.running():
             evaluation = validated(data, Candidate(model_class, criterion, chosen), plan, budget)
@@ -106,9 +111,10 @@ def prepare_folds(
     seed: int,
     group: str | None,
     time_order: str | None,
+    by: By | None = None,
 ) -> tuple[Dataset, Criterion, Folds]:
     table, data, criterion = prepare(source, roles.without(group), loss, model_classes)
-    folds = Folds.of(table, data, count, seed, group, time_order)
+    folds = Folds.of(table, data, count, seed, group, time_order, by)
     if folds.groups is not None:
         data = data.grouped(str(group), folds.groups)
     return data, criterion, folds

@@ -1,27 +1,40 @@
 """`evaluate`: scores a fitted model on a table."""
 
+import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from leastloss._data.encoding import scoring_set
-from leastloss._data.partitioned import Partitioned
-from leastloss._errors import InputError, counted, listed
-from leastloss._io.parts import is_in_parts, parts_of
+from leastloss._data.partitioned import part_notes
+from leastloss._errors import InputError, counted, listed, require
+from leastloss._io.gathering import gathered_columns
+from leastloss._io.parts import Part, is_in_parts, parts_of
+from leastloss._io.passes import fold_parts
 from leastloss._io.table import Table
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike, resolve_loss, suitable_losses
+from leastloss._metrics.drift import PREDICTION
 from leastloss._metrics.evaluation import Evaluation
-from leastloss._metrics.scoring import Baseline, scored
-from leastloss._metrics.totals import Totals
+from leastloss._metrics.figures import Figures
+from leastloss._metrics.scoring import Baseline
+from leastloss._metrics.strata import By, Strata
 from leastloss._model.model import Model, check_model
-from leastloss._schema.cells import encode
-from leastloss._schema.columns import Schema
 from leastloss._schema.targets import Target
-from leastloss._workflows.held_out.in_parts import MOST_ROWS_TO_LIST, scores_of
+from leastloss._workflows.held_out.in_parts import ROWS_FOR_CHARTS
+from leastloss._workflows.held_out.intervals import COVERAGE
+from leastloss._workflows.judging import WHOLE, Findings, Judge, weights_in
 
 
-def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation:
+def evaluate(
+    model: Model,
+    table: Any,
+    *,
+    loss: LossLike = "auto",
+    by: str | None = None,
+    period: str | None = None,
+    coverage: float | None = None,
+) -> Evaluation:
     """Scores a model on a table, beside the best constant for its training rows.
 
     Parameters
@@ -29,14 +42,22 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     model : Model
         As `fit` or `load` returns it.
     table : path, Input, data frame or dict
-        Rows with the target, and the columns that the model uses.
+        Rows with the columns that the model uses. Without the target, they still give the drift
+        and the share of each decision.
     loss : str, Quantile, Costs or Loss, default "auto"
         The main loss. By default, the one that the model was fitted under.
+    by : str, optional
+        A column by which to split every figure. Dates make periods, and numbers with over 20
+        values make five bands.
+    period : {"day", "week", "month", "quarter", "year"}, optional
+        For dates. By default, the shortest from a month up that makes at most 36 groups.
+    coverage : float, optional
+        Which of the model's prediction intervals to check. By default 0.9, if it has any.
 
     Returns
     -------
     Evaluation
-        The losses on these rows.
+        The losses, metrics and drift on these rows.
 
     Examples
     --------
@@ -46,45 +67,106 @@ def evaluate(model: Model, table: Any, *, loss: LossLike = "auto") -> Evaluation
     0.5
     """
     check_model(model, "evaluate")
-    return evaluated(model, table, resolve_loss(loss) or model._loss, "on the table given")
+    main = resolve_loss(loss) or model._loss
+    return evaluated(model, table, main, "on the table given", By.of(by, period), coverage)
 
 
-def evaluated(model: Model, table: Any, main: Criterion, method: str) -> Evaluation:
-    record = model._record
-    baselines = _baselines(model, main)
-    used = record.model.used_columns()
-    if is_in_parts(table):
-        parts = Partitioned.read_by(parts_of(table), record.schema, used)
-        scores = scores_of(parts, record.model, model._loss, main, baselines, parts.counts_copies)
-        rows, totals, notes = scores.sample, scores.totals, parts.notes
-        names = [column.name for column in record.schema.targets]
-        is_listed = totals.unseen and len(parts) <= MOST_ROWS_TO_LIST
-        strays = _unseen_classes(record.schema, parts.cells(names)) if is_listed else []
+def evaluated(
+    model: Model,
+    table: Any,
+    main: Criterion,
+    method: str,
+    by: By | None = None,
+    coverage: float | None = None,
+) -> Evaluation:
+    record, opened = (
+        model._record,
+        None if is_in_parts(table) else model._open(table, by.column if by else None),
+    )
+    if coverage is None and record.widths and record.widths.most_coverage >= COVERAGE:
+        coverage = COVERAGE
+    judge = Judge(model, main, _baselines(model, main), None, coverage)
+    if opened is None:
+        judge, found = _judged_in_parts(judge, parts_of(table), by)
     else:
-        opened = model._open(table)
-        data = scoring_set(opened, record.schema, used)
-        predictions = record.model.predict(data.features, len(data), with_probabilities=True)
-        rows = scored(data, predictions, model._loss, main, baselines, data.counts_copies)
-        totals = Totals.of(rows)
-        notes, strays = data.notes, _unseen_classes(record.schema, opened)
-    evaluation = Evaluation._of(rows, record.schema, method, notes, totals=totals)
-    if unseen := totals.unseen:
+        require(opened.frame.height, "The table has no rows.")
+        judge = replace(judge, strata=Strata.of(opened, by, record.schema) if by else None)
+        found = judge(opened)
+    if WHOLE not in found.scores and not record.spreads:
+        raise InputError(
+            f"No row has a value for {listed(one.name for one in record.schema.targets)}."
+        )
+
+    evaluation = _evaluation(judge, found, WHOLE, method)
+    evaluation.notes[:0] = part_notes(found.notes) if opened is None else found.notes
+    if judge.strata is not None:
+        evaluation._by = judge.strata.column
+        for code in sorted(found.censuses.keys() - {WHOLE}):
+            evaluation.groups[judge.strata.labels[code]] = _evaluation(judge, found, code, method)
+    if opened is not None:
+        for one in evaluation.groups.values():
+            one._table_lines = one._scored.lines if one._scored else None
+        evaluation._table_lines = opened.row_lines()
+    if WHOLE in found.scores and (unseen := found.scores[WHOLE].totals.unseen):
         evaluation.notes.append(
             f"The class of {counted(unseen, 'row')} never occurred in training, and counts as a "
-            f"mistake, for the constant too{': ' * bool(strays)}{listed(strays, 5)}."
+            f"mistake, for the constant too: {listed(sorted(found.strays, key=str), 5)}."
         )
     return evaluation
 
 
-def _unseen_classes(schema: Schema, table: Table) -> list[object]:
-    strays = []
-    for column in schema.targets:
-        if column.has_levels:
-            name = table.find(column.name)
-            strays += (
-                table.frame[name].filter(encode(table, name, column) < 0).unique().sort().to_list()
-            )
-    return strays
+def _judged_in_parts(judge: Judge, parts: list[Part], by: By | None) -> tuple[Judge, Findings]:
+    model, schema = judge.model, judge.model._record.schema
+
+    def weighed(table: Table) -> tuple[bool, bool]:
+        weights = weights_in(table, schema)
+        if weights is None:
+            return False, False
+        return bool((weights % 1).any()), bool((weights > 1).any())
+
+    def read(part: Part, table: Table) -> Findings | None:
+        if not table.frame.height:
+            return None
+        found = judge(table)
+        return replace(found, notes=[f"In {part.name}: {note}" for note in found.notes])
+
+    as_text, counts_copies = model._as_text | ({by.column} if by else set()), False
+    if schema.weights is not None:
+        signs: Any = fold_parts(
+            [(one, weighed) for one in parts], np.logical_or, as_text, [schema.weights]
+        )
+        counts_copies = bool(signs[1] and not signs[0])
+    strata = Strata.of(gathered_columns(parts, [by.column]), by, schema) if by else None
+    kept = -(-ROWS_FOR_CHARTS // len(parts))
+    judge = replace(judge, strata=strata, counts_copies=counts_copies, kept_rows=kept)
+    columns = (*(schema.features[at] for at in model._record.model.used_columns()), *schema.targets)
+    names = {one.name for one in columns} | {
+        schema.weights,
+        schema.exposure,
+        by.column if by else None,
+    }
+    jobs = [(part, functools.partial(read, part)) for part in parts]
+    found = fold_parts(jobs, Findings.merged, as_text, set(filter(None, names)))
+    if found is None:
+        raise InputError("The table has no rows.")
+    return judge, found
+
+
+def _evaluation(judge: Judge, found: Findings, code: int, method: str) -> Evaluation:
+    record, census = judge.model._record, found.censuses[code]
+    schema = record.schema
+    if scores := found.scores.get(code):
+        evaluation = Evaluation._of(
+            scores.sample, schema, method, totals=scores.totals, coverage=judge.coverage
+        )
+    else:
+        evaluation = Evaluation(Figures.without_target(method, census.rows, schema), schema)
+    evaluation._count_decisions(census.decisions)
+    evaluation._drift = {}
+    for spread, counts in zip(record.spreads, census.bins, strict=True):
+        name = "prediction" if spread.column == PREDICTION else schema.features[spread.column].name
+        evaluation._drift[name + "_new" * (name in evaluation._drift)] = spread.index(counts)
+    return evaluation
 
 
 def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:

@@ -1,6 +1,7 @@
 """`fit`: finds the optimizer for a model class and a loss, and certifies what it returns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from leastloss._budget import Budget
@@ -26,6 +27,7 @@ from leastloss._io.sources import open_table
 from leastloss._io.table import Declared, Table
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LOSSES, LossLike, record_of, resolve_loss, suitable_losses
+from leastloss._metrics.drift import spreads_of
 from leastloss._metrics.scoring import Baseline
 from leastloss._model.migrations import FORMAT_VERSION
 from leastloss._model.model import Model
@@ -140,9 +142,18 @@ def prepare(
 ) -> tuple[Table, Dataset, Criterion]:
     """Reads the table, and settles the loss."""
     criterion = _loss_for(loss, roles)
+    if len(model_classes) == 1:
+        roles = roles_for(model_classes[0], roles)
     table = usable_rows(open_table(source, as_text={*(roles.columns or ()), *roles.ignore}), roles)
     data = training_set(table, roles, criterion.reading if criterion else "either")
     return table, data, _settled(criterion, model_classes, data)
+
+
+def roles_for(model_class: ModelClass, roles: Roles) -> Roles:
+    """A hypothesis that someone wrote reads the columns that it names, and no others."""
+    if (own := model_class._own_columns) is None:
+        return roles
+    return replace(roles, features=own, ignore=(), classes=model_class._own_classes)
 
 
 def _loss_for(given: Any, roles: Roles) -> Criterion | None:
@@ -288,6 +299,7 @@ def fit_dataset(
         caveat="" if certificate.optimal else claim.caveat,
         weak_spots=(*rare, *separated_values(data, claim.separating)),
         unconstrained=unconstrained,
+        spreads=spreads_of(fitted, data),
     )
     return Model(record, loss)._with(notes=(*notes, *cautions(record, data)))
 

@@ -13,13 +13,12 @@ import polars as pl
 
 from leastloss._errors import InputError, counted, quoted, unknown
 from leastloss._files import PathLike, check_writable, write_atomically
-from leastloss._io.labels import spell_label
 from leastloss._io.parts import Part, is_in_parts, parts_of
 from leastloss._io.passes import fold_parts
 from leastloss._io.sources import open_table
 from leastloss._io.table import Table
 from leastloss._io.writing import csv_of, write_table
-from leastloss._losses.predictions import predicted_codes
+from leastloss._losses.predictions import labels_series, predicted_codes
 from leastloss._model.flags import flags_of
 from leastloss._model.model import Model, check_model
 from leastloss._schema.columns import prediction_name, probability_name
@@ -42,6 +41,7 @@ def write_predictions(
     explain: bool = False,
     points: bool = False,
     reasons: bool = False,
+    interval: float | None = None,
     encoded: Literal["0/1", "-1/1"] | None = None,
     one_hot: bool = False,
     as_json: bool = False,
@@ -65,6 +65,8 @@ def write_predictions(
         Whether to add the result of `Model.points`.
     reasons : bool, default False
         Whether to add the result of `Model.reasons`, in four columns.
+    interval : float, optional
+        A coverage, such as 0.9. It adds `low` and `high`, from `Model.predict_interval`.
     encoded : "0/1" or "-1/1", optional
         Write instead the result of `Model.encode`, with binary columns in this form.
     one_hot : bool, default False
@@ -90,7 +92,7 @@ def write_predictions(
 
     def answered(opened: Table) -> Annotated:
         if encoded is None and not one_hot:
-            return _annotated(model, opened, probabilities, explain, points, reasons)
+            return _annotated(model, opened, probabilities, explain, points, reasons, interval)
         frame = model._record.model.encoded(
             model._record.schema, opened, encoded == "-1/1", one_hot
         )
@@ -129,21 +131,27 @@ def _write_parts(source: object, answered: Callable[[Table], Annotated], folder:
 
 
 def _annotated(
-    model: Model, table: Table, probabilities: bool, explain: bool, points: bool, reasons: bool
+    model: Model,
+    table: Table,
+    probabilities: bool,
+    explain: bool,
+    points: bool,
+    reasons: bool,
+    interval: float | None,
 ) -> Annotated:
     """The input's columns as they were written, and then what the model adds."""
     record, schema = model._record, model._record.schema
     features, rows = model._features(table), table.frame.height
-    predictions = model._as_totals(table, record.model.predict(features, rows, probabilities))
+    predictions = model._as_totals(table, record.predictions(features, rows, probabilities))
     added = []
     for column, predicted in zip(schema.targets, predictions, strict=True):
         values = pl.Series(predicted.values)
         if column.has_levels:
-            alike = len({type(level) for level in column.levels}) == 1
-            values = pl.Series(
-                column.levels if alike else list(map(spell_label, column.levels))
-            ).gather(predicted_codes(column, predicted))
+            values = labels_series(column, predicted_codes(column, predicted))
         added.append(values.rename(prediction_name(schema, column)))
+    if interval is not None:
+        low, high = record.interval(features, predictions[0].values, interval).T
+        added += [pl.Series("low", low), pl.Series("high", high)]
     if probabilities:
         for column, by_class in zip(schema.targets, model._probabilities(predictions), strict=True):
             added += [

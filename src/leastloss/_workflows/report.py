@@ -7,10 +7,11 @@ from leastloss._data.dataset import Dataset
 from leastloss._data.encoding import scoring_set
 from leastloss._data.partitioned import Partitioned
 from leastloss._display.sections import Section
-from leastloss._errors import InputError
+from leastloss._errors import InputError, require
 from leastloss._files import PathLike, check_writable, write_atomically
 from leastloss._io.parts import is_in_parts, parts_of
 from leastloss._io.sources import open_table
+from leastloss._metrics.strata import By
 from leastloss._model.model import Model
 from leastloss._workflows.alternatives import Alternatives
 from leastloss._workflows.comparison import Comparison
@@ -25,6 +26,8 @@ def report(
     path: PathLike,
     *,
     table: Any = None,
+    by: str | None = None,
+    period: str | None = None,
     command: str = "",
 ) -> None:
     """Writes one HTML page on a model, its evidence and its proof. It needs no network.
@@ -37,7 +40,9 @@ def report(
         The file to write.
     table : path, Input, data frame or dict, optional
         The training table, from which a model's charts are drawn; or any other, on which the model
-        is scored.
+        is scored, and its drift measured.
+    by, period
+        As for `evaluate`, on `table`.
     command : str, optional
         A command or code that makes the page again, shown at its end.
 
@@ -50,6 +55,8 @@ def report(
     from leastloss._render.page import Findings, report_page  # It brings Matplotlib with it.
 
     check_writable(path)
+    split = By.of(by, period)
+    require(table is not None or split is None, "by= needs table=. Or give it to study or compare.")
     compared: list[Section] = []
     prices = result if isinstance(result, Alternatives) else getattr(result, "alternatives", None)
     result = result.model if isinstance(result, Alternatives) else result
@@ -78,11 +85,13 @@ def report(
         )
     if table is not None:
         model = findings.model
-        opened = table if is_in_parts(table) else model._open(table)
+        opened = table if is_in_parts(table) else model._open(table, by)
         if (sample_rows := _training_sample(model, opened)) is not None:
             findings = findings._replace(sample=sample_rows)
-        else:
-            test = evaluated(model, opened, model._loss, "on a table other than the training table")
+        if sample_rows is None or split or not findings.evaluations:
+            where = "a table other than " * (sample_rows is None)
+            test = evaluated(model, opened, model._loss, f"on {where}the training table", split)
+            test._is_on_training_rows = sample_rows is not None
             findings = findings._replace(
                 evaluations=[*findings.evaluations, test], notes=findings.notes + test.notes
             )

@@ -25,6 +25,7 @@ from leastloss._workflows.choosing import Contest
 from leastloss._workflows.cross_validate import prepare_folds
 from leastloss._workflows.fit import fit_dataset
 from leastloss._workflows.held_out.folds import Folds
+from leastloss._workflows.held_out.intervals import with_held_out
 from leastloss._workflows.held_out.trials import Candidate, Trials, limited, needs_limit
 from leastloss._workflows.selection import Selection
 
@@ -187,9 +188,11 @@ def selected(
     best = models[winner]
     if len(candidates) > 1 and ranks[winner] == CONSTANT:
         best = best._with(notes=(*best.notes, *no_gain_notes(best._record)))
+    # Under another loss the figures are those of decisions that the model alone does not take.
+    if best._loss == loss:
+        best, held_out = with_held_out(best, held_out, data)
     return Selection(
-        # Under another loss the figures are those of decisions that the model alone does not take.
-        best._with_held_out(held_out) if best._loss == loss else best,
+        best,
         candidates[winner].model_class,
         held_out,
         [

@@ -59,6 +59,10 @@ class Selection:
         """The probabilities of `best`; see `Model.predict_proba`."""
         return self.best.predict_proba(table)
 
+    def predict_interval(self, table: Any, coverage: float = 0.9) -> NDArray[Any]:
+        """The ranges of `best`; see `Model.predict_interval`."""
+        return self.best.predict_interval(table, coverage)
+
     def save(self, path: PathLike) -> None:
         """Saves `best`, with its held-out figures. `load` opens the file as a `Model`."""
         self.best.save(path)

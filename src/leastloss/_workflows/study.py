@@ -22,10 +22,12 @@ from leastloss._io.table import Declared, Input
 from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike
 from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.strata import By
 from leastloss._model import summary
 from leastloss._model.model import Model
 from leastloss._optimizers import Optimizer, resolve_optimizer
 from leastloss._schema.roles import Roles
+from leastloss._workflows.aiming import aimed
 from leastloss._workflows.alternatives import Alternatives, alternatives_to
 from leastloss._workflows.candidates import candidates_of, classes_in, range_up_to, tops_of
 from leastloss._workflows.cross_validate import prepare_folds, validated
@@ -33,6 +35,7 @@ from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.fit import fit_dataset, prepare_parts, stays_in_parts
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.in_parts import PartFolds, validated_in_parts
+from leastloss._workflows.held_out.intervals import with_held_out
 from leastloss._workflows.held_out.trials import Candidate, limited
 from leastloss._workflows.select import selected, size_curve_of
 from leastloss._workflows.selection import Selection
@@ -51,6 +54,7 @@ class _Plan:
     wants_curve: bool
     group: str | None
     time_order: str | None
+    by: By | None
 
 
 @dataclass(repr=False)
@@ -86,6 +90,7 @@ class Study:
     _remarks: list[str] = field(default_factory=list)
     _test_table: Any = None
     _test_name: str = ""
+    _by: By | None = None
 
     @cached_property
     def test(self) -> Evaluation | None:
@@ -93,7 +98,9 @@ class Study:
         if self._test_table is None:
             return None
         name = self._test_name
-        test = evaluated(self.model, self._test_table, self.model._loss, f"tested on {name}")
+        test = evaluated(
+            self.model, self._test_table, self.model._loss, f"tested on {name}", self._by
+        )
         test.notes = [f"In {name}: {note}" for note in test.notes]
         return test
 
@@ -145,6 +152,11 @@ def study(
     alternatives: bool = False,
     group: str | None = None,
     time_order: str | None = None,
+    by: str | None = None,
+    period: str | None = None,
+    cutoff: float | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
     loss: LossLike = "auto",
     optimizer: str | Optimizer = "auto",
     features: Sequence[str] | None = None,
@@ -181,6 +193,13 @@ def study(
         Whether to price each column too, as `alternatives` does, in a third of any time limit.
     group, time_order
         As for `cross_validate`. A linear model's robust standard errors are by group.
+    by, period
+        As for `evaluate`. They split the held-out figures, and those of the test table.
+    cutoff : float, optional
+        As for `Model.with_cutoff`.
+    sensitivity, specificity : float, optional
+        In place of `cutoff`, what `Evaluation.cutoff` is to reach on the held-out rows. With any
+        of the three, the default loss is log.
     loss, optimizer, features, ignore, columns, weights, event, exposure, time_limit, seed, threads
         As for `fit`.
 
@@ -224,7 +243,13 @@ def study(
         size_curve,
         group,
         time_order,
+        By.of(by, period),
     )
+    aims = {"cutoff": cutoff, "sensitivity": sensitivity, "specificity": specificity}
+    aims = {key: _limits.share(key, aim) for key, aim in aims.items() if aim is not None}
+    require(len(aims) < 2, "Give only one of cutoff=, sensitivity= and specificity=.")
+    require(count or not aims.keys() - {"cutoff"}, "Choosing a cut-off needs cross-validation.")
+    loss = "log" if aims and loss == "auto" else loss
     name = (test if isinstance(test, Input) else Input(test)).name or "the test table"
     if test is not None and not is_in_parts(test):
         test = open_table(test, as_text=None)  # A fault in it is better heard of before the fit.
@@ -233,14 +258,18 @@ def study(
     found = (_in_parts if in_parts else _in_memory)(
         table, roles, loss, plan, budget.share(2 / 3) if alternatives else budget
     )
-    found._test_table, found._test_name = test, name
-    if found.held_out is not None:
-        found.model = found.model._with_held_out(found.held_out)
+    found._test_table, found._test_name, found._by = test, name, plan.by
+    if found.held_out is not None and found.selection is None:
+        found.model, found.held_out = with_held_out(found.model, found.held_out, found._data)
     if alternatives and not budget.interrupted:
         with budget.running():
             found.alternatives = alternatives_to(found.model, found._data.in_memory(), budget)
     if budget.interrupted:
         raise Interrupted(found)
+    if aims:
+        found.model, remarks = aimed(found.model, found.held_out, found._data, aims)
+        found.held_out = found.model.held_out or found.held_out
+        found._remarks += remarks
     return found
 
 
@@ -254,6 +283,7 @@ def _in_memory(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget
         budget.seed,
         plan.group,
         plan.time_order,
+        plan.by,
     )
     remarks = []
     if not plan.model_class._serves(criterion):
@@ -280,7 +310,7 @@ def _in_parts(source: Any, roles: Roles, loss: Any, plan: _Plan, budget: Budget)
     data, criterion = prepare_parts(source, roles.without(plan.group), loss, model_class, optimizer)
     folds = None
     if plan.folds and (plan.insists or data.copies >= 2 * plan.folds):
-        folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order)
+        folds = PartFolds.of(data, plan.folds, budget.seed, plan.group, plan.time_order, plan.by)
     with budget.running():
         share = budget.share(0.6 if folds else 1)
         rows = data

@@ -1,6 +1,6 @@
 """One answer for every row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from leastloss import _expression as ex
@@ -20,6 +20,10 @@ class FittedConstant(RuleList, frozen=True, tag="constant"):
     estimates: tuple[Estimate, ...]
 
     noun: ClassVar[str] = "constant"
+    plain_claim: ClassVar[str] = (
+        "This is the best single answer for the training rows. A model that uses the columns may "
+        "do better."
+    )
 
     def used_columns(self) -> list[int]:
         return []
@@ -28,6 +32,9 @@ class FittedConstant(RuleList, frozen=True, tag="constant"):
         self, features: Sequence[Floats], rows: int, with_probabilities: bool
     ) -> list[Predictions]:
         return [Predictions.constant(one, rows, with_probabilities) for one in self.estimates]
+
+    def with_estimates(self, change: Callable[[Estimate], Estimate]) -> "FittedConstant":
+        return FittedConstant(tuple(map(change, self.estimates)))
 
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         return outputs_of(self.estimates, lambda at, read: ex.Constant(read(self.estimates[at])))

@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from leastloss._classes.linear.equations import NORMAL_95, Equation, LinearEquations
+from leastloss._arrays import NORMAL_95
+from leastloss._classes.linear.equations import Equation, LinearEquations
 from leastloss._classes.linear.text import subject, term_label
 from leastloss._data.dataset import Dataset
 from leastloss._display import svg, words
@@ -100,6 +101,8 @@ def residual_charts(model: LinearEquations, schema: Schema, data: Dataset) -> li
             and model.used_columns()
         ):
             charts.append(_fitted_line(schema, model, data))
+        if model.output != "number":
+            return charts  # A class's residuals lie on two lines whatever the fit.
         reading = "A curve or a funnel shows what a straight line misses."
         if model.link == "log":
             reading = "They should widen as the fitted value grows. A curve shows what is missed."

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from leastloss import _expression as ex
-from leastloss._arrays import Floats
+from leastloss._arrays import NORMAL_95, Floats
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.linear.terms import Term, names_of
 from leastloss._errors import require
@@ -19,7 +19,6 @@ from leastloss._losses.links import LINKS, LinkName
 from leastloss._schema.columns import Column, Record, Schema, by_target
 
 _BLOCK = 1 << 15
-NORMAL_95 = 1.959963984540054
 Output = Literal["number", "probabilities", "class"]
 
 

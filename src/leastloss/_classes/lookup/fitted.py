@@ -52,6 +52,10 @@ class FittedLookup(RuleList, frozen=True, tag="lookup"):
             for at, default in enumerate(self.default)
         ]
 
+    def with_estimates(self, change: Callable[[Estimate], Estimate]) -> "FittedLookup":
+        entries = (Entry(one.key, one.rows, (*map(change, one.estimates),)) for one in self.entries)
+        return FittedLookup(tuple(entries), tuple(map(change, self.default)))
+
     def to_expression(self, schema: Schema) -> list[ex.Output]:
         matches = [
             tuple(map(_match, range(len(entry.key)), schema.features, entry.key))

@@ -1,10 +1,11 @@
 """A fitted tree, with the ways in which it is shown."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastloss._arrays import Floats
 from leastloss._classes.hypothesis import Hypothesis, Training
@@ -16,6 +17,7 @@ from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._display.svg import dot_text
 from leastloss._errors import counted
+from leastloss._losses.base import Estimate
 from leastloss._schema.columns import Schema
 
 _MOST_LEAVES_DRAWN = 128
@@ -23,6 +25,10 @@ _MOST_LEAVES_DRAWN = 128
 
 class FittedTree(TreeNodes, frozen=True, tag="tree"):
     noun: ClassVar[str] = "tree"
+
+    def with_estimates(self, change: Callable[[Estimate], Estimate]) -> Hypothesis:
+        nodes = (replace(one, estimates=(*map(change, one.estimates),)) for one in self.nodes)
+        return replace(self, nodes=tuple(nodes))
 
     def size_text(self) -> str:
         return f"{counted(self.leaves, 'leaf', 'leaves')}, depth {self.depth}"

@@ -11,6 +11,8 @@ _GOOD_FIT = 0.25  # Of the constant's loss. A model that uses a deciding column 
 
 
 def cautions(record: ModelRecord, data: Source) -> list[str]:
+    if record.model_class._own_columns is not None:
+        return []  # Nothing was learned from these rows.
     fitted, loss = record.model, record.certificate.loss_name
     is_good = record.certificate.loss <= _GOOD_FIT * record.baselines[loss].training_loss
     notes = deciding_column_notes(data, fitted.used_columns()) if is_good else []

@@ -12,6 +12,7 @@ from leastloss._data.dataset import Dataset, Source
 from leastloss._data.groups import groups_in
 from leastloss._errors import InputError, quoted
 from leastloss._io.table import Table
+from leastloss._metrics.strata import By, Grouping
 from leastloss._schema.inference import infer
 from leastloss._workflows.held_out.copies import dealt_copies
 
@@ -44,6 +45,8 @@ class Folds:
     times: Floats | None
     manner: str  # Follows "cross-validation".
     counts: Floats | None  # The weights, if they count copies.
+    table_lines: Ints  # With those of the rows that were left out.
+    grouping: Grouping | None  # For the figures by group.
 
     @classmethod
     def of(
@@ -54,8 +57,11 @@ class Folds:
         seed: int,
         group: str | None,
         time_order: str | None,
+        by: By | None = None,
     ) -> "Folds":
         groups = times = None
+        lines = data.lines if table is None or table.every_line is None else table.every_line
+        grouping = None if table is None or by is None else Grouping.of(table, by, data.schema)
         manner = ""
         if table is not None and group is not None:
             groups = groups_in(table, group)
@@ -69,7 +75,9 @@ class Folds:
             manner += f", testing only on later {quoted(time_order)}"
         counts = data.weights if data.counts_copies else None
         count = _limits.whole("folds", count, 2)
-        return cls(count, seed, data.targets[0].values, groups, times, manner, counts)
+        return cls(
+            count, seed, data.targets[0].values, groups, times, manner, counts, lines, grouping
+        )
 
     def outer(self, rows: Ints) -> list[Split]:
         splits = self._splits(rows, self.count, "outer")

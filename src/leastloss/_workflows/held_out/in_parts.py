@@ -13,16 +13,17 @@ from leastloss._budget import Budget
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._data.dataset import Dataset
 from leastloss._data.partitioned import Partitioned
-from leastloss._errors import InputError
+from leastloss._errors import InputError, require
 from leastloss._losses.base import Criterion
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._metrics.scoring import Baseline, Scored, joined_scores, scored
+from leastloss._metrics.strata import By
 from leastloss._metrics.totals import Totals
 from leastloss._workflows.fit import baselines_of, search
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.trials import Candidate, fold_notes
 
-_ROWS_FOR_CHARTS = 20_000
+ROWS_FOR_CHARTS = 20_000
 # Up to here the folds are those of the same table in memory; past it, a list of rows is too large.
 MOST_ROWS_TO_LIST = 2_000_000
 
@@ -43,10 +44,9 @@ def scores_of(
     main: Criterion,
     baselines: Mapping[str, Baseline],
     counts_copies: bool,
-    step: int | None = None,
+    step: int,
 ) -> Scores:
     """The sample has every `step`-th row of each part."""
-    step = step or -(-len(data) // _ROWS_FOR_CHARTS)
 
     def score(part: Dataset) -> Scored:
         predictions = model.predict(part.features, len(part), with_probabilities=True)
@@ -67,8 +67,15 @@ class PartFolds:
 
     @classmethod
     def of(
-        cls, data: Partitioned, count: int, seed: int, group: str | None, time_order: str | None
+        cls,
+        data: Partitioned,
+        count: int,
+        seed: int,
+        group: str | None,
+        time_order: str | None,
+        by: By | None,
     ) -> "PartFolds":
+        require(by is None, "For a table in parts, by= works with evaluate, and not with folds.")
         names = [name for name in (group, time_order) if name is not None]
         if len(data) > MOST_ROWS_TO_LIST:
             if names:
@@ -120,7 +127,7 @@ def _dealt_rows(
 def validated_in_parts(candidate: Candidate, folds: PartFolds, budget: Budget) -> Evaluation | None:
     """Cross-validates one candidate on a table in parts. Returns None after Ctrl-C."""
     loss, parts, fits, late = candidate.loss, [], [], 0
-    step = -(-len(folds.data) // _ROWS_FOR_CHARTS)
+    step = -(-len(folds.data) // ROWS_FOR_CHARTS)
     for done, (train, test, groups) in enumerate(folds.splits()):
         share = budget.share(1 / (folds.count - done))
         fitted, claim = search(train, candidate.model_class, loss, candidate.optimizer, share, [])

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from leastloss._budget import Budget
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.model_class import ModelClass
@@ -174,7 +176,8 @@ class Trials:
                     None if folds.groups is None else folds.groups[split.test],
                 )
             )
-        return joined_scores(parts)
+        sizes = [len(one.weights) for one in parts]
+        return replace(joined_scores(parts), folds=np.repeat(np.arange(len(parts)) + 1, sizes))
 
     def evaluation(
         self, folds: Folds, chosen: Sequence[tuple[Split, int]], loss: Criterion, method: str
@@ -190,4 +193,4 @@ class Trials:
             method,
             notes,
             [trial.fitted for trial in trials],
-        )
+        )._with_rows(folds.table_lines, folds.grouping)

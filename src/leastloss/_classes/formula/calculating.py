@@ -1,0 +1,60 @@
+"""Calculates a formula's expression for some rows."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats
+from leastloss._errors import require
+
+_MOST_PARTS = 200_000
+
+
+def _case(*parts: Any) -> Any:
+    result = parts[-1]
+    for at in range(len(parts) - 3, -1, -2):
+        result = np.where(parts[at], parts[at + 1], result)
+    return result
+
+
+def _chained(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *parts: functools.reduce(function, parts)
+
+
+_FUNCTIONS: dict[ex.Function, Callable[..., Any]] = {
+    "+": _chained(np.add), "*": np.multiply, "/": np.divide, "^": np.power, "exp": np.exp,
+    "ln": np.log, "abs": np.abs, "floor": np.floor, "<": np.less, "<=": np.less_equal,
+    "=": np.equal, "and": _chained(np.logical_and), "or": _chained(np.logical_or),
+    "not": np.logical_not, "missing": np.isnan, "case": _case,
+    "coalesce": _chained(lambda one, other: np.where(np.isnan(one), other, one)),
+}  # fmt: skip
+
+
+def calculated(whole: ex.Expression, features: Sequence[Floats], rows: int) -> Floats:
+    def value(part: ex.Expression | ex.Condition) -> Any:
+        match part:
+            case ex.Constant(number):
+                return number
+            case ex.Reading(index):
+                return features[index]
+            case ex.Missing(index):
+                return np.isnan(features[index])
+            case ex.Among(index, codes, if_missing):
+                return np.isin(features[index], codes) | (np.isnan(features[index]) & if_missing)
+        assert isinstance(part, ex.Apply)
+        return _FUNCTIONS[part.function](*map(value, part.arguments))
+
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(value(whole), rows).astype(np.float64)
+
+
+def check_size(parts: Sequence[ex.Expression]) -> None:
+    """Guards repeat what they guard, so nesting can make a short formula huge."""
+    pending, count = list[Any](parts), 0
+    while pending:
+        count += 1
+        require(count <= _MOST_PARTS, "The formula is too deeply nested.")
+        pending += getattr(pending.pop(), "arguments", ())

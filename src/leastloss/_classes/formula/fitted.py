@@ -1,0 +1,189 @@
+"""A formula, bound to a table's columns and classes."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from leastloss import _expression as ex
+from leastloss._arrays import Floats
+from leastloss._classes.formula.calculating import calculated, check_size
+from leastloss._classes.hypothesis import Hypothesis, Training
+from leastloss._display import words
+from leastloss._errors import InputError, counted, quoted, require
+from leastloss._losses.base import Predictions, last_largest
+from leastloss._schema.columns import Schema
+
+Gives = Literal["number", "class", "probability", "probabilities"]
+_SLACK = 1e-6  # What rounded probabilities may miss 1 by.
+
+
+class FittedFormula(Hypothesis, frozen=True, tag="formula"):
+    texts: tuple[str, ...]  # One; or one for each class, if it gives all their probabilities.
+    gives: Gives
+    schema: Schema  # Unlike a fitted model's numbers, its text means nothing without the names.
+    fallback: tuple[float, ...]  # For each text, where it has no value.
+    prices: tuple[tuple[float, ...], ...] = ()  # Of mistakes, by actual and predicted class.
+
+    noun: ClassVar[str] = "formula"
+    origin: ClassVar[str] = "scored on"
+    flags_rare_values: ClassVar[bool] = False
+    plain_claim: ClassVar[str] = "Nothing was fitted or proved: the formula is scored as written."
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.gives != "class"
+
+    @property
+    def counts_only_mistakes(self) -> bool:
+        return False
+
+    @property
+    def written(self) -> tuple[ex.Expression, ...]:
+        """Each text's expression, which is NaN where it has no value."""
+        return _translated(self.texts, self.gives, self.schema)[0]
+
+    def used_columns(self) -> list[int]:
+        return _translated(self.texts, self.gives, self.schema)[1]
+
+    def _filled(self) -> list[ex.Expression]:
+        total = ex.Apply("+", self.written)  # Probabilities stand or fall together.
+        return [
+            ex.Apply("coalesce", (one, ex.Constant(fallback)))
+            if len(self.texts) == 1
+            else ex.Apply("case", (ex.Apply("missing", (total,)), ex.Constant(fallback), one))
+            for one, fallback in zip(self.written, self.fallback, strict=True)
+        ]
+
+    def _values(self) -> list[ex.Expression]:
+        """The prediction, or the probability of each class."""
+        values = self._filled()
+        if self.gives == "probability":
+            rest = ex.Apply("+", (ex.Constant(1.0), ex.Apply("*", (ex.Constant(-1.0), values[0]))))
+            values.insert(1 - self.schema.targets[0].event_code, rest)
+        return values
+
+    def _scores(self, chances: list[ex.Expression]) -> list[ex.Expression]:
+        """The class with the largest is predicted."""
+        return (
+            chances
+            if not self.prices
+            else [
+                ex.Apply(
+                    "+",
+                    tuple(
+                        ex.Apply("*", (ex.Constant(-price), one))
+                        for price, one in zip(prices, chances, strict=True)
+                    ),
+                )
+                for prices in zip(*self.prices, strict=True)
+            ]
+        )
+
+    def predict(
+        self, features: Sequence[Floats], rows: int, with_probabilities: bool
+    ) -> list[Predictions]:
+        parts = self._values()
+        values = np.column_stack([calculated(one, features, rows) for one in parts])
+        require(np.isfinite(values).all(), "Some values are so large that the formula overflows.")
+        if self.gives in ("number", "class"):
+            return [Predictions(values[:, 0].copy())]
+        self._check_probabilities(values)
+        scores = values
+        if self.prices:
+            scores = np.column_stack(
+                [calculated(one, features, rows) for one in self._scores(parts)]
+            )
+        return [Predictions(last_largest(scores) * 1.0, values if with_probabilities else None)]
+
+    def _check_probabilities(self, values: Floats) -> None:
+        column = self.schema.targets[0]
+        own = values[:, [column.event_code]] if self.gives == "probability" else values
+        if len(strays := own[(own < 0) | (own > 1)]):
+            raise InputError(
+                f"{quoted(column.name)} holds classes, so the formula must give a class or a "
+                f"probability, but it gives {strays[0]:g}. Compare a score with a cut-off, as in "
+                "score > 600, or turn it into a probability, as in 1 / (1 + EXP(-score)).",
+            )
+        totals = values.sum(axis=1)
+        if len(strays := totals[np.abs(totals - 1) > _SLACK]):
+            raise InputError(f"The formula's probabilities add up to {strays[0]:g}, and not to 1.")
+
+    def to_expression(self, schema: Schema) -> list[ex.Output]:
+        values = self._values()
+        if self.gives in ("number", "class"):
+            return [ex.Output(values[0])]
+        return [ex.Output(ex.Largest(tuple(self._scores(values))), tuple(values))]
+
+    def check(self, schema: Schema, class_counts: Sequence[int]) -> None:
+        classes = class_counts[0]
+        texts = classes if self.gives == "probabilities" else 1
+        suits = {"number": classes == 0, "probability": classes == 2}.get(self.gives, classes > 0)
+        require(
+            self.schema == unmeasured(schema)
+            and len(class_counts) == 1
+            and suits
+            and len(self.texts) == len(self.fallback) == texts
+            and (self.gives != "class" or self.fallback[0] in range(classes))
+            and list(map(len, self.prices)) in ([], [classes] * classes),
+            "the formula does not match the columns",
+        )
+        self.used_columns()
+
+    def _lines(self) -> list[tuple[str, str]]:
+        column = self.schema.targets[0]
+        codes = {"probability": [column.event_code], "probabilities": range(len(self.texts))}
+        subjects = [
+            f"probability of {words.level(column, code)}" for code in codes.get(self.gives, ())
+        ]
+        return list(zip(subjects or [words.safe(column.name)], self.texts, strict=True))
+
+    def describe(self, schema: Schema) -> dict[str, Any]:
+        return {"gives": self.gives, "formulas": dict(self._lines())}
+
+    def size_text(self) -> str:
+        return counted(len(self.used_columns()), "column")
+
+    def text(self, training: Training) -> str:
+        return "\n".join(
+            words.safe(line) for pair in self._lines() for line in " = ".join(pair).splitlines()
+        )
+
+    def explain(self, training: Training, features: Sequence[Floats], rows: int) -> list[str]:
+        def said(index: int, value: float) -> str:
+            column = self.schema.features[index]
+            known = column.holds(value) and not np.isnan(value)
+            unknown = "is missing" if np.isnan(value) else "is new"
+            return f"{column.name} {f'= {column.spell(value)}' if known else unknown}"
+
+        used = self.used_columns()
+        return [
+            words.safe(", ".join(said(at, features[at][row]) for at in used)) or "always"
+            for row in range(rows)
+        ]
+
+    def to_table(self, training: Training) -> pl.DataFrame:
+        return pl.DataFrame(self._lines(), ["gives", "formula"], orient="row")
+
+
+def unmeasured(schema: Schema) -> Schema:
+    """The names, types and levels alone, which are the same for any rows of a table."""
+    features, targets = (
+        tuple(structs.replace(one, low=None, high=None, missing=0) for one in columns)
+        for columns in (schema.features, schema.targets)
+    )
+    return Schema(features, targets)
+
+
+@lru_cache(maxsize=64)
+def _translated(
+    texts: tuple[str, ...], gives: Gives, schema: Schema
+) -> tuple[tuple[ex.Expression, ...], list[int]]:
+    from leastloss._classes.formula.outcomes import translated  # It brings sqlglot with it.
+
+    parts, used = translated(texts, gives == "class", schema)
+    check_size(parts)
+    return parts, used

@@ -1,0 +1,176 @@
+"""The rows in order of their probability, from which the curves, areas and cut-offs follow."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastloss._arrays import NORMAL_95, Bools, Floats, Ints
+from leastloss._metrics import measures
+from leastloss._metrics.measures import Measure
+from leastloss._metrics.moments import Design, ratio_of_totals
+
+# Past this many different probabilities, the parts of a table pool neighbouring ones.
+MOST_STEPS = 20_000_000
+_STEPS_FOR_ERRORS = 50_000  # Finer steps no longer change a standard error.
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Arrays of two lines hold the other rows first and the events second, by step."""
+
+    probabilities: Floats  # Ascending, each once.
+    weights: Floats
+    squares: Floats  # As `Design.squares`.
+    related: tuple[Ints, Ints, Design] | None = (
+        None  # For rows in groups: each one's line and step.
+    )
+    is_pooled: bool = False
+
+    @classmethod
+    def of(cls, probabilities: Floats, happened: Bools, design: Design) -> "Ranking":
+        # Floats of one sign sort as their bits do, and the sign's bit leaves room for the outcome.
+        one = np.uint64(1)
+        keys = np.ascontiguousarray(probabilities).view(np.uint64) << one | happened
+        is_plain = bool((design.weights == 1).all())
+        order = None if is_plain else keys.argsort()
+        keys = np.sort(keys) if order is None else keys[order]
+        ordered, lines = (keys >> one).view(np.float64), np.empty((2, len(keys)))
+        lines[1] = keys & one
+        lines[0] = 1 - lines[1]
+        if order is None:
+            ranking = _steps(ordered, lines, lines)
+        else:
+            ranking = _steps(ordered, lines * design.weights[order], lines * design.squares[order])
+        if design.units is None:
+            return ranking
+        steps = np.searchsorted(ranking.probabilities, probabilities)
+        return replace(ranking, related=(happened.astype(np.intp), steps, design))
+
+    def merged(self, other: "Ranking") -> "Ranking":
+        both = np.concatenate([self.probabilities, other.probabilities])
+        order = both.argsort(kind="stable")  # It only merges, since the halves are in order.
+        weights = np.hstack([self.weights, other.weights]).take(order, axis=1)
+        squares = (
+            weights
+            if self.squares is self.weights and other.squares is other.weights
+            else np.hstack([self.squares, other.squares]).take(order, axis=1)
+        )
+        ranking = _steps(both[order], weights, squares)
+        ranking = replace(ranking, is_pooled=self.is_pooled or other.is_pooled)
+        return ranking.pooled(MOST_STEPS // 4) if len(ranking) > MOST_STEPS else ranking
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    def pooled(self, steps: int) -> "Ranking":
+        """With runs of neighbouring steps as one, at the probability of the middle one."""
+        size = len(self) // steps
+        if size < 2 or self.related is not None:
+            return self
+        starts = np.arange(0, len(self), size)
+        sums = (np.add.reduceat(one, starts, axis=1) for one in (self.weights, self.squares))
+        middles = self.probabilities[np.minimum(starts + size // 2, len(self) - 1)]
+        return Ranking(middles, next(sums), next(sums), is_pooled=True)
+
+    @cached_property
+    def rough(self) -> "Ranking":
+        return self.pooled(_STEPS_FOR_ERRORS)
+
+    @cached_property
+    def flagged(self) -> Floats:
+        """The weight at or above each step."""
+        return np.cumsum(self.weights[:, ::-1], axis=1)[:, ::-1]
+
+    @cached_property
+    def rates(self) -> Floats:
+        """The false and the true positive rate, with each step as the cut-off."""
+        return np.asarray(self.flagged / self.flagged[:, :1])
+
+    @property
+    def has_both_outcomes(self) -> bool:
+        return bool(self.flagged[:, 0].all())
+
+    @property
+    def totals(self) -> tuple[float, float]:
+        """The actual and the expected weight of the events."""
+        return float(self.weights[1].sum()), float((self.weights @ self.probabilities).sum())
+
+    def error(self, influences: Floats) -> float:
+        """The standard error of a figure, given how it changes with each of the weights."""
+        if self.related is None:
+            return math.sqrt(float((self.squares * influences * influences).sum()))
+        lines, steps, design = self.related
+        return float(np.linalg.norm(design.by_unit(influences[lines, steps])))
+
+    def metrics(self) -> dict[str, Measure | None]:
+        rough, (actual, expected) = self.rough, self.totals
+        surplus = np.array([[0.0], [1.0]]) - actual / (expected or 1) * rough.probabilities
+        found = dict.fromkeys(("auc", "gini", "ks", "average_precision"))
+        if self.has_both_outcomes:
+            sizes = rough.flagged[:, 0] ** 2 / rough.squares.sum(axis=1)
+            fewest, widening = float(sizes.min()), _widening(sizes)
+            auc = measures.area(self._auc(), widening * rough._auc_error(), fewest)
+            precision = self._average_precision()
+            found = {
+                "auc": auc,
+                "gini": auc.mapped(2, -1),
+                "ks": measures.share(self._ks()[0], widening * rough._ks_error(), fewest),
+                "average_precision": measures.share(
+                    precision, widening * rough._precision_error(precision), fewest
+                ),
+            }
+        ratio = ratio_of_totals(actual, expected, rough.error(surplus))
+        return found | {"actual_over_expected": ratio}
+
+    def _auc(self) -> float:
+        """The chance that an event ranks above another row. A tie counts a half."""
+        others, events = self.flagged[:, 0]
+        outranking = self.flagged[1] - self.weights[1] / 2
+        return min(float(self.weights[0] @ outranking / others / events), 1.0)
+
+    def _auc_error(self) -> float:
+        """DeLong's."""
+        totals = self.flagged[:, :1]
+        above = (self.flagged - self.weights / 2) / totals
+        return self.error((np.array([above[1], 1 - above[0]]) - self._auc()) / totals)
+
+    def _ks(self) -> tuple[float, int]:
+        gaps = np.abs(self.rates[1] - self.rates[0])
+        return float(gaps.max()), int(gaps.argmax())
+
+    def _ks_error(self) -> float:
+        step = self._ks()[1]
+        deviations = (np.arange(len(self)) >= step) - self.rates[:, step, None]
+        return self.error(deviations / self.flagged[:, :1] * [[-1], [1]])
+
+    def _average_precision(self) -> float:
+        others, events = self.flagged
+        return min(float(self.weights[1] @ (events / (events + others)) / events[0]), 1.0)
+
+    def _precision_error(self, average: float) -> float:
+        others, events = self.flagged
+        both = others + events
+        pull = self.weights[1] / both / both
+        by_event = events / both - average + np.cumsum(pull * others)
+        return self.error(np.array([-np.cumsum(pull * events), by_event]) / events[0])
+
+
+def _widening(sizes: Floats) -> float:
+    """For a variance that was estimated from two groups of rows: Bessel's and Student's factors."""
+    freedom = 1 / float(((sizes[::-1] / sizes.sum()) ** 2 / np.maximum(sizes - 1, 0.5)).sum())
+    return math.sqrt(1 + 1 / freedom) * (1 + (NORMAL_95**2 + 1) / (4 * freedom))
+
+
+def _steps(ordered: Floats, weights: Floats, squares: Floats) -> Ranking:
+    """Joins the ties."""
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    if len(starts) == len(ordered):
+        return Ranking(ordered, weights, squares)
+    sums = np.add.reduceat(weights, starts, axis=1)
+    return Ranking(
+        ordered[starts],
+        sums,
+        sums if squares is weights else np.add.reduceat(squares, starts, axis=1),
+    )

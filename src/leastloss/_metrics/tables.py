@@ -1,0 +1,108 @@
+"""Metrics, groups and drift as rows of text, for the terminal and the page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from leastloss._display import words
+from leastloss._io.labels import spell_label
+from leastloss._metrics.figures import Figures
+from leastloss._metrics.measures import Measure
+from leastloss._schema.columns import Column
+
+Rows = list[list[str]]
+_TITLES = {
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "average_precision": "average precision",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "precision": "precision",
+    "calibration_slope": "calibration slope",
+    "calibration_intercept": "calibration intercept",
+    "rmse": "RMSE",
+    "r_squared": "R squared",
+    "actual_over_expected": "actual / expected",
+    "coverage": "interval coverage",
+}
+_SHARES = ("sensitivity", "specificity", "precision", "coverage")
+_BY_GROUP = ("auc", *_SHARES[:3], "rmse", "r_squared", "actual_over_expected", "coverage")
+# The usual rule of thumb in credit scoring.
+SOME_DRIFT, MUCH_DRIFT = 0.1, 0.25
+
+
+def metric_text(name: str, value: float) -> str:
+    if name in _SHARES:
+        return words.percent(value)
+    is_plain = name != "rmse" and abs(value) < 1000
+    return f"{round(value, 3) + 0.0:.3f}" if is_plain else words.number(value)
+
+
+def range_text(name: str, measure: Measure) -> str:
+    if measure.low is None or measure.high is None:
+        return ""
+    return f"{metric_text(name, measure.low)} to {metric_text(name, measure.high)}"
+
+
+def is_told(column: Column) -> bool:
+    """Whether its metrics are shown. Of many classes, the last is no event unless it was named."""
+    return len(column.levels) in (0, 2) or column.event is not None
+
+
+def metric_rows(column: Column, metrics: Mapping[str, Measure | None], figures: Figures) -> Rows:
+    subject = words.safe(column.name)
+    if column.levels:
+        subject += f" = {words.level(column, column.event_code)}"
+    titles = _TITLES | {"coverage": f"inside the {words.percent(figures.coverage or 0)} interval"}
+    rows = [
+        [title, metric_text(name, one.value), range_text(name, one)]
+        for name, title in titles.items()
+        if (one := metrics.get(name))
+    ]
+    return [[f"for {subject}", "model", "95% interval"], *rows] if rows and is_told(column) else []
+
+
+def group_rows(by: Column, column: Column, groups: Mapping[Any, Any]) -> Rows:
+    """The leading figures of the first target, from an Evaluation for each group."""
+
+    def cells(one: Any) -> dict[str, str]:
+        figures, found = one._figures, {"rows": f"{one._figures.copies or one.rows:,}"}
+        if figures.losses:
+            title = words.safe(figures.losses[one.loss_name].title)
+            found[title] = words.loss_value(one.loss_name, one.loss)
+        if len(column.levels) == 2 and one._confusions[0]:
+            actual = {label: sum(row.values()) for label, row in one._confusions[0].items()}
+            share = actual[column.levels[column.event_code]] / sum(actual.values())
+            found[f"actual {words.level(column, column.event_code)}"] = words.percent(share)
+        for code in [column.event_code] if len(column.levels) == 2 else range(len(column.levels)):
+            if len(column.levels) <= 6:
+                share = one._decisions[0][column.levels[code]]
+                found[f"predicted {words.level(column, code)}"] = words.percent(share)
+        metrics = figures.metrics[0] if figures.metrics and is_told(column) else {}
+        for key in (key for key in _BY_GROUP if key in metrics):
+            found[_TITLES[key]] = metric_text(key, metrics[key].value) if metrics[key] else ""
+        if one._drift and by.kind == "date":  # Other groups differ from the whole by nature.
+            found["drift"] = f"{list(one._drift.values())[-1]:.3f}"
+        return found
+
+    by_label = {
+        "(missing)" if label is None else words.safe(spell_label(label)): cells(one)
+        for label, one in groups.items()
+    }
+    titles = max(by_label.values(), key=len)
+    rows = [[label, *(found.get(key, "") for key in titles)] for label, found in by_label.items()]
+    return [[words.safe(by.name), *titles], *rows]
+
+
+def drift_rows(drift: Mapping[str, float]) -> Rows:
+    """The prediction, and then the columns that moved most."""
+    *columns, prediction = drift.items()
+    rows = [
+        [
+            words.safe(name),
+            "large" if index > MUCH_DRIFT else "some" if index > SOME_DRIFT else "little",
+            f"{index:.3f}",
+        ]
+        for name, index in (prediction, *sorted(columns, key=lambda pair: -pair[1]))
+    ]
+    return [["drift from the training rows", "shift", "stability index"], *rows]

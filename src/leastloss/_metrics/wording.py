@@ -1,0 +1,161 @@
+"""An evaluation in sentences and tables."""
+
+from html import escape
+from typing import Any
+
+from leastloss._display import words
+from leastloss._display.html import table_html
+from leastloss._errors import counted
+from leastloss._losses.deviance import ZERO_FLOOR
+from leastloss._losses.log import PROBABILITY_FLOOR
+from leastloss._metrics import tables
+from leastloss._metrics.tables import Rows
+
+UNSEEN_CLASS = "(never seen)"
+NO_DRIFT = (
+    "Drift needs the spread of the training rows, which a model saved by leastloss 0.1.0 lacks. "
+    "Fit the model again."
+)
+_MOST_CLASSES_SHOWN = 12
+_MOST_ROWS_FOR_A_LIKELIHOOD = 30  # Past this it is a string of zeros that tells nobody anything.
+Evaluation = Any  # The class imports this module.
+
+
+def as_text(result: Evaluation) -> str:
+    lead = [words.aligned(loss_rows(result))] * bool(result.losses)
+    lead += filter(None, [words.wrapped(" ".join(remarks(result)))])
+    parts = ["\n".join(lead), *(words.aligned(*one) for one in _tables(result))]
+    return f"{title(result)}:\n" + "\n\n".join(filter(None, parts))
+
+
+def as_html(result: Evaluation) -> str:
+    losses = table_html(loss_rows(result)) if result.losses else ""
+    return (
+        f"<div><p><b>{escape(title(result))}</b></p>{losses}"
+        f"<p>{escape(' '.join(remarks(result)))}</p>"
+        f"{''.join(table_html(*one) for one in _tables(result))}</div>"
+    )
+
+
+def _tables(result: Evaluation) -> list[tuple[Rows, int]]:
+    """Each with the number of its columns of text."""
+    found = [(rows, 1) for rows in (*metric_tables(result), *confusion_rows(result))]
+    if result.groups:
+        found.append((group_rows(result), 1))
+    return found + ([(tables.drift_rows(result._drift), 2)] if result._drift else [])
+
+
+def metric_tables(result: Evaluation) -> list[Rows]:
+    pairs = zip(result._schema.targets, result._figures.metrics, strict=False)
+    return list(filter(None, (tables.metric_rows(*pair, result._figures) for pair in pairs)))
+
+
+def group_rows(result: Evaluation) -> Rows:
+    return tables.group_rows(result._by, result._schema.targets[0], result.groups)
+
+
+def title(result: Evaluation) -> str:
+    method, copies = result._figures.method, result._figures.copies
+    rows = (
+        f"{counted(copies, 'row')} as the weights count them"
+        if copies
+        else counted(result.rows, "row")
+    )
+    return f"{words.safe(method[0].upper() + method[1:])}, {rows}"
+
+
+def sentence(result: Evaluation) -> str:
+    """The main loss beside the constant's, in words."""
+    name, error = result.loss_name, result.standard_error
+    own, constant = (words.loss_value(name, one) for one in (result.loss, result.baseline_loss))
+    if error:
+        own += f", give or take {words.loss_value(name, float(f'{2 * error:.2g}'))}"
+    if name == "squared" and not result.confusion:
+        own += f", so a typical error (its square root) is {words.number(abs(result.loss) ** 0.5)}"
+    return (
+        f"{title(result)}: the {words.safe(result._figures.losses[name].title)} is {own}. Always "
+        f"giving the best single answer gets {constant}. {verdict(result)}"
+    ).rstrip()
+
+
+def verdict(result: Evaluation) -> str:
+    """A sentence, unless the model is clearly better than the constant."""
+    if not result._is_worse:
+        return (
+            ""
+            if result._figures.beats_constant
+            else "On these rows the model is not clearly better than the constant."
+        )
+    noise = result._figures.gain_error
+    hedge = ", though chance could explain that" * (result.loss - result.baseline_loss < 2 * noise)
+    advice = " Try it under log loss." * result._figures.counts_only_mistakes
+    return f"On these rows the model is worse than the constant{hedge}.{advice}"
+
+
+def loss_rows(result: Evaluation) -> list[list[str]]:
+    rows = [["", "model", "standard error", "best constant", "total"]]
+    for name, figures in result.losses.items():
+        is_brier = name == "squared" and all(
+            len(column.levels) == 2 for column in result._schema.targets
+        )
+        total = result._figures.losses[name].total
+        values = [figures[key] for key in ("loss", "standard_error", "baseline_loss")]
+        label = "Brier score" if is_brier else words.safe(result._figures.losses[name].title)
+        rows.append(
+            [
+                label,
+                *("" if value is None else words.loss_value(name, value) for value in values),
+                "" if total is None or name == "worst_case" else words.number(total),
+            ]
+        )
+    return rows
+
+
+def remarks(result: Evaluation) -> list[str]:
+    column, remarks = result._schema.targets[0], list[str]()
+    if result.losses:
+        remarks += filter(None, [verdict(result)])
+    elif shares := list(result._decisions[0].items())[:_MOST_CLASSES_SHOWN]:
+        given = (
+            f"{words.level(column, at)} {words.percent(one)}" for at, (_, one) in enumerate(shares)
+        )
+        remarks.append(f"Predicted: {', '.join(given)}.")
+    if result._figures.totals and tables.is_told(column):
+        actual, expected = map(words.number, result._figures.totals)
+        what = f"Rows of {words.level(column, column.event_code)}" if column.levels else "In total"
+        remarks.append(f"{what}: {actual} actual, {expected} expected.")
+    if result._drift == {}:
+        remarks.append(NO_DRIFT)
+    if result.log_likelihood is not None and result.rows <= _MOST_ROWS_FOR_A_LIKELIHOOD:
+        remarks.append(
+            f"Log-likelihood {words.number(result.log_likelihood)}, likelihood {result.likelihood}."
+        )
+    if result.zero_probability_rows and result.log_likelihood is None:
+        remarks.append(
+            f"Exactly 0 was predicted for {counted(result.zero_probability_rows, 'row')} with "
+            f"more, and was scored as {ZERO_FLOOR:g} of the actual; smoothing avoids that."
+        )
+    elif result.zero_probability_rows:
+        remarks.append(
+            "Probability zero was given to the class of "
+            f"{counted(result.zero_probability_rows, 'row')}, "
+            f"and was scored as {PROBABILITY_FLOOR:g}; smoothing avoids that."
+        )
+    return remarks
+
+
+def confusion_rows(result: Evaluation) -> list[list[list[str]]]:
+    found = []
+    for column, confusion in zip(result._schema.targets, result._confusions, strict=True):
+        if confusion and len(column.levels) <= _MOST_CLASSES_SHOWN:
+            labels = [
+                *(words.level(column, code) for code in range(len(column.levels))),
+                UNSEEN_CLASS,
+            ]
+            corner = f"{words.safe(column.name)}: actual ↓ predicted →"
+            counts = [
+                [label, *map(words.number, row.values())]
+                for label, row in zip(labels, confusion.values(), strict=False)
+            ]
+            found.append([[corner, *labels[:-1]], *counts])
+    return found

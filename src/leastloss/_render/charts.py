@@ -1,0 +1,105 @@
+"""The charts that support a model."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from leastloss._arrays import Floats
+from leastloss._display import words
+from leastloss._display.charts import drawing, fitted_text, sampling_sentence, scatter
+from leastloss._display.sections import Chart
+from leastloss._display.svg import COLOURS, FAINT
+from leastloss._losses.base import Criterion
+from leastloss._metrics.deciles import Bands
+from leastloss._metrics.ranking import Ranking
+from leastloss._schema.columns import Column
+from leastloss._schema.targets import Target
+
+_CURVE_POINTS = 300
+
+
+def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
+    chart = Chart(
+        f"The {loss.title} by size of tree. Training loss never rises with size; held-out loss "
+        "shows "
+        "what holds up. Filled points are proved best for their size, and hollow ones are not."
+    )
+    leaves, training = [one["leaves"] for one in curve], [one["training_loss"] for one in curve]
+    with drawing(chart) as axes:
+        axes.plot(leaves, training, color=COLOURS[0], label="training")
+        for x, y, one in zip(leaves, training, curve, strict=True):
+            axes.plot(
+                x,
+                y,
+                "o",
+                color=COLOURS[0],
+                markerfacecolor=COLOURS[0] if one["proved"] else "white",
+            )
+        axes.plot(
+            leaves,
+            [one["held_out_loss"] for one in curve],
+            "s--",
+            color=COLOURS[1],
+            markersize=4,
+            label="held out",
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+        if loss.name == "zero_one":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set(xlabel="most leaves allowed", ylabel=fitted_text(loss.title, 230))
+    return chart
+
+
+def roc_curve(ranking: Ranking, column: Column, point: tuple[float, float], label: str) -> Chart:
+    event = words.level(column, column.event_code)
+    chart = Chart(
+        f"The ROC curve. Each cut-off catches a share of the rows that are {event}, and flags a "
+        "share of the others too. Guessing lies on the diagonal. The dot is where this model is."
+    )
+    false, true = np.pad(ranking.rough.rates, ((0, 0), (0, 1)))[:, ::-1]
+    kept = np.unique(((false + true) * _CURVE_POINTS).astype(np.intp), return_index=True)[1]
+    with drawing(chart) as axes:
+        axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
+        axes.plot([*false[kept], 1], [*true[kept], 1], color=COLOURS[0])
+        axes.plot(*point, "o", color=COLOURS[5], label=label, clip_on=False)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_ticks(np.linspace(0, 1, 5))
+            axis.set_major_formatter(PercentFormatter(1))
+        axes.set(
+            xlabel="other rows flagged (1 - specificity)",
+            ylabel="caught (sensitivity)",
+            xlim=(-0.04, 1.04),
+            ylim=(-0.06, 1.06),
+        )
+    return chart
+
+
+def calibration(bands: Bands, what: str, is_share: bool) -> Chart:
+    chart = Chart(
+        f"Calibration: the actual against the predicted {what}, in bands of about equal size. "
+        "Honest predictions lie on the line."
+    )
+    predicted, actual = bands.expected / bands.sizes, bands.actual / bands.sizes
+    with drawing(chart) as axes:
+        ends = [0, max(predicted.max(), actual.max())]
+        axes.plot(ends, ends, color=FAINT, linewidth=1)
+        axes.plot(predicted, actual, "o", color=COLOURS[0])
+        for axis in (axes.xaxis, axes.yaxis) if is_share else ():
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value + 0.0:.3g}%"))
+        axes.set(xlabel="predicted", ylabel="actual")
+    return chart
+
+
+def predicted_against_actual(target: Target, predicted: Floats, rows: int) -> Chart:
+    name = target.column.name
+    chart = Chart(
+        f"Predicted against actual {name}. Perfect predictions would lie on the line."
+        f"{sampling_sentence(rows)}"
+    )
+    with drawing(chart) as axes:
+        ends = [target.values.min(), target.values.max()]
+        axes.plot(ends, ends, color=FAINT, linewidth=1)
+        scatter(axes, target.values, predicted)
+        axes.set(xlabel=fitted_text(f"actual {name}", 360), ylabel="predicted")
+    return chart

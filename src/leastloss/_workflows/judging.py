@@ -1,0 +1,171 @@
+"""One table's share of an evaluation, in a form that merges with that of other parts."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastloss._arrays import Floats, Ints, sums_by
+from leastloss._data.dataset import Dataset
+from leastloss._data.encoding import encoded_features, scoring_set
+from leastloss._errors import InputError
+from leastloss._io.table import Table
+from leastloss._losses.base import Criterion, Predictions
+from leastloss._losses.predictions import predicted_codes
+from leastloss._metrics.drift import PREDICTION, watched
+from leastloss._metrics.scoring import Baseline, Scored, scored
+from leastloss._metrics.strata import Strata, rows_by_code
+from leastloss._metrics.totals import Totals
+from leastloss._model.model import Model
+from leastloss._schema.cells import encode
+from leastloss._schema.columns import Schema
+from leastloss._schema.roles import amounts_in
+from leastloss._workflows.held_out.in_parts import Scores
+
+WHOLE = -1  # In place of a group's code.
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is counted without the target."""
+
+    rows: int
+    bins: list[Floats]  # For each of the model's spreads.
+    decisions: list[Floats]  # By target and class.
+
+    def merged(self, other: "Census") -> "Census":
+        bins, decisions = (
+            map(np.add, self.bins, other.bins),
+            map(np.add, self.decisions, other.decisions),
+        )
+        return Census(self.rows + other.rows, list(bins), list(decisions))
+
+
+@dataclass(frozen=True)
+class Findings:
+    censuses: dict[int, Census]
+    scores: dict[int, Scores]
+    strays: set[Any]  # Classes that training never saw.
+    notes: list[str]
+
+    def merged(self, other: "Findings") -> "Findings":
+        return Findings(
+            _united(self.censuses, other.censuses),
+            _united(self.scores, other.scores),
+            self.strays | other.strays,
+            self.notes + other.notes,
+        )
+
+
+def _united(one: dict[int, Any], other: dict[int, Any]) -> dict[int, Any]:
+    return one | other | {code: one[code].merged(other[code]) for code in one.keys() & other.keys()}
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    main: Criterion
+    baselines: Mapping[str, Baseline]
+    strata: Strata | None
+    coverage: float | None
+    counts_copies: bool | None = None  # Given for parts, since no one of them can tell.
+    kept_rows: int | None = None  # For parts: how many of each are kept for the charts.
+
+    def __call__(self, table: Table) -> Findings:
+        record = self.model._record
+        schema, used, rows = record.schema, record.model.used_columns(), table.frame.height
+        codes = None if self.strata is None else self.strata.codes_in(table)
+        data = scoring_set(table, schema, used, True) if self._has_targets(table) else None
+        is_whole = data is not None and len(data) == rows
+        features = (
+            list(data.features) if data and is_whole else encoded_features(table, schema, used)
+        )
+        predictions = record.predictions(features, rows, True)
+        censuses = self._censuses(table, features, predictions, codes)
+        if not data:
+            return Findings(censuses, {}, set(), table.notes)
+        if not is_whole:
+            predictions = record.predictions(data.features, len(data), True)
+            codes = None if codes is None else codes[np.searchsorted(table.row_lines(), data.lines)]
+        whole = self._scored(data, predictions)
+        scores = _by_group(
+            codes, lambda rows: self._scores(whole if rows is None else whole.take(rows))
+        )
+        strays = self._strays(table) if scores[WHOLE].totals.unseen else set()
+        return Findings(censuses, scores, strays, list(data.notes))
+
+    def _has_targets(self, table: Table) -> bool:
+        try:
+            for column in self.model._record.schema.targets:
+                table.find(column.name)
+        except InputError as error:
+            if not self.model._record.spreads:
+                raise
+            table.note(f"Without the target, no loss can be measured. {error}")
+            return False
+        return True
+
+    def _censuses(
+        self,
+        table: Table,
+        features: list[Floats],
+        predictions: list[Predictions],
+        codes: Ints | None,
+    ) -> dict[int, Census]:
+        record = self.model._record
+        schema, weights = record.schema, weights_in(table, record.schema)
+        columns = dict(enumerate(features)) | {PREDICTION: watched(schema, predictions)[0]}
+        decided = [
+            predicted_codes(column, one) if column.levels else None
+            for column, one in zip(schema.targets, predictions, strict=True)
+        ]
+
+        def census(rows: Ints | None) -> Census:
+            pick = operator.itemgetter(slice(None) if rows is None else rows)
+            own = None if weights is None else pick(weights)
+            return Census(
+                table.frame.height if rows is None else len(rows),
+                [one.counts(pick(columns[one.column]), own) for one in record.spreads],
+                [
+                    np.zeros(0) if one is None else sums_by(pick(one), own, len(column.levels))
+                    for column, one in zip(schema.targets, decided, strict=True)
+                ],
+            )
+
+        return _by_group(codes, census)
+
+    def _scored(self, data: Dataset, predictions: list[Predictions]) -> Scored:
+        copies = data.counts_copies if self.counts_copies is None else self.counts_copies
+        rows = scored(data, predictions, self.model._loss, self.main, self.baselines, copies)
+        if self.coverage is None:
+            return rows
+        low, high = self.model._record.interval(
+            data.features, rows.answers[0].values, self.coverage
+        ).T
+        actual = data.targets[0].values
+        return replace(rows, is_covered=(low <= actual) & (actual <= high))
+
+    def _scores(self, rows: Scored) -> Scores:
+        count = len(rows.weights)
+        step = -(-count // (self.kept_rows or count))
+        return Scores(Totals.of(rows), rows if step == 1 else rows.take(np.arange(0, count, step)))
+
+    def _strays(self, table: Table) -> set[Any]:
+        strays: set[Any] = set()
+        for column in (one for one in self.model._record.schema.targets if one.has_levels):
+            name = table.find(column.name)
+            strays.update(table.frame[name].filter(encode(table, name, column) < 0).unique()[:50])
+        return strays
+
+
+def weights_in(table: Table, schema: Schema) -> Floats | None:
+    """A row with no target need have no weight, and then counts for nothing."""
+    weights = amounts_in(table, schema.weights if schema.weights in table.frame.columns else None)
+    return None if weights is None else np.fmax(weights, 0)
+
+
+def _by_group(codes: Ints | None, find: Callable[[Ints | None], Any]) -> dict[int, Any]:
+    groups = {} if codes is None else rows_by_code(codes)
+    return {WHOLE: find(None)} | {code: find(rows) for code, rows in groups.items()}

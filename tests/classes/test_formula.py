@@ -1,0 +1,168 @@
+"""Written hypotheses, against DuckDB's reading of the same text."""
+
+import json
+import math
+from datetime import datetime
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+import leastloss as ll
+from runners import RUNNERS
+
+TABLE = pl.DataFrame(
+    {
+        "a": [1.5, -2.0, 0.0, None, 7.25, 2.5, -0.5, 3.0],
+        "b c": [2, 0, -3, 4, None, 2, 1, 3],
+        "kind": ["p", "q", None, "r", "p", "q", "r", "p"],
+        "ok": [True, False, True, None, False, True, True, False],
+        "day": [datetime(2024, month, 1) for month in range(1, 8)] + [None],
+        "y": [1.0, 2, 3, 4, 5, 6, 7, 9],
+    }
+)
+FORMULAS = [
+    '3 - 2*a/3 + "b c" / 4',
+    '-a ^ 2 + POWER("b c", 3) - -1',
+    'a / NULLIF("b c", 0)',
+    'LEAST(a, "b c", 2) * GREATEST(a, "b c")',
+    "ROUND(a) + ROUND(a / 3, 1) + FLOOR(a) + CEIL(a) + ABS(a)",
+    "LN(ABS(a) + 1) + LOG10(a * a + 1) + SQRT(ABS(a)) + EXP(-a)",
+    'COALESCE(a, "b c" * 10, 0)',
+    "CASE kind WHEN 'p' THEN 1 WHEN 'q' THEN a END",
+    "CASE WHEN kind <> 'p' THEN 1 WHEN NOT (a > 2 OR ok) THEN 2 ELSE 3 END",
+    "CASE WHEN kind NOT IN ('p', 'q') OR a NOT BETWEEN 0 AND 2.5 THEN 1 ELSE 0 END",
+    'IF(NOT (a <= "b c" AND a <> 0), 1, 2) + IF(kind IS NULL OR a + 1 IS NOT NULL, 10, 20)',
+    "CASE WHEN day >= '2024-03-01' AND ok = TRUE THEN 5 WHEN 2 < a THEN 6 ELSE 7 END",
+]
+
+
+@pytest.mark.parametrize("text", FORMULAS)
+def test_a_formula_means_what_it_does_in_sql(text):
+    with duckdb.connect() as connection:
+        connection.register("t", TABLE.to_arrow())
+        rows = connection.execute(f"SELECT {text} FROM t").fetchall()
+    model = ll.fit(TABLE, "y", ll.Formula(text))
+    expected = [TABLE["y"].mean() if one is None else float(one) for (one,) in rows]
+    assert model.predict(TABLE).tolist() == pytest.approx(expected)
+    assert ((None,) in rows) == any("has no value" in note for note in model.notes)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(
+    "text", [*FORMULAS, 'LN(a) + 1 / "b c"', "SQRT(a) + 2 ^ a + ok", "EXP(-a * 900) + 1"]
+)
+def test_its_exports_agree(text, runner):
+    model = ll.fit(
+        TABLE.head(6) if "900" not in text else TABLE.filter(pl.col("a") >= 0),
+        "y",
+        ll.Formula(text),
+    )
+    rows = pl.concat([TABLE, TABLE.with_columns(kind=pl.lit("new"))])
+    found = [row[0] for row in runner(model, rows, False)]
+    assert found == pytest.approx(model.predict(rows).tolist(), rel=1e-12)
+
+
+def test_the_textbook_cases(examples):
+    line, points = ll.Formula("3 - 2*X/3"), examples / "seven_points.csv"
+    totals = [
+        ll.fit(points, "Y", line, loss=one).certificate.total_loss
+        for one in ("squared", "absolute", "worst_case")
+    ]
+    assert totals == pytest.approx([46.97, 10.1667, 6.6], abs=5e-3)
+    rule = ll.Formula("CASE WHEN Type = 'Thai' THEN 'Yes' ELSE 'No' END")
+    assert ll.fit(examples / "restaurant.csv", "WillWait", rule).certificate.loss == 0.5
+    pets = {"pet": ["cat", "dog"]}
+    model = ll.fit(pets, "pet", ll.Formula({"cat": "0.5", "dog": "0.45", "panda": "0.05"}))
+    assert math.exp(-model.certificate.total_loss) == pytest.approx(0.225)
+    assert ll.evaluate(model, pets).likelihood == "0.225"
+    assert model.classes.tolist() == ["cat", "dog", "panda"] and ll.verify(model, pets, search=True)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(
+    ("y", "text", "options", "expected"),
+    [
+        ("aab", "x > 1", {}, "abb"),
+        ("aab", "x > 1", {"event": "a"}, "baa"),
+        ("aab", "old", {}, "bab"),
+        ("aab", "x / 5", {}, "aab"),
+        ("aab", "x / 5", {"loss": ll.Costs({("b", "a"): 2})}, "abb"),
+        ("abc", {"a": "1 - x / 3", "b": "x / 9", "c": "2 * x / 9"}, {}, "acc"),
+        ([1, 2, 3], "4 - x", {"loss": "zero_one"}, [3, 2, 1]),
+        ([0, 0, 1], "CASE WHEN x = 2 THEN 1 ELSE 0 END", {}, [0, 1, 0]),
+    ],
+)
+def test_what_a_formula_can_give(y, text, options, expected, runner, tmp_path):
+    table = pl.DataFrame({"x": [1, 2, 3], "old": list("bab"), "y": list(y)})
+    ll.fit(table, "y", ll.Formula(text), **options).save(tmp_path / "m.json")
+    model = ll.load(tmp_path / "m.json")
+    assert model.predict(table).tolist() == list(expected)
+    assert [row[0] for row in runner(model, table, False)] == list(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("knd = 'p'", "no column 'knd'. Did you mean 'kind'"),
+        ("kind = 'z'", "no value of 'kind' called 'z'"),
+        ("kind + 1", "holds categories"),
+        ("day - 1", "holds dates"),
+        ("y", "both a target and a feature"),
+        ("read_csv('x')", "cannot use"),
+        ("__import__('os')", "cannot use '__import__'"),
+        ("SUM(a)", "cannot use 'SUM'"),
+        ("DROP TABLE t", "statement"),
+        ("SELECT 1", "statement"),
+        ("1; 2", "one expression"),
+        ("a + (SELECT 1)", "cannot hold"),
+        ("a +", "cannot be read"),
+        ("'a", "never closed"),
+        ("", "one expression"),
+        ("LOG(a)", "Use LN or LOG10"),
+        ("NULL", "no value for any row"),
+        ("(" * 500 + "a" + ")" * 500, "too deeply nested|cannot be read"),
+        ("EXP(" * 20 + "a" + ")" * 20, "too deeply nested"),
+        (None, "A formula is text"),
+    ],
+)
+def test_a_bad_formula_gets_a_clear_error(text, message):
+    with pytest.raises(ll.InputError, match=message):
+        ll.fit(TABLE, "y", ll.Formula(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x * 100", "must give a class or a probability"),
+        ("'maybe'", "no value of 'y' called 'maybe'"),
+        ({"no": 0.5, "yes": 0.6}, "add up to 1.1"),
+        ({"no": 1}, "no probability for 'yes'"),
+    ],
+)
+def test_what_is_no_class_or_probability_is_refused(text, message):
+    with pytest.raises(ll.InputError, match=message):
+        ll.fit({"x": [1, 2, 3], "y": ["no", "no", "yes"]}, "y", ll.Formula(text))
+
+
+def test_compare_gives_the_paired_difference(run):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = 2 * x + rng.normal(size=200)
+    table = pl.DataFrame({"x": x, "old": 1.5 * x + rng.normal(size=200) / 9, "y": y})
+    found = ll.compare(table, "y", {"line": ll.Linear()}, formula="old")
+    assert list(found.models["line"].describe()["coefficients"]) == ["x"]
+    gaps = (found.results["line"].predictions["prediction"] - y) ** 2 - (table["old"] - y) ** 2
+    reach = 1.959964 * gaps.std() / math.sqrt(200)
+    expected = {"difference": gaps.mean(), "low": gaps.mean() - reach, "high": gaps.mean() + reach}
+    assert found.differences["line"] == pytest.approx(expected)
+
+    table.write_csv("t.csv")
+    rule = "CASE WHEN x > 1 THEN 2 ELSE 0 END"
+    command = ["compare", "t.csv", "--target", "y", "--formula", rule, "--max-depth", 1]
+    models = json.loads(run(*command, "--json", "--report", "p.html").stdout)["models"]
+    best = ll.fit(table, "y", ll.Tree(max_depth=1)).certificate.loss
+    assert [one["training_loss"] for one in models if "its size" in one["name"]] == [
+        pytest.approx(best)
+    ]
