@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CORE := $(shell find native -type f)
 
-.PHONY: demo test lint sanitize benchmark
+.PHONY: demo test lint lowest sanitize benchmark
 
 demo: $(VENV)/.core
 	$(BIN)/leastloss fit examples/penguins.csv --target sex --model auto
@@ -18,6 +18,12 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CORE)
+
+# The oldest dependencies that pyproject.toml allows, in front of the newest.
+lowest: $(VENV)/.test
+	rm -rf build/lowest
+	$(INSTALL) --no-compile --target build/lowest $$($(BIN)/python tests/lowest.py)
+	PYTHONPATH=build/lowest $(BIN)/python tests/lowest.py examples
 
 # For GCC on Linux. The next target builds the ordinary core again.
 sanitize: $(VENV)/.test

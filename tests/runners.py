@@ -1,6 +1,10 @@
 """Runs each kind of export for real. Each runner gives a row of outputs for each row."""
 
+import html
+import json
 import os
+import re
+import shutil
 import sqlite3
 from datetime import datetime
 
@@ -15,57 +19,111 @@ import leastloss as ll
 
 TYPES = {
     pl.Float64: "DOUBLE PRECISION",
+    pl.Int16: "SMALLINT",
     pl.Int64: "BIGINT",
     pl.String: "TEXT",
     pl.Boolean: "BOOLEAN",
     pl.Datetime: "TIMESTAMP",
 }
+# No answer may depend on these.
+ODD_SETTINGS = {
+    "duckdb": ["SET TimeZone = 'America/New_York'", "SET default_collation = 'nocase.noaccent'"],
+    "sqlite": ["PRAGMA case_sensitive_like = ON"],
+    "postgres": [
+        "SET TIME ZONE 'America/New_York'",
+        "SET DateStyle = 'ISO, DMY'",
+        "SET standard_conforming_strings = off",
+    ],
+    "mariadb": ["SET time_zone = '-05:00', sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'"],
+}
 
 
-def run_sql(connection, dialect, model, rows, probabilities):
-    rows = rows.with_columns(row=pl.int_range(len(rows)))
+def run_sql(connection, dialect, model, rows, probabilities, types=None):
+    """`types` has the storage types that are not the usual ones, by column."""
+    rows = rows.fill_nan(None) if dialect == "mariadb" else rows  # It has no NaN.
+    rows, mark = rows.with_columns(row=pl.int_range(len(rows))), '"`'[dialect == "mariadb"]
+    usual = TYPES | ({pl.Datetime: "DATETIME(6)"} if dialect == "mariadb" else {})
+
+    def quoted(name):
+        return mark + name.replace(mark, mark * 2) + mark
+
     columns = ", ".join(
-        '"' + name.replace('"', '""') + f'" {TYPES[dtype.base_type()]}'
+        f"{quoted(name)} {(types or {}).get(name) or usual[dtype.base_type()]}"
         for name, dtype in rows.schema.items()
     )
-    connection.execute(f'CREATE TEMPORARY TABLE "my ""table" ({columns})')
+    cursor, table = connection if dialect == "duckdb" else connection.cursor(), quoted('my "table')
+    charset = " ENGINE MyISAM CHARSET utf8mb4" * (dialect == "mariadb")  # For 1,100 columns.
+    cursor.execute(f"CREATE TEMPORARY TABLE {table} ({columns}){charset}")
     if dialect == "duckdb":
         connection.register("given", rows.to_arrow())
-        connection.execute('INSERT INTO "my ""table" SELECT * FROM given')
+        connection.execute(f"INSERT INTO {table} SELECT * FROM given")
     else:
         values = [
             [str(cell) if isinstance(cell, datetime) else cell for cell in row]
             for row in rows.rows()
         ]
-        marks = ", ".join(["%s" if dialect == "postgres" else "?"] * rows.width)
-        connection.cursor().executemany(f'INSERT INTO "my ""table" VALUES ({marks})', values)
-    sql = ll.export(model, "sql", dialect=dialect, table='my "table', probabilities=probabilities)
-    return [
-        row[rows.width :]
-        for row in sorted(connection.execute(sql).fetchall(), key=lambda row: row[rows.width - 1])
-    ]
+        marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * rows.width)
+        cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", values)
+    for setting in ODD_SETTINGS[dialect]:
+        cursor.execute(setting)
+    cursor.execute(
+        ll.export(model, "sql", dialect=dialect, table='my "table', probabilities=probabilities)
+    )
+    found = cursor.fetchall()
+    assert [row[rows.width - 1] for row in found] == list(range(len(rows)))
+    return [row[rows.width :] for row in found]
 
 
-def run_duckdb(model, rows, probabilities):
+def run_duckdb(model, rows, probabilities, types=None):
     with duckdb.connect() as connection:
-        return run_sql(connection, "duckdb", model, rows, probabilities)
+        return run_sql(connection, "duckdb", model, rows, probabilities, types)
 
 
-def run_sqlite(model, rows, probabilities):
+def run_sqlite(model, rows, probabilities, types=None):
     connection = sqlite3.connect(":memory:")
     try:
-        return run_sql(connection, "sqlite", model, rows, probabilities)
+        return run_sql(connection, "sqlite", model, rows, probabilities, types)
     finally:
         connection.close()
 
 
-def run_postgres(model, rows, probabilities):
+def run_postgres(model, rows, probabilities, types=None):
     if "LEASTLOSS_POSTGRES" not in os.environ:
         pytest.skip("LEASTLOSS_POSTGRES does not hold a PostgreSQL server's connection string")
     import psycopg
 
     with psycopg.connect(os.environ["LEASTLOSS_POSTGRES"]) as connection:
-        return run_sql(connection, "postgres", model, rows, probabilities)
+        return run_sql(connection, "postgres", model, rows, probabilities, types)
+
+
+def run_mariadb(model, rows, probabilities, types=None):
+    if "LEASTLOSS_MARIADB" not in os.environ:
+        pytest.skip("LEASTLOSS_MARIADB does not name a MariaDB server's socket")
+    import pymysql
+
+    socket = os.environ["LEASTLOSS_MARIADB"]
+    with pymysql.connect(unix_socket=socket, user="root", database="test") as connection:
+        connection.cursor().execute("SET time_zone = '+00:00'")
+        return run_sql(connection, "mariadb", model, rows, probabilities, types)
+
+
+def pmml_answers(model, rows):
+    """A dict of the output fields for each row."""
+    if not shutil.which("java"):
+        pytest.skip("there is no java on the PATH, which pypmml needs")
+    import pypmml
+
+    evaluator = pypmml.Model.fromString(ll.export(model, "pmml"))
+    # As JSON, since pypmml rounds a data frame's numbers to ten digits.
+    rows = rows.with_columns(pl.col(pl.Datetime).cast(pl.String)).fill_nan(None)
+    return json.loads(evaluator.predict(json.dumps(rows.to_dicts())))
+
+
+def run_pmml(model, rows, probabilities):
+    kept = ("prediction", "points", *["probability"] * probabilities)
+    names = re.findall(r'<OutputField [^>]*?name="([^"]*)"', ll.export(model, "pmml"))
+    names = [html.unescape(name) for name in names if name.startswith(kept)]
+    return [[row[name] for name in names] for row in pmml_answers(model, rows)]
 
 
 def run_python(model, rows, probabilities):
@@ -107,4 +165,5 @@ def run_onnx(model, rows, probabilities):
     ).tolist()
 
 
-RUNNERS = [run_duckdb, run_sqlite, run_postgres, run_python, run_onnx]
+DATABASES = [run_duckdb, run_sqlite, run_postgres, run_mariadb]
+RUNNERS = [*DATABASES, run_python, run_onnx, run_pmml]

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import leastloss as ll
 from leastloss import sklearn as estimators
+from leastloss.sklearn import LinearRegressor, TreeRegressor
 
 
 @parametrize_with_checks([getattr(estimators, name)() for name in estimators.__all__])
@@ -51,3 +52,21 @@ def test_any_label_is_a_class_and_costs_use_labels():
         .tolist()
         == ["NA"] * 3
     )
+
+
+def test_coefficients_line_up_with_columns_that_have_gaps():
+    from sklearn.feature_selection import RFE
+
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    y, x[::7, 1], x[:, 0] = 4 * x[:, 1] + x[:, 2] / 2, np.nan, 1
+    assert LinearRegressor().fit(x, y).coef_ == pytest.approx([0, 4, 0.5], abs=0.5)
+    assert RFE(LinearRegressor(), n_features_to_select=1).fit(x, y).support_.tolist() == [0, 1, 0]
+
+
+def test_text_in_an_array_and_sparse_matrices():
+    from scipy import sparse
+
+    rows, y = [["a", 1], ["b", 2.5], ["a", None], ["b", 4]], [1.0, 5.0, 1.0, 5.0]
+    words = np.array([["a", "1"], ["b", "2"]] * 2)
+    for x in (np.array(rows, dtype=object), rows, words, sparse.csr_matrix(np.eye(4))):
+        assert TreeRegressor().fit(x, y).predict(x).tolist() == y

@@ -17,6 +17,7 @@ from leastloss._errors import InputError, LeastLossError
 from leastloss._version import __version__
 
 T = TypeVar("T")
+_WAIT_FOR_A_WORKER = 300
 _versions_agree: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
@@ -102,7 +103,11 @@ def current_client() -> Any:
 def current_cluster() -> Cluster | None:
     """The current client's cluster, or None if there is none or it lacks this version."""
     client = current_client()
-    return Cluster(client) if client is not None and _can_work(client) else None
+    if client is None:
+        return None
+    # Work in memory can be done here, so it waits only for workers that are known to come.
+    will_scale = getattr(client.cluster, "_adaptive", None) is not None
+    return Cluster(client) if (will_scale or client.nthreads()) and _can_work(client) else None
 
 
 def check_can_work(client: Any) -> None:
@@ -122,8 +127,15 @@ def _can_work(client: Any) -> bool:
 
     if not _versions_agree.get(client):
         with failures_named(client):
-            found = client.run(version, on_error="ignore")
-        _versions_agree[client] = set(found.values()) == {__version__}
+            found = set(client.run(version, on_error="ignore").values())
+            try:  # With no workers, a task is what makes an adaptive cluster start one.
+                found = found or {client.submit(version, pure=False).result(_WAIT_FOR_A_WORKER)}
+            except TimeoutError:
+                raise InputError(
+                    f"The cluster at {client.scheduler.address} has no workers, and started none "
+                    f"in {_WAIT_FOR_A_WORKER} s."
+                ) from None
+        _versions_agree[client] = found == {__version__}
     return _versions_agree[client]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from leastloss._errors import InputError
@@ -55,3 +56,17 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def write_stdout(data: bytes) -> None:
+    """Unbuffered output may take only a part of what it is given, and say nothing."""
+    try:
+        sys.stdout.flush()
+        rest = memoryview(data)
+        while rest:
+            rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does.
+    except OSError as error:
+        raise InputError(f"Cannot write to standard output: {error.strerror}.") from error

@@ -9,11 +9,13 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from leastloss._errors import InputError
+from leastloss._errors import InputError, require
 from leastloss._io.frames import table_of_frame
 from leastloss._io.table import Declared, Table
 from leastloss._schema.columns import Schema
 from leastloss._schema.roles import Roles
+
+_MOST_SPARSE_CELLS = 500_000_000
 
 
 def features_table(estimator: Any, x: Any, schema: Schema | None = None) -> Table:
@@ -23,26 +25,38 @@ def features_table(estimator: Any, x: Any, schema: Schema | None = None) -> Tabl
         validate_data(estimator, x, reset=reset, skip_check_array=True)
         table = table_of_frame(x)
     else:
-        holds_text = schema is not None and any(
-            column.kind != "number" for column in schema.features
+        if hasattr(x, "toarray"):
+            cells = x.shape[0] * x.shape[-1]
+            require(
+                cells <= _MOST_SPARSE_CELLS,
+                f"A sparse X is made dense, and can have {_MOST_SPARSE_CELLS:,} cells.",
+            )
+            x = x.toarray()
+        holds_text = _holds_words(x) or (
+            schema is not None and any(column.kind != "number" for column in schema.features)
         )
         x = validate_data(
             estimator,
-            x,
+            np.array(x, dtype=object) if holds_text and isinstance(x, list) else x,
             reset=reset,
             dtype=None if holds_text else np.float64,
-            ensure_all_finite="allow-nan",
+            ensure_all_finite=False if holds_text else "allow-nan",
         )
-        table = table_of_frame(
-            {
-                f"x{at}": one.tolist() if one.dtype == object else np.ascontiguousarray(one)
-                for at, one in enumerate(x.T)
-            }
-        )
+        table = table_of_frame({f"x{at}": np.ascontiguousarray(one) for at, one in enumerate(x.T)})
+        table.typed = x.dtype.kind != "U"  # NumPy has turned any numbers into text.
     if schema is not None:
         table.frame = table.frame.clone()
         table.frame.columns = [column.name for column in schema.features]
     return table
+
+
+def _holds_words(x: Any) -> bool:
+    """Whether an array has text that is no number."""
+    array = np.asarray(x, dtype=object) if isinstance(x, list) else x
+    if getattr(array, "dtype", np.dtype(float)).kind not in "OU":
+        return False
+    texts = pl.Series([cell for cell in array.flat if isinstance(cell, str)], dtype=pl.String)
+    return texts.str.strip_chars().cast(pl.Float64, strict=False).has_nulls()
 
 
 def training_table(

@@ -104,8 +104,20 @@ class _Linear(Estimator):
 
     @property
     def coef_(self) -> Any:
-        """The coefficients of the columns of `model_.encode`, shaped as scikit-learn's are."""
-        return self._shaped(lambda equation: equation.coefficients)
+        """A slope for each column of X, shaped as scikit-learn's coefficients are.
+
+        What a gap adds is in `model_.to_table()`. If some column has several coefficients, as
+        categories do, these are those of the columns of `model_.encode` instead.
+        """
+        every = self._shaped(lambda equation: equation.coefficients)
+        record: Any = self.model_._record
+        slopes = [at for at, term in enumerate(record.model.terms) if term.kind != "missing"]
+        columns = [record.model.terms[at].column for at in slopes]
+        if len(set(columns)) < len(columns):
+            return every
+        lined_up = np.zeros((*every.shape[:-1], len(record.schema.features)))
+        lined_up[..., columns] = every[..., slopes]
+        return lined_up
 
     @property
     def intercept_(self) -> Any:

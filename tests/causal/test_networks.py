@@ -233,3 +233,20 @@ def test_tables_from_data(tmp_path):
         {"0": 0.4, "1": 0.6}
     )
     assert "assumes" in repr(network.query("c", do={"b": 1}))
+
+
+def test_a_written_network_opens_in_pyagrum_and_keeps_its_names(tmp_path):
+    import gzip
+
+    import pyagrum
+
+    ages = ["40+", "<40", "1.5", "1e5", "é", "e", "table", "東京", "京都", "a b", "a_b"]
+    table = {"âge (y)": ages * 2, "type": ["no", "yes"] * 11}
+    network = ll.Network.fit(table, [("âge (y)", "type")], smoothing=1).augment("type")
+    (note,) = network.write(tmp_path / "n.bif")
+    assert "'40+' as 40_plus" in note
+    assert pyagrum.loadBN(str(tmp_path / "n.bif")).size() == 3
+    (tmp_path / "n.bif.gz").write_bytes(gzip.compress((tmp_path / "n.bif").read_bytes()))
+    again = ll.Network.read(tmp_path / "n.bif.gz")
+    assert (again.states, again.edges) == (network.states, network.edges)
+    assert again.query("type") == pytest.approx(network.query("type"))

@@ -401,3 +401,15 @@ def test_the_plain_path_never_imports_dask(penguins):
         "[ll.Tree(max_depth=1)]); print('dask' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+
+
+def test_an_adaptive_cluster_scales_up_from_no_workers(tmp_path):
+    from distributed import Client, LocalCluster
+
+    pl.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 4, 6]}).write_parquet(tmp_path / "0.parquet")
+    with (
+        LocalCluster(n_workers=0, processes=False, dashboard_address=None) as cluster,
+        Client(cluster),
+    ):
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=1000)
+        assert ll.fit(tmp_path, "y", ll.Linear()).predict({"x": 5}) == pytest.approx(10)

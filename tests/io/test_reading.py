@@ -162,7 +162,7 @@ def test_a_stray_nul_is_named(read):
         (CLEAN[:-8], "Line 5 .* truncated"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "truncated gzip"),
         (b"PAR1\0\0\0", "Parquet"),
-        (b"PK\x03\x04 nonsense", "not an .xlsx"),
+        (b"PK\x03\x04 nonsense", "truncated zip file"),
         (bytes(range(256)), r"Input\(encoding="),
         ("a\n1\n2\noops\n4\n", r"'oops' \(line 4\).*missing="),
         ("a\n1\ninf\n", r"infinite.*line 3"),

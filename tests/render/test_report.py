@@ -143,7 +143,18 @@ def test_a_page_for_a_committee(browser, run, examples):
     loans = pl.read_csv(examples / "loans.csv", null_values="NA")
     loans.head(900).write_csv("old.csv")
     loans.tail(600).with_columns(pl.col("Income") * 3).write_csv("new.csv")
-    options = ["--model", "linear", "--sensitivity", 0.8, "--by", "Job", "--test", "new.csv"]
+    options = [
+        "--model",
+        "linear",
+        "--l2",
+        0.01,
+        "--sensitivity",
+        0.8,
+        "--by",
+        "Job",
+        "--test",
+        "new.csv",
+    ]
     run("fit", "old.csv", "--target", "Status", "--event", "bad", *options, "--report", "p.html")
     page = browser.new_page()
     page.goto(Path("p.html").resolve().as_uri())

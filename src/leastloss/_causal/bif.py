@@ -9,7 +9,8 @@ from typing import NoReturn, TypeVar
 import numpy as np
 
 from leastloss._arrays import Floats
-from leastloss._causal.graph import Variable, Variables, check_table_size
+from leastloss._causal.bif_writing import with_true_names
+from leastloss._causal.graph import Variable, check_table_size
 from leastloss._errors import InputError, listed, quoted
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class _Block:
 
 
 def read_bif(text: str, source: str) -> dict[str, Variable]:
-    return _Parser(text, source).network()
+    return with_true_names(_Parser(text, source).network(), text)
 
 
 class _Parser:
@@ -239,32 +240,3 @@ class _Parser:
             self.fail(line, f"the probabilities of {quoted(name)} sum to {worst:.6g}, not 1")
         # Dividing a row that is as near 1 as floats allow would only change its last digits.
         return np.where(np.abs(sums - 1) <= 2e-16 * rows.shape[-1], rows, rows / sums)
-
-
-def bif_of(variables: Variables) -> str:
-    lines = ["network unknown {", "}"]
-    for name, variable in variables.items():
-        lines += [
-            f"variable {_written(name)} {{",
-            f"  type discrete [ {len(variable.states)} ] {{ "
-            f"{', '.join(map(_written, variable.states))} }};",
-        ]
-        lines += ["  property decision;", "}"] if variable.is_decision else ["}"]
-    for name, variable in variables.items():
-        given = f" | {', '.join(map(_written, variable.parents))}" if variable.parents else ""
-        lines.append(f"probability ( {_written(name)}{given} ) {{")
-        for place in np.ndindex(variable.table.shape[:-1]):
-            states = (
-                _written(variables[parent].states[at])
-                for parent, at in zip(variable.parents, place, strict=True)
-            )
-            lines.append(
-                f"  {'(' + ', '.join(states) + ')' if place else 'table'} "
-                f"{', '.join(map(repr, variable.table[place].tolist()))};"
-            )
-        lines.append("}")
-    return "\n".join(lines) + "\n"
-
-
-def _written(name: str) -> str:
-    return name if re.fullmatch(_WORD, name) else '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'

@@ -73,9 +73,11 @@ class Network:
         [('rain', 'wet')]
         """
         from leastloss._causal.bif import read_bif
+        from leastloss._io.archives import unpacked
         from leastloss._io.text import decoded
 
-        return cls(read_bif(decoded(read_bytes(path), str(path)), str(path)))
+        data, _ = unpacked(read_bytes(path), str(path))
+        return cls(read_bif(decoded(data, str(path))[0], str(path)))
 
     @classmethod
     def fit(
@@ -118,17 +120,27 @@ class Network:
         network.log_likelihood, network.notes = result.log_likelihood, result.notes
         return network
 
-    def write(self, path: PathLike) -> None:
+    def write(self, path: PathLike) -> list[str]:
         """Writes the network, with every digit.
+
+        Other programs take only plain names, so one such as "40+" is changed. A comment in the
+        file keeps it, and `read` gives it back.
 
         Parameters
         ----------
         path : str or path
             The BIF file to write.
-        """
-        from leastloss._causal.bif import bif_of
 
-        write_atomically(path, bif_of(self._variables))
+        Returns
+        -------
+        list of str
+            A note on the names that were changed, if any were.
+        """
+        from leastloss._causal.bif_writing import bif_of
+
+        text, notes = bif_of(self._variables)
+        write_atomically(path, text)
+        return notes
 
     @property
     def states(self) -> dict[str, tuple[str, ...]]:

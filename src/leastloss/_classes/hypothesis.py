@@ -37,6 +37,7 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     origin: ClassVar[str] = "fitted to"  # As in "fitted to 344 rows".
     picture_says_all: ClassVar[bool] = False  # Whether a notebook can do without the text.
     flags_rare_values: ClassVar[bool] = True
+    gives_reasons: ClassVar[bool] = False  # Whether the points that a row loses are its reasons.
     plain_claim: ClassVar[str] = ""  # In place of "Proved optimal", where that would oversell it.
 
     @property

@@ -9,13 +9,13 @@ from leastloss._cli.options import option
 
 @click.command("export")
 @click.argument("model")
-@option("--to", type=click.Choice(["sql", "python", "onnx"]), required=True)
+@option("--to", type=click.Choice(["sql", "python", "onnx", "pmml"]), required=True)
 @option(
     "--dialect",
     default="duckdb",
     show_default=True,
     metavar="NAME",
-    help="sqlite, postgres or, untested, another that sqlglot writes.",
+    help="sqlite, postgres, mariadb or, untested, another that sqlglot writes.",
 )
 @option(
     "--table",
@@ -29,7 +29,7 @@ from leastloss._cli.options import option
 def command(
     model: str, to: str, dialect: str, table: str, probabilities: bool, path: str | None
 ) -> None:
-    """Write a model as SQL, Python or ONNX that agrees with it on every row."""
+    """Write a model as SQL, Python, ONNX or PMML that agrees with it on every row."""
     output.check_outputs([path], [model])
     if to == "onnx" and path is None and sys.stdout.isatty():
         raise ll.InputError("ONNX is not text. Name a file with -o.")

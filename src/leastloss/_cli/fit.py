@@ -118,7 +118,8 @@ def command(
 ) -> None:
     """Fit a model to a table, and say what was proved.
 
-    TABLE is a CSV, TSV, xlsx or Parquet file, a folder or glob of files, or - for standard input.
+    TABLE is a CSV, workbook, Parquet, Feather, Stata, SPSS or SAS file, a folder or glob of files,
+    or - for standard input.
     With no size option, a tree's size, or the penalty of an additive model or scorecard, is chosen
     by cross-validation. Ctrl-C stops the search, and keeps the best so far.
 

@@ -5,6 +5,8 @@ import re
 _PHRASES = {
     "columns={name: 'categorical'}": "--categorical",
     "columns={name: ll.Ordinal(...)}": "--ordinal",
+    "ll.Input(header_row=0)": "--no-header",
+    "ll.Input(header_row=1)": "--header-row 1",
     "ll.Costs": "--cost",
     "features=": "--feature",
     "event=": "--event",

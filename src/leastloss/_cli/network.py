@@ -36,7 +36,7 @@ def command(
     output.check_outputs([path], [table])
     network = ll.Network.fit(reading.of(table), edges, smoothing=smoothing, weights=weights)
     if path is not None:
-        network.write(path)
+        network.notes = [*network.notes, *network.write(path)]
     output.notes(network.notes)
     variables, arcs = len(network.states), len(network.edges)
     output.result(

@@ -61,6 +61,7 @@ class ReadOptions:
     encoding: str | None
     separator: str | None
     header_row: int | None
+    no_header: bool
     missing: tuple[str, ...]
     decimal: Any
     date_order: Any
@@ -70,6 +71,8 @@ class ReadOptions:
         separator = {"tab": "\t", "\\t": "\t"}.get(self.separator or "", self.separator)
         settings = vars(self).copy()
         settings.update(separator=separator, missing=self.missing or None)
+        if settings.pop("no_header"):
+            settings["header_row"] = 0
         return ll.Input(path, **settings)
 
 
@@ -82,6 +85,7 @@ reading = _bundle(
         "--separator", metavar="CHAR", help="Between cells, if it is misjudged; 'tab' for a tab."
     ),
     option("--header-row", type=int, metavar="N", help="The line of the column names, from 1."),
+    option("--no-header", is_flag=True, help="There are none: call them column_1 and so on."),
     option(
         "--missing",
         multiple=True,

@@ -13,7 +13,7 @@ import msgspec
 import leastloss as ll
 from leastloss._cli.flags import with_flags
 from leastloss._display.words import safe
-from leastloss._files import check_writable, write_atomically
+from leastloss._files import check_writable, write_atomically, write_stdout
 
 
 def note(text: str, kind: str = "Note") -> None:
@@ -40,14 +40,17 @@ def json_of(value: Any) -> str:
 
 
 def result(text: object, described: Any, as_json: bool) -> None:
-    click.echo(json_of(described) if as_json else text)
+    deliver(json_of(described) if as_json else str(text), None)
 
 
 def deliver(content: str | bytes, path: str | None) -> None:
+    if isinstance(content, str) and path in (None, "-") and sys.stdout.isatty():
+        click.echo(content.rstrip("\n"))  # A terminal has an encoding of its own.
+        return
     if isinstance(content, str):
         content = (content.rstrip("\n") + "\n").encode()
     if path is None or path == "-":
-        click.echo(content, nl=False)
+        write_stdout(content)
     else:
         write_atomically(path, content)
 

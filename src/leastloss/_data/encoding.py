@@ -79,6 +79,13 @@ def encoded_features(table: Table, schema: Schema, used: Iterable[int]) -> list[
         except InputError as error:
             raise InputError(f"The model needs the column {quoted(column.name)}. {error}") from None
         features[index] = encode(table, name, column)
+        if column.has_levels and (unseen := features[index] < 0).any():
+            strays = table.column(name).filter(unseen).unique(maintain_order=True)
+            table.note(
+                f"{quoted(name)} has values that training never saw: "
+                f"{joined(list(map(quoted, strays[:5])), total=len(strays))}. It had "
+                f"{joined(list(map(quoted, column.levels[:5])), total=len(column.levels))}."
+            )
     return features
 
 

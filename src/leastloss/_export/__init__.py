@@ -20,10 +20,10 @@ def export(
     ----------
     model : Model
         As `fit` or `load` returns it.
-    to : {"sql", "python", "onnx"}
+    to : {"sql", "python", "onnx", "pmml"}
         The language.
     dialect : str, default "duckdb"
-        For SQL: "duckdb", "sqlite" or "postgres"; or, untested, another of sqlglot's.
+        For SQL: "duckdb", "sqlite", "postgres" or "mariadb"; or, untested, another of sqlglot's.
     table : str, default "data"
         For SQL, the table to select from. A dot separates it from its schema.
     probabilities : bool, default False
@@ -46,7 +46,7 @@ def export(
     if probabilities:
         check_gives_probabilities(record)
     if to == "sql":
-        from leastloss._export.sql import to_sql
+        from leastloss._export.sql.statement import to_sql
 
         return to_sql(record, dialect, table, probabilities)
     if to == "python":
@@ -57,4 +57,8 @@ def export(
         from leastloss._export.onnx import to_onnx
 
         return to_onnx(record)
-    raise unknown("export format", to, ("sql", "python", "onnx"))
+    if to == "pmml":
+        from leastloss._export.pmml.document import to_pmml
+
+        return to_pmml(record)
+    raise unknown("export format", to, ("sql", "python", "onnx", "pmml"))

@@ -1,6 +1,7 @@
 """An ONNX graph of standard operators, in float64 throughout."""
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from leastloss import _expression as ex
 from leastloss._errors import missing_extra
-from leastloss._export.results import capitals_of, inputs_of, keys_among, results_of
+from leastloss._export.inputs import Input, capitals_of
+from leastloss._export.results import inputs_of, results_of
 from leastloss._io.labels import spell_label
 from leastloss._losses.predictions import labels_of
 from leastloss._model.record import ModelRecord
 from leastloss._schema.columns import Column, Schema
-from leastloss._schema.levels import SPACES, is_numeric
+from leastloss._schema.levels import SPACES
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -27,6 +29,7 @@ _OPERATORS = {
     "not": "Not", "missing": "IsNaN",
 }  # fmt: skip
 _INPUT_NOTES = {
+    "text": "empty if missing",
     "number": "NaN if missing",
     "date": "microseconds since 1970 in UTC; NaN if missing",
 }
@@ -76,11 +79,11 @@ def to_onnx(record: ModelRecord) -> bytes:
     inputs = [
         helper.make_tensor_value_info(
             column.name,
-            TensorProto.STRING if column.has_levels else TensorProto.DOUBLE,
+            TensorProto.STRING if kind == "text" else TensorProto.DOUBLE,
             ["rows"],
-            _INPUT_NOTES.get(column.kind, "empty if missing"),
+            _INPUT_NOTES[kind],
         )
-        for column in columns
+        for column, kind in ((one, Input(one, ()).kind) for one in columns)
     ]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "leastloss", inputs, graph.outputs, graph.constants),
@@ -93,7 +96,7 @@ def to_onnx(record: ModelRecord) -> bytes:
 
 class _Graph:
     def __init__(self, schema: Schema, inputs: list[Column]) -> None:
-        self.schema, self.first_input = schema, inputs[0].name
+        self.inputs, self.first_input = Input.all_of(schema), inputs[0].name
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.outputs: list[Any] = []
@@ -150,7 +153,7 @@ class _Graph:
                     )
                 return result
             case ex.Value(index, fill, origin, unit):
-                name = self.schema.features[index].name
+                name = self._reading(index)
                 scaled = (
                     name
                     if (origin, unit) == (0, 1)
@@ -166,13 +169,13 @@ class _Graph:
                     ],
                 )
             case ex.Reading(index):
-                return self.schema.features[index].name
+                return self._reading(index)
             case ex.Apply():
                 return self._applied(part)
             case ex.Exponential(inner):
                 return node("Exp", self.number(inner))
             case ex.Exposed(rate, index):
-                return node("Mul", self.schema.features[index].name, self.number(rate))
+                return node("Mul", self._reading(index), self.number(rate))
             case ex.Clipped(inner):
                 return self._between(self.number(inner), 1)
             case ex.Nearest(inner, count):
@@ -214,42 +217,57 @@ class _Graph:
             "Min", self.node("Max", value, self.constant(0.0)), self.constant(float(most))
         )
 
-    def _missing(self, column: Column) -> str:
-        if not column.has_levels:
-            return self.node("IsNaN", column.name)
-        return self.node(
-            "RegexFullMatch",
-            column.name,
-            pattern=_padded([_literal(text, False) for text in self.schema.missing_markers]),
-        )
+    def _reading(self, index: int) -> str:
+        given = self.inputs[index]
+        value = given.column.name
+        for code in given.codes:
+            is_code = self.node("Equal", value, self.constant(code))
+            value = self.node("Where", is_code, self.constant(math.nan), value)
+        return value
+
+    def _missing(self, index: int) -> str:
+        given = self.inputs[index]
+        if given.kind != "text":
+            return self.node("IsNaN", self._reading(index))
+        pattern = _padded([_literal(text, False) for text in given.missing_texts])
+        return self.node("RegexFullMatch", given.column.name, pattern=pattern)
 
     def _condition(self, condition: ex.Condition) -> str:
-        column, node = self.schema.features[condition.column], self.node
+        index, node = condition.column, self.node
         match condition:
             case ex.Missing():
-                return self._missing(column)
+                return self._missing(index)
             case ex.Equals(_, value):
-                return node("Equal", column.name, self.constant(value))
+                return node("Equal", self._reading(index), self.constant(value))
             case ex.AtMost(_, threshold, if_missing):
-                if if_missing:  # Every comparison with NaN is false.
-                    return node("Not", node("Greater", column.name, self.constant(threshold)))
-                return node("LessOrEqual", column.name, self.constant(threshold))
-        if not condition.codes:
-            absent = self._missing(column)
-            return absent if condition.if_missing else node("And", absent, node("Not", absent))
-        texts = [_literal(key, not column.verbatim) for key in keys_among(condition, column)]
-        if is_numeric(column):
-            texts = [text + ("0*" if "{2e}" in text else r"(?:\.0*)?") for text in texts]
-        found = node(
-            "RegexFullMatch",
-            column.name,
-            pattern="|".join(texts) if column.verbatim else _padded(texts),
-        )
+                pair = self._reading(index), self.constant(threshold)
+                # Every comparison with NaN is false.
+                return (
+                    node("Not", node("Greater", *pair))
+                    if if_missing
+                    else node("LessOrEqual", *pair)
+                )
+        absent = self._missing(index)
+        found = self._among(condition) if condition.codes else absent
         return (
-            node("Or", found, self._missing(column))
+            node("Or", found, absent)
             if condition.if_missing
-            else node("And", found, node("Not", self._missing(column)))
+            else node("And", found, node("Not", absent))
         )
+
+    def _among(self, condition: ex.Among) -> str:
+        given = self.inputs[condition.column]
+        keys, is_verbatim = given.among(condition), given.column.verbatim
+        if given.kind == "number":
+            value = self._reading(condition.column)
+            return self._chain(
+                "Or", (self.node("Equal", value, self.constant(one)) for one in keys)
+            )
+        texts = [
+            _literal(str(key), not is_verbatim) + r"(?:\.0+)?" * given.drops_zeros for key in keys
+        ]
+        pattern = "|".join(texts) if is_verbatim else _padded(texts)
+        return self.node("RegexFullMatch", given.column.name, pattern=pattern)
 
 
 def _literal(text: str, any_case: bool) -> str:

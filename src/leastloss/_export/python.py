@@ -5,18 +5,24 @@ import math
 from collections.abc import Iterator
 
 from leastloss import _expression as ex
-from leastloss._export.results import Result, inputs_of, keys_among, results_of
+from leastloss._export.inputs import Input, depth_of, flattened, level_table
+from leastloss._export.results import Result, inputs_of, results_of
 from leastloss._model.record import ModelRecord
 from leastloss._schema.columns import Column, Schema, moment_of
-from leastloss._schema.levels import SPACES, is_numeric
+from leastloss._schema.levels import SPACES, TRUTH_WORDS
+from leastloss._schema.missing import date_codes, number_codes
 
 _HEAD = '''"""A model exported by leastloss. Call predict with a dict of values by column name."""
 
 import math
+import re
 from datetime import datetime, timedelta, timezone
 
 SPACES = {spaces!r}
-MISSING = {markers!r}'''
+MISSING = {markers!r}
+MISSING_NUMBERS = {numbers!r}
+MISSING_MOMENTS = {moments!r}'''
+_MOST_NESTING = 30  # Python allows 100 levels of indentation.
 
 _CALLS = {
     "^": "math.pow({}, {})", "exp": "math.exp({})", "ln": "math.log({})", "abs": "abs({})",
@@ -30,21 +36,32 @@ def _is_missing(value):
     return value is None or str(value) in ("nan", "NaN", "NaT", "<NA>")""",
     "_number": """
 def _number(value):
-    return math.nan if _is_missing(value) else float(value)""",
+    if _is_missing(value) or (isinstance(value, str) and not re.search("[0-9]", value)):
+        return math.nan
+    number = value.total_seconds() if isinstance(value, timedelta) else float(value)
+    return math.nan if number in MISSING_NUMBERS else number""",
+    "_zero_or_one": f"""
+def _zero_or_one(value):
+    for truth, words in enumerate({TRUTH_WORDS!r}):
+        if str(value).strip().lower() in words and not _is_missing(value):
+            return float(truth)
+    return _number(value)""",
     "_moment": '''
 def _moment(value):
     """Microseconds since 1970 in UTC, from a date, a datetime or ISO text."""
-    if _is_missing(value):
+    text = str(value).strip()
+    if _is_missing(value) or not re.search("[0-9]", text):
         return math.nan
-    moment = datetime.fromisoformat(str(value).strip())
+    moment = datetime.fromisoformat(text + "-01" * (len(text) == 7))
     moment = moment.replace(tzinfo=moment.tzinfo or timezone.utc)
-    elapsed = moment - datetime(1970, 1, 1, tzinfo=timezone.utc)
-    return float(elapsed // timedelta(microseconds=1))''',
+    elapsed = (moment - datetime(1970, 1, 1, tzinfo=timezone.utc)) // timedelta(microseconds=1)
+    return math.nan if elapsed in MISSING_MOMENTS else float(elapsed)''',
     "_spelled": """
 def _spelled(value):
-    if _is_missing(value):
-        return None
-    return value if isinstance(value, str) else str(value).removesuffix(".0")""",
+    value = value.decode() if isinstance(value, bytes) else value
+    text = value if isinstance(value, str) else str(value).removesuffix(".0")
+    is_code = text.strip(SPACES) in (*MISSING, *map(repr, MISSING_NUMBERS))
+    return None if is_code or _is_missing(value) else text""",
     "_folded": '''
 def _folded(value):
     """Case and outer spaces do not tell categories apart."""
@@ -52,11 +69,8 @@ def _folded(value):
     return text and "".join(letter.lower()[0] for letter in text.strip(SPACES))''',
     "_code": """
 def _code(value):
-    text = _spelled(value)
-    try:
-        return text and (int(text) if text.strip().lstrip("-").isdigit() else float(text))
-    except ValueError:
-        return text""",
+    text = _folded(value)
+    return text and re.sub("[.]0+$", "", text)""",
     "_filled": """
 def _filled(number, fill):
     return fill if math.isnan(number) else number""",
@@ -91,12 +105,15 @@ def to_python(record: ModelRecord) -> str:
     for name, source in reversed(_HELPERS.items()):  # Each calls only those before it.
         if f"{name}(" in body:
             body += "\n\n" + source
-    return _HEAD.format(spaces=SPACES, markers=record.schema.missing_markers) + f"\n\n\n{body}\n"
+    markers = record.schema.missing_markers
+    numbers, moments = number_codes(markers), date_codes(markers)
+    head = _HEAD.format(spaces=SPACES, markers=markers, numbers=numbers, moments=moments)
+    return head + f"\n\n\n{body}\n"
 
 
 class _Writer:
     def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+        self.schema, self.inputs = schema, Input.all_of(schema)
         self.extras: dict[object, str] = {}
         self._names: dict[int, str] = {}
 
@@ -123,6 +140,8 @@ class _Writer:
         """The lines that return these expressions, which differ only in their constants."""
         indent, first = "    " * depth, parts[0]
         cases = [part for part in parts if isinstance(part, ex.Case)]
+        if cases and depth == 1 and depth_of(first) > _MOST_NESTING:
+            cases = list(map(flattened, cases))
         if cases:
             for at, (when, _) in enumerate(cases[0].branches):
                 yield f"{indent}if {' and '.join(map(self._condition, when))}:"
@@ -182,8 +201,7 @@ class _Writer:
             case ex.Nearest(inner, count):
                 return f"min(max(math.floor({self._number(inner)} + 0.5), 0), {count - 1})"
         assert isinstance(part, ex.Case)
-        first = part.branches[0][0][0]
-        if not (isinstance(first, ex.Among) and isinstance(part.branches[0][1], ex.Constant)):
+        if (table := level_table(part)) is None:
             choices = (
                 f"{self._number(then)} if {self._condition(when)} else "
                 for (when,), then in part.branches
@@ -191,12 +209,11 @@ class _Writer:
             return f"({''.join(choices)}{self._number(part.otherwise)})"
         lines = [
             f"        {key!r}: {self._number(then)},\n"
-            for (when,), then in part.branches
-            if isinstance(when, ex.Among)
-            for key in self._keys(when)
+            for when, then in table
+            for key in self.inputs[when.column].among(when)
         ]
         return (
-            f"{{\n{''.join(lines)}    }}.get({self._read(first.column)}, "
+            f"{{\n{''.join(lines)}    }}.get({self._read(table[0][0].column)}, "
             f"{self._number(part.otherwise)})"
         )
 
@@ -237,18 +254,17 @@ class _Writer:
         return self._names[id(part)]
 
     def _read(self, index: int) -> str:
-        column = self.schema.features[index]
-        by_level = "_code" if is_numeric(column) else "_spelled" if column.verbatim else "_folded"
-        by_value = "_moment" if column.kind == "date" else "_number"
-        return f"{by_level if column.has_levels else by_value}(row[{column.name!r}])"
-
-    def _keys(self, condition: ex.Among) -> list[object]:
-        column = self.schema.features[condition.column]
-        return (
-            [column.levels[code] for code in condition.codes]
-            if is_numeric(column)
-            else list(keys_among(condition, column))
-        )
+        given = self.inputs[index]
+        reader = {
+            "number": "_zero_or_one" if given.takes_truths else "_number",
+            "date": "_moment",
+            "text": "_spelled"
+            if given.column.verbatim
+            else "_code"
+            if given.drops_zeros
+            else "_folded",
+        }[given.kind]
+        return f"{reader}(row[{given.column.name!r}])"
 
     def _condition(self, condition: ex.Condition) -> str:
         column, read = self.schema.features[condition.column], self._read(condition.column)
@@ -260,13 +276,15 @@ class _Writer:
                 else repr(value)
             )
 
+        given = self.inputs[condition.column]
+        absent = f"({read} is None)" if given.kind == "text" else f"math.isnan({read})"
         match condition:
             case ex.Missing():
-                return f"_is_missing(row[{column.name!r}])"
+                return absent
             case ex.Equals(_, value):
                 return f"{read} == {literal(value)}"
-            case ex.AtMost(_, threshold, if_missing):
+            case ex.AtMost(_, threshold):
                 test = f"{read} <= {literal(threshold)}"
-                return f"(_is_missing(row[{column.name!r}]) or {test})" if if_missing else test
-            case ex.Among(_, _, if_missing):
-                return f"{read} in {(*self._keys(condition), *[None] * if_missing)!r}"
+            case ex.Among():
+                test = f"{read} in {tuple(given.among(condition))!r}"
+        return f"({absent} or {test})" if condition.if_missing else test

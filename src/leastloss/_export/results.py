@@ -14,7 +14,6 @@ from leastloss._schema.columns import (
     prediction_name,
     probability_name,
 )
-from leastloss._schema.levels import keys_of
 
 
 @dataclass(frozen=True)
@@ -82,18 +81,3 @@ def _from_ranks(
             ex.mapped(rank, lambda one: min(max(one, 0), 1)),
         )
     return value, probabilities if count == 2 else ()
-
-
-def keys_among(condition: ex.Among, column: Column) -> list[str]:
-    return [key for code in condition.codes for key in keys_of(column, code)]
-
-
-def capitals_of(letter: str) -> list[str]:
-    """The usual letters that fold to this one."""
-    return sorted(
-        {
-            one
-            for one in (letter.upper(), letter.title())
-            if len(one) == 1 and one != letter and one.lower() == letter
-        }
-    )

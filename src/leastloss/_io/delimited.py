@@ -5,14 +5,16 @@ import io
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from leastloss import _limits
-from leastloss._errors import InputError
+from leastloss._errors import InputError, quoted
 from leastloss._files import read_bytes
 from leastloss._io import layout
+from leastloss._io.names import workable
 from leastloss._io.table import Input, Table, check_width
 from leastloss._io.text import decoded
 
@@ -23,17 +25,24 @@ _LARGE_BYTES = 1 << 18
 _PLAIN_DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.(\d{1,2}|\d{4,})(e[-+]?\d+)?", re.ASCII)
 
 
-def read_any(data: bytes, file: Input) -> Table:
-    text = decoded(data, file.name, file.encoding)
+def read_any(data: bytes, table: Table) -> Table:
+    file = table.settings
+    text, used = decoded(data, file.name, file.encoding)
+    if used is not None:
+        example = re.search(r"[^\s,;|\"]{0,20}[^\0-\x7f][^\s,;|\"]{0,20}", text)
+        shown = f", which gives {quoted(example[0])}" if example else ""
+        table.note(
+            f"Read {file.name} as {used}{shown}. If that is wrong, name the encoding with "
+            "ll.Input(encoding=...)."
+        )
     separator = file.separator
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text):  # Excel's own first line.
         separator, text = separator or hint[1], text[hint.end() :]
     separator = separator or _sniffed(text[:_SNIFFED_CHARACTERS])
     rows, lines = _rows(text, separator, file)
     cut_short = not text.endswith(("\n", "\r"))
-    return layout.table_of_rows(
-        rows, lines, Table(pl.DataFrame(), file, separator=separator), cut_short
-    )
+    table.separator = separator
+    return layout.table_of_rows(rows, lines, table, cut_short)
 
 
 def _sniffed(sample: str) -> str:
@@ -78,9 +87,10 @@ def _rows(text: str, separator: str, file: Input) -> tuple[list[list[str]], list
 
 
 def read_regular(
-    file: Input, as_text: Collection[str] | None, data: bytes | None = None
+    start: Table, as_text: Collection[str] | None, data: bytes | None = None
 ) -> Table | None:
     """The same table as `read_any`, many times faster, or None unless each line is a full row."""
+    file = start.settings
     size = os.path.getsize(file.path) if data is None else len(data)
     if size < _LARGE_BYTES or file.encoding or file.header_row not in (None, 1):
         return None
@@ -98,7 +108,8 @@ def read_regular(
     if "\0" in text or f'{separator} "' in text or not separator.isascii() or separator == " ":
         return None
     check_width(len(rows[0]))
-    table = Table(pl.DataFrame(), file, separator=separator, first_line=2)
+    table = replace(start, separator=separator, first_line=2, notes=[], header={})
+    layout.check_header(rows[0], rows[1:], table)
     names = layout.unique_names(rows[0], table)
     decimals = {
         name
@@ -136,9 +147,9 @@ def _lines_are_rows(table: Table, source: str | bytes) -> bool:
         return False
     if breaks + (data[-1] != ord("\n")) != frame.height + 1 or returns not in (0, breaks):
         return False
-    if not frame[:, -1].has_nulls():
+    if not frame[frame.columns[-1]].has_nulls():
         return True
-    texts = frame.select(pl.col(pl.String))
+    texts = [workable(one) for one in frame if one.dtype == pl.String]
     in_cells = sum(name.count(separator) for name in frame.columns)
     in_cells += sum(int(one.str.count_matches(separator, literal=True).sum()) for one in texts)
     return _counts(data, separator)[0] - in_cells == (frame.height + 1) * (frame.width - 1)

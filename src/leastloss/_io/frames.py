@@ -1,8 +1,11 @@
 """Tables that are already in memory."""
 
+import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,13 @@ from leastloss._errors import InputError, listed
 from leastloss._io.labels import Ordinal
 from leastloss._io.table import Declared, Table, check_width
 
-# What pandas and Dask call an unnamed index in a Parquet file. It is no column of the user's.
-STORED_INDEXES = ("__index_level_0__", "__null_dask_index__")
+# Otherwise polars refuses a fixed offset such as +05:30. Only the moments in UTC are used here.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+
+def is_stored_index(name: str) -> bool:
+    """Whether it is what pandas or Dask calls an unnamed index, and so no real column."""
+    return re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name) is not None
 
 
 def table_of_frame(source: Any) -> Table:
@@ -29,14 +37,20 @@ def table_of_frame(source: Any) -> Table:
         frame = pl.DataFrame([_cell_of(str(name), value) for name, value in source.items()])
     elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
         try:
+            if isinstance(source, Mapping):
+                source = {
+                    str(name): _column_of(str(name), one, declared) for name, one in source.items()
+                }
             frame = pl.DataFrame(source, strict=False)
         except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
             raise InputError(f"The table cannot be read: {error}") from error
     else:
         raise InputError(
             "A table must be a path, a dict of columns or of one row, or a pandas, polars or "
-            f"Arrow table; got {type(source).__name__}."
+            f"Arrow table; got {type(source).__name__}. For arrays, as in fit(X, y), use "
+            "leastloss.sklearn."
         )
+    frame = frame.drop([name for name in frame.columns if is_stored_index(name)])
     for name, dtype in zip(frame.columns, frame.dtypes, strict=True):
         if isinstance(dtype, pl.Enum) and len(dtype.categories):
             declared[name] = Ordinal(dtype.categories.to_list())
@@ -45,17 +59,37 @@ def table_of_frame(source: Any) -> Table:
     return Table(frame, typed=True, declared=declared)
 
 
+def _column_of(name: str, values: Any, declared: dict[str, Declared]) -> Any:
+    """One value of a dict, in a form that polars takes whole."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(
+        values, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return _from_pandas(pandas.Series(values).to_frame(name), declared).to_series()
+    if isinstance(values, np.ndarray) and values.dtype == object and values.ndim == 1:
+        values = values.tolist()
+    is_mixed = isinstance(values, list | tuple) and len(set(map(type, values)) - {type(None)}) > 1
+    return (
+        series_of(name, [None if _is_gap(one) else one for one in values]) if is_mixed else values
+    )
+
+
+def _is_gap(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return value is None or bool(pandas.isna(value) is True if pandas else value != value)
+
+
 def _is_one_row(source: Any) -> bool:
     return isinstance(source, Mapping) and all(
-        isinstance(value, str) or not isinstance(value, Iterable) for value in source.values()
+        isinstance(value, str | bytes) or not isinstance(value, Iterable)
+        for value in source.values()
     )
 
 
 def _cell_of(name: str, value: Any) -> pl.Series:
-    pandas = sys.modules.get("pandas")
-    if value is None or (pandas.isna(value) is True if pandas else value != value):
+    if _is_gap(value):
         return pl.Series(name, [None], dtype=pl.String)
-    return _series_of(name, [value])
+    return series_of(name, [value])
 
 
 def _from_pandas(source: Any, declared: dict[str, Declared]) -> pl.DataFrame:
@@ -70,7 +104,7 @@ def _from_pandas(source: Any, declared: dict[str, Declared]) -> pl.DataFrame:
             columns.append(pl.Series(name, np.ascontiguousarray(series.to_numpy())))
             continue
         if series.dtype.name == "category":
-            levels = _series_of(name, series.cat.categories.tolist())
+            levels = series_of("", series.cat.categories.tolist())
             if not (levels.dtype.is_numeric() or levels.dtype == pl.Boolean):
                 levels = levels.cast(pl.String)
             ordered = series.cat.ordered and len(levels) > 0
@@ -82,16 +116,19 @@ def _from_pandas(source: Any, declared: dict[str, Declared]) -> pl.DataFrame:
             except TypeError:  # Lists and the like: an error only if the column is used.
                 columns.append(pl.Series(name, series.tolist(), dtype=pl.Object))
                 continue
-            levels = _series_of(name, distinct.tolist())
-        columns.append(levels.extend_constant(None, 1).gather(codes))  # Code -1 is missing.
+            levels = series_of("", distinct.tolist())
+        columns.append(levels.extend_constant(None, 1).gather(codes).rename(name))  # -1 is missing.
     return pl.DataFrame(columns)
 
 
-def _series_of(name: str, values: list[Any]) -> pl.Series:
+def series_of(name: str, values: list[Any]) -> pl.Series:
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
-    kinds = {type(value) for value in values}
+    kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float}:
         return pl.Series(name, values, dtype=pl.Float64)
+    if kinds == {date, datetime}:
+        values = [datetime.combine(one, time()) if type(one) is date else one for one in values]
+        kinds = {datetime}
     if len(kinds) == 1:
         try:
             series = pl.Series(name, values)
@@ -99,4 +136,14 @@ def _series_of(name: str, values: list[Any]) -> pl.Series:
                 return series
         except (TypeError, OverflowError):
             pass
-    return pl.Series(name, [str(value) for value in values], dtype=pl.String)
+    return pl.Series(name, [None if one is None else str(one) for one in values], dtype=pl.String)
+
+
+def plain_cells(series: pl.Series) -> pl.Series:
+    """Durations as seconds, and bytes as text: their own if they are UTF-8, or else hexadecimal."""
+    if series.dtype == pl.Duration:
+        return series.dt.total_seconds(fractional=True)
+    try:
+        return series.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return series.bin.encode("hex")

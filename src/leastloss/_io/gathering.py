@@ -10,6 +10,7 @@ import polars as pl
 
 from leastloss import _limits
 from leastloss._errors import InputError, listed
+from leastloss._io.names import only
 from leastloss._io.parts import JoinedTable, Part
 from leastloss._io.passes import fold_parts
 from leastloss._io.table import Table
@@ -33,7 +34,7 @@ def merged_declarations(one: Table, other: Table) -> None:
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     plain = [
-        frame.select(frames[0].columns).cast(
+        only(frame, frames[0].columns).cast(
             {pl.selectors.categorical() | pl.selectors.enum(): pl.String}
         )
         for frame in frames
@@ -54,7 +55,9 @@ def gathered(
     def read(part: Part, table: Table) -> Table:
         table = trim(table)
         notes = [f"In {part.name}: {note}" for note in table.notes]
-        return replace(JoinedTable.like(table, [part]), lines=part.places(table), notes=notes)
+        places = part.places(table)
+        asides = places[np.isin(table.row_lines(), table.asides)].tolist()
+        return replace(JoinedTable.like(table, [part]), lines=places, notes=notes, asides=asides)
 
     def merge(one: Any, other: Any) -> Any:
         check_alike(*((table.part_names[0], table.frame.columns) for table in (one, other)))
@@ -69,7 +72,12 @@ def gathered(
         one = replace(one, declared=dict(one.declared), notes=(one.notes + other.notes)[:20])
         merged_declarations(one, other)
         lines = np.concatenate([one.lines, other.lines])
-        return replace(one, frame=stacked([one.frame, other.frame]), lines=lines)
+        return replace(
+            one,
+            frame=stacked([one.frame, other.frame]),
+            lines=lines,
+            asides=one.asides + other.asides,
+        )
 
     table = fold_parts([(part, functools.partial(read, part)) for part in parts], merge, as_text)
     assert table is not None
@@ -85,6 +93,6 @@ def gathered_columns(
 
     def narrowed(table: Table) -> Table:
         table = trim(table)
-        return replace(table, frame=table.frame.select(list(dict.fromkeys(map(table.find, names)))))
+        return replace(table, frame=only(table.frame, list(dict.fromkeys(map(table.find, names)))))
 
     return gathered(parts, None, narrowed)

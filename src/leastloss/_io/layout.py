@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,9 @@ import polars as pl
 from leastloss import _limits
 from leastloss._errors import InputError, counted, joined, listed, quoted
 from leastloss._io.labels import MISSING_MARKERS
+from leastloss._io.names import name_of, only, workable
 from leastloss._io.numerals import last_is_sum, looks_measured, looks_numeric
-from leastloss._io.table import Table, check_width
+from leastloss._io.table import NO_HEADER, Table, check_width
 
 _TITLE_ROWS = 30
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
@@ -26,8 +28,12 @@ def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_sho
     check_width(max(map(len, rows), default=0))
     if not any(map(_filled, rows)):
         raise InputError(f"{file.name} is empty.")
-    if file.header_row is None:
+    if file.header_row == 0:
+        width = max(map(_extent, rows))
+        rows, lines, start = [[f"column_{at + 1}" for at in range(width)], *rows], [0, *lines], 0
+    elif file.header_row is None:
         start = find_header(rows)
+        check_header(rows[start], rows[start + 1 :], table)
     elif file.header_row in lines and _filled(rows[lines.index(file.header_row)]):
         start = lines.index(file.header_row)
     else:
@@ -40,6 +46,11 @@ def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_sho
         )
     header = rows[start]
     end = _end_of_body(rows, start)
+    if table.keeps_every_row:
+        table.asides += [
+            line for line, row in zip(lines[end:], rows[end:], strict=True) if _filled(row)
+        ]
+        cut_short, end = cut_short and end == len(rows), len(rows)
     if below := [
         f"{quoted(_filled(rows[at])[0])} ({unit} {lines[at]})"
         for at in range(end, len(rows))
@@ -58,8 +69,11 @@ def table_of_rows(rows: list[list[str]], lines: list[int], table: Table, cut_sho
     names = unique_names(header, table)
     columns = zip(*body, strict=True) if body else [()] * len(names)
     table.frame = pl.DataFrame(
-        [pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)]
-    ).with_columns(pl.all().replace("", None))
+        [
+            pl.Series(cells, dtype=pl.String).replace("", None).rename(name)
+            for name, cells in zip(names, columns, strict=True)
+        ]
+    )
     table.lines = np.array(body_lines, dtype=np.int64)
     if table.letters is not None:
         table.letters = {name: str(place) for place, name in enumerate(names)}
@@ -105,6 +119,28 @@ def find_header(rows: list[list[str]]) -> int:
     return sample[0] if is_data or first == sample[-1] else first
 
 
+def check_header(header: list[str], body: list[list[str]], table: Table) -> None:
+    """Speaks up if the names look like one more row."""
+    sample = [row for row in body[:200] if len(row) == len(header)]
+    if table.settings.header_row is not None or not sample:
+        return
+    pairs = list(zip(header, map(list, zip(*sample, strict=True)), strict=True))
+    over_numbers = [
+        name for name, cells in pairs if 2 * sum(map(looks_numeric, cells)) > len(cells)
+    ]
+    if not over_numbers or not all(map(looks_numeric, over_numbers)):
+        return
+    is_series = over_numbers == sorted(set(over_numbers), key=lambda name: (len(name), name))
+    recurs = any(
+        name.strip() and name in cells for name, cells in pairs if name not in over_numbers
+    )
+    finding = f"The column names {listed(header, 4)} look like a row of values."
+    if recurs:
+        raise InputError(f"{finding} If they are names, add ll.Input(header_row=1). {NO_HEADER}")
+    if not is_series or any(map(looks_measured, over_numbers)):
+        table.note(f"{finding} {NO_HEADER}")
+
+
 def _end_of_body(rows: list[list[str]], start: int) -> int:
     """Footnotes are rows of one cell of text, after a blank row or in sentences."""
     end = last = max(at for at, row in enumerate(rows) if _filled(row)) + 1
@@ -134,7 +170,8 @@ def _square_up(
                 f"quotes around a cell that holds {quoted(table.separator)}, or set "
                 "ll.Input(separator=...) or ll.Input(header_row=...)."
             )
-        if len(row) < width and _filled(row) and not _TOTAL.fullmatch(_filled(row)[0].strip()):
+        is_row = _filled(row) and line not in table.asides
+        if len(row) < width and is_row and not _TOTAL.fullmatch(_filled(row)[0].strip()):
             if line == lines[-1] and cut_short and not short:
                 raise InputError(
                     f"Line {line} of {name} stops after {len(row)} of {width} cells. The file "
@@ -175,29 +212,46 @@ def unique_names(header: list[str], table: Table) -> list[str]:
 def tidied(table: Table) -> Table:
     """The table without empty unnamed columns, empty rows, repeated headers and totals."""
     frame = table.frame
-    for series in frame:
+    for series in map(workable, frame):
         if series.dtype == pl.String and series.null_count() < len(series):
             longest = series.str.len_bytes().arg_max() or 0
             if len(series[longest]) > _limits.MAX_CELL_CHARACTERS:
                 raise InputError(
-                    f"The cell of {quoted(series.name)} on {table.place_of(longest)} is longer "
+                    f"The cell of {quoted(name_of(series))} on {table.place_of(longest)} is longer "
                     f"than the limit of {_limits.MAX_CELL_CHARACTERS:,} characters."
                 )
     unnamed = [name for name, written in table.header.items() if not written.strip()]
-    table.frame = frame = frame.select(
-        [series for series in frame if series.name not in unnamed or not _blank(series).all()]
+    table.frame = frame = only(
+        frame,
+        [name for name in frame.columns if name not in unnamed or not _blank(frame[name]).all()],
     )
     if frame.width > 1:
-        table = _without(table, _blank, "empty row")
+        table = table if table.keeps_every_row else _without(table, _blank, "empty row")
         table = _without(table, lambda series: _repeats_name(series, table), "repeated header")
     if _starts_with_units(table.frame):
         table.note(f"Skipped the units under the header, on {table.place_of(0)}.")
         table = table.keeping(np.arange(table.frame.height) > 0)
+    return _with_totals_marked(table) if table.keeps_every_row else _without_totals(table)
+
+
+def _without_totals(table: Table) -> Table:
     for _ in range(3):  # A total may have an average under it.
         if not _ends_with_total(table.frame):
             break
         table.note(f"Left out the totals on {table.place_of(table.frame.height - 1)}.")
         table.frame = table.frame.head(-1)
+    return table
+
+
+def _with_totals_marked(table: Table) -> Table:
+    body = table.keeping(~np.isin(table.row_lines(), table.asides)) if table.asides else table
+    body = _without(replace(body, notes=[]), _blank, "")
+    lines = body.row_lines()
+    table.asides = sorted([*table.asides, *lines[_without_totals(body).frame.height :].tolist()])
+    if table.asides:
+        unit = "line" if table.separator else "row"
+        places = joined([f"{unit} {line}" for line in table.asides], 3)
+        table.note(f"Every row gets an answer, though these may be totals or notes: {places}.")
     return table
 
 
@@ -210,13 +264,13 @@ def _blank(series: pl.Series) -> pl.Series:
 def _repeats_name(series: pl.Series, table: Table) -> pl.Series:
     if series.dtype != pl.String:
         return pl.repeat(False, len(series), eager=True)
-    return series.fill_null("") == table.header.get(series.name, series.name)
+    return series.fill_null("") == table.header.get(name_of(series), name_of(series))
 
 
 def _without(table: Table, test: Callable[[pl.Series], pl.Series], noun: str) -> Table:
     """Drops the rows whose every cell passes the test."""
     rows = np.arange(table.frame.height)
-    for series in table.frame:
+    for series in map(workable, table.frame):
         rows = rows[test(series if len(rows) == len(series) else series.gather(rows)).to_numpy()]
         if len(rows) == 0:
             return table
@@ -235,7 +289,7 @@ def _starts_with_units(frame: pl.DataFrame) -> bool:
         return False
     filled = [
         series.head(50).cast(pl.String)
-        for series in frame
+        for series in map(workable, frame)
         if series[0] is not None and str(series[0]).strip()
     ]
     return len(filled) > 1 and all(
@@ -257,7 +311,7 @@ def _ends_with_total(frame: pl.DataFrame) -> bool:
     }
     words = [name for name, cell in last.items() if not looks_numeric(cell)]
     if words:
-        label = frame[words[0]].cast(pl.String)
+        label = workable(frame[words[0]]).cast(pl.String)
         if not _TOTAL.fullmatch(last[words[0]]) or (label == label[-1]).sum() > 1:
             return False
         # "Total" may be a name like any other, if the rest of its row looks like the rest.
@@ -266,5 +320,5 @@ def _ends_with_total(frame: pl.DataFrame) -> bool:
             return True
     elif len(last) == frame.width or frame.height < 6:
         return False
-    sums = [last_is_sum(frame[name]) for name in last if name not in words]
+    sums = [last_is_sum(workable(frame[name])) for name in last if name not in words]
     return any(sums) if words else all(sums)

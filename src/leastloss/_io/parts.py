@@ -14,13 +14,18 @@ import polars as pl
 
 from leastloss._errors import InputError
 from leastloss._files import read_bytes
-from leastloss._io.files import read_table
-from leastloss._io.frames import STORED_INDEXES, table_of_frame
+from leastloss._io.files import COLUMNAR_ERRORS, read_table
+from leastloss._io.frames import is_stored_index, table_of_frame
 from leastloss._io.table import Input, Table, check_width
 
 _CELLS_IN_A_PART = 1 << 24
 _LINE_BITS = 40
-_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_SUFFIXES = (
+    ".parquet", ".pq", ".feather", ".arrow",
+    *(text + end for text in (".csv", ".tsv") for end in ("", ".gz", ".bz2", ".xz", ".zip")),
+)  # fmt: skip
+# Such a table keeps its deleted rows in files that only its log tells from the live ones.
+_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Part:
     span: tuple[int, int] | None = None  # The first row and number of rows, in a Parquet file.
     keys: tuple[tuple[str, str], ...] = ()  # From folders named like "year=2024".
     partition: Any = None
+    every_row: bool = False  # As for `open_table`.
 
     def table(
         self, frame: Any, as_text: Collection[str] | None, only: Collection[str] | None
@@ -55,7 +61,7 @@ class Part:
         if self.span is not None:
             table = self._parquet(only)
         elif self.settings.path:
-            table = read_table(self.settings, as_text)
+            table = read_table(self.settings, as_text, self.every_row)
         else:
             table = table_of_frame(frame)
         table.file = self.settings
@@ -82,17 +88,19 @@ class Part:
         assert self.span is not None
         try:
             lazy = pl.scan_parquet(self.settings.path, glob=False, hive_partitioning=False)
-            names = [name for name in lazy.collect_schema() if name not in STORED_INDEXES]
+            stored = lazy.collect_schema().names()
+            names = [name for name in stored if not is_stored_index(name)]
             if only and set(only) <= set(names):
                 names = [name for name in names if name in only]
-            table = table_of_frame(lazy.slice(*self.span).select(names).collect())
-        except _PARQUET_ERRORS as error:
+            table = table_of_frame(
+                lazy.slice(*self.span)
+                .select(pl.nth([stored.index(name) for name in names]))
+                .collect()
+            )
+        except COLUMNAR_ERRORS as error:
             raise InputError(f"It is a damaged or truncated Parquet file: {error}") from error
         table.first_line += self.span[0]
         return table
-
-
-_PARQUET_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def is_in_parts(source: object) -> bool:
@@ -104,7 +112,7 @@ def is_in_parts(source: object) -> bool:
     return frames is not None and isinstance(given, frames.DataFrame)
 
 
-def parts_of(source: object) -> list[Part]:
+def parts_of(source: object, every_row: bool = False) -> list[Part]:
     given = source if isinstance(source, Input) else Input(source)
     if not given.path:
         settings = replace(given, source="")
@@ -128,7 +136,7 @@ def parts_of(source: object) -> list[Part]:
         )
         settings = replace(given, source=os.path.abspath(path))
         for span in _spans_of(path):
-            parts.append(Part(len(parts), str(name), settings, span, keys))
+            parts.append(Part(len(parts), str(name), settings, span, keys, None, every_row))
     return parts
 
 
@@ -146,6 +154,12 @@ def _files_of(pattern: str) -> list[Path]:
     paths = [path for path in found if not path.is_dir() and not path.name.startswith("_")]
     if not paths:
         raise InputError(f"There is no Parquet or CSV file in {pattern}.")
+    for folder in {folder for path in paths for folder in path.absolute().parents}:
+        for kind in (kind for log, kind in _LOGS.items() if any(folder.glob(log))):
+            raise InputError(
+                f"{folder.name} is a table of {kind}, whose files also hold deleted rows. Read it "
+                f"with a library for {kind}, and pass the data frame."
+            )
     return sorted(paths, key=lambda path: (path.parent, len(path.name), path.name))  # 9 before 10.
 
 
@@ -155,7 +169,7 @@ def _spans_of(path: Path) -> Sequence[tuple[int, int] | None]:
     try:
         lazy = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         rows, columns = lazy.select(pl.len()).collect().item(), len(lazy.collect_schema())
-    except _PARQUET_ERRORS as error:
+    except COLUMNAR_ERRORS as error:
         raise InputError(f"{path} is a damaged or truncated Parquet file: {error}") from error
     step = max(_CELLS_IN_A_PART // max(columns, 1), 1)
     return [(start, step) for start in range(0, max(rows, 1), step)]

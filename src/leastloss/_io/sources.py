@@ -9,10 +9,16 @@ from leastloss._io.parts import is_in_parts, parts_of
 from leastloss._io.table import Input, Table
 
 
-def open_table(source: object, *, as_text: Collection[str] | None = ()) -> Table:
-    """Reads a file, frame or parts. `as_text` names the columns to keep as written; None is all."""
+def open_table(
+    source: object, *, as_text: Collection[str] | None = (), every_row: bool = False
+) -> Table:
+    """Reads a file, frame or parts.
+
+    `as_text` names the columns to keep as written; None is all. With `every_row`, empty rows and
+    what look like totals or footnotes stay in.
+    """
     if isinstance(source, Table):
         return replace(source, notes=list(source.notes))
     if is_in_parts(source):
-        return gathered(parts_of(source))
-    return read_table(source if isinstance(source, Input) else Input(source), as_text)
+        return gathered(parts_of(source, every_row))
+    return read_table(source if isinstance(source, Input) else Input(source), as_text, every_row)

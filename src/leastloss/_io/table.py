@@ -13,8 +13,18 @@ import polars as pl
 from leastloss import _limits
 from leastloss._arrays import Bools, Ints
 from leastloss._errors import InputError, joined, quoted, unknown
-from leastloss._io.labels import MISSING_MARKERS, DateOrder, DecimalMark, Ordinal
+from leastloss._io.labels import (
+    MISSING_MARKERS,
+    DateOrder,
+    DecimalMark,
+    Label,
+    Ordinal,
+    plain_label,
+    spell_label,
+)
+from leastloss._io.names import workable
 
+NO_HEADER = "If the table has no header, say so with ll.Input(header_row=0)."
 Declared = Literal["number", "boolean", "date", "categorical", "verbatim"] | Ordinal
 
 
@@ -33,9 +43,11 @@ class Input:
     separator : str, optional
         The character between cells.
     header_row : int, optional
-        The line or row of the column names, counting from 1.
+        The line or row of the column names, counting from 1. With 0 there are none, and the
+        columns are called column_1, column_2 and so on.
     missing : list of str, optional
-        The texts that mean "no value", in place of the usual ones.
+        The texts that mean "no value", in place of the usual ones. A number or an ISO date counts
+        however it is written or stored.
     decimal : {".", ","}, optional
         The decimal mark.
     date_order : {"dmy", "mdy"}, optional
@@ -69,9 +81,10 @@ class Input:
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"The date order must be dmy or mdy; got {quoted(self.date_order)}.")
         if self.header_row is not None:
-            _limits.whole("header_row", self.header_row, 1)
-        if isinstance(self.missing, str):
-            object.__setattr__(self, "missing", [self.missing])
+            _limits.whole("header_row", self.header_row, 0)
+        if self.missing is not None:
+            given = [self.missing] if isinstance(self.missing, Label) else self.missing
+            object.__setattr__(self, "missing", [spell_label(plain_label(one)) for one in given])
         try:
             codecs.encode("", self.encoding or "utf-8").decode(self.encoding or "utf-8")
         except (LookupError, TypeError, AttributeError):
@@ -101,6 +114,11 @@ class Table:
     first_line: int = 1
     letters: dict[str, str] | None = None  # Each column's place in a worksheet.
     model_markers: tuple[str, ...] = MISSING_MARKERS
+    keeps_every_row: bool = False  # For prediction, which guesses at no totals or footnotes.
+    asides: list[int] = field(default_factory=list)  # The lines that it kept only for that.
+    faults: dict[str, str] = field(default_factory=dict)  # Errors, should the column be used.
+    units: dict[str, str] = field(default_factory=dict)  # "%" or a currency, once it is seen.
+    labelled: set[str] = field(default_factory=set)  # Columns of value labels, which are words.
     every_line: Ints | None = None  # Before the rows that cannot be fitted were left out.
     decimals: set[DecimalMark] | None = None  # The marks that its columns plainly use, once known.
 
@@ -115,9 +133,25 @@ class Table:
 
     def find(self, name: object) -> str:
         """The column that a user means, who may have spelled its case or spaces another way."""
+        if not isinstance(name, Label):
+            raise InputError(
+                f"A column is given by its name, and not as {type(name).__name__} values. Put the "
+                "target in the table, as in ll.fit(X.assign(y=y), 'y'); or, for fit(X, y), use "
+                "leastloss.sklearn."
+            )
         if isinstance(name, str) and name in self.frame:
             return name
-        return closest_name(name, self.frame.columns)
+        try:
+            return closest_name(name, self.frame.columns)
+        except InputError as error:
+            hints = [note for note in self.notes if note.endswith(NO_HEADER)]
+            raise InputError(" ".join([str(error), *hints])) from None
+
+    def column(self, name: str) -> pl.Series:
+        """The cells as they were written."""
+        if name in self.faults:
+            raise InputError(self.faults[name])
+        return workable(self.frame[name])
 
     def line_of(self, row: int) -> int:
         return row + self.first_line if self.lines is None else int(self.lines[row])
@@ -131,11 +165,11 @@ class Table:
             return f"cell {self.letters[name]}{self.line_of(row)}"
         return f"{'line' if self.separator else 'row'} {self.line_of(row)}"
 
-    def cite(self, name: str, faulty: pl.Series) -> str:
+    def cite(self, name: str, faulty: pl.Series, most: int = 5) -> str:
         """Names the cells where `faulty` is true."""
         rows = faulty.arg_true()
         cells = self.frame[name]
-        cited = [f"{quoted(cells[row])} ({self.place_of(row, name)})" for row in rows.head(5)]
+        cited = [f"{quoted(cells[row])} ({self.place_of(row, name)})" for row in rows.head(most)]
         return joined(cited, total=len(rows))
 
     def note(self, text: str) -> None:

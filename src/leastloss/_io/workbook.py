@@ -1,67 +1,63 @@
-"""Excel workbooks."""
+"""Finds the table in a workbook."""
 
-import io
-import re
 import warnings
-from datetime import date, datetime, time
-from typing import Any
 
-import openpyxl
+import numpy as np
 import polars as pl
 from openpyxl.utils import get_column_letter
 
-from leastloss._errors import InputError, listed, quoted, unknown
+from leastloss._errors import InputError, counted, listed, quoted, unknown
 from leastloss._io import layout
+from leastloss._io.names import workable
+from leastloss._io.sheets import Cell, Number, Percentage, Sheet, Uncalculated, sheets_of
 from leastloss._io.table import Input, Table
 
 
-class _Number(str):
-    """A cell that the workbook holds as a number, so that no decimal mark is in doubt."""
-
-    __slots__ = ()
-
-
-def read_workbook(data: bytes, file: Input) -> Table:
+def read_workbook(data: bytes, table: Table) -> Table:
+    file = table.settings
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which do not matter.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            title, rows = _chosen_sheet(book, file)
+            sheets = sheets_of(data)
+            title, rows = _chosen_sheet(sheets, file)
+            merged = sheets[title].merged()
     except InputError:
         raise
     except Exception as error:  # A damaged archive fails in many ways, in several libraries.
         raise InputError(
-            f"{file.name} is damaged, truncated or not an .xlsx workbook: {error}"
+            f"{file.name} is damaged, truncated, password-protected or not a workbook: {error}"
         ) from error
-    width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    table = Table(pl.DataFrame(), file, letters={})
-    others = [sheet.title for sheet in book.worksheets if sheet.title != title]
+    while rows and not any(cell or isinstance(cell, Uncalculated) for cell in rows[-1]):
+        rows.pop()
+    width = max((at + 1 for row in rows for at, cell in enumerate(row) if cell), default=0)
+    rows = [(row + [""] * width)[:width] for row in rows]
+    others = [one for one in sheets if one != title]
     choice = f" Choose another with ll.Input(sheet=...): {listed(others)}." if others else ""
     table.note(f"Read the sheet {quoted(title)}.{choice}")
+    if merged is None:
+        table.note("If this sheet has merged cells, only the first of each was read. Use xlsx.")
+    table.letters = {}
     table = layout.table_of_rows(rows, list(range(1, len(rows) + 1)), table, cut_short=False)
+    _fill_merged(rows, merged or [], table)
 
     assert table.letters is not None
-    body = [rows[table.line_of(row) - 1] for row in range(table.frame.height)]
+    body = [rows[line - 1] for line in table.row_lines()]
     for name, place in table.letters.items():
         table.letters[name] = get_column_letter(int(place) + 1)
-        cells = [row[int(place)] for row in body if row[int(place)]]
-        if name in table.frame and cells and all(isinstance(cell, _Number) for cell in cells):
-            whole = all(cell.lstrip("-").isdigit() and len(cell) < 16 for cell in cells)
-            numbers = table.frame[name].cast(pl.Int64 if whole else pl.Float64, strict=False)
-            table.frame = table.frame.with_columns(numbers)
+        if name in table.frame:
+            series = _column(name, [row[int(place)] for row in body], table)
+            table.frame = table.frame.with_columns(series.rename(name))
     return table
 
 
-def _chosen_sheet(book: Any, file: Input) -> tuple[str, list[list[str]]]:
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
+def _chosen_sheet(sheets: dict[str, Sheet], file: Input) -> tuple[str, list[list[str]]]:
     if file.sheet is not None:
         if file.sheet not in sheets:
             raise unknown("sheet", file.sheet, sheets)
-        return file.sheet, _rows_of(sheets[file.sheet])
+        return file.sheet, sheets[file.sheet].rows()
     fallback: tuple[str, list[list[str]]] | None = None
     for title, sheet in sheets.items():
-        rows = _rows_of(sheet) if sheet.sheet_state == "visible" else []
+        rows = sheet.rows() if sheet.is_visible else []
         if sum(sum(map(bool, row)) > 1 for row in rows) > 2:  # More than a cover page.
             return title, rows
         if any(map(any, rows)):
@@ -71,25 +67,33 @@ def _chosen_sheet(book: Any, file: Input) -> tuple[str, list[list[str]]]:
     return fallback
 
 
-def _rows_of(sheet: Any) -> list[list[str]]:
-    sheet.reset_dimensions()  # Some programs state a smaller size than they write.
-    rows = [[_text_of(cell) for cell in row] for row in sheet.iter_rows()]
-    for row in rows:
-        while row and not row[-1]:
-            row.pop()
-    return rows
+def _fill_merged(rows: list[list[str]], merged: list[tuple[Cell, Cell]], table: Table) -> None:
+    """Gives each cell of a merged range in the body the value that the range shows."""
+    first = int(np.min(table.row_lines(), initial=len(rows) + 1)) - 1
+    inside = [(start, end) for start, end in merged if first <= start[0] < len(rows)]
+    for (top, left), (bottom, right) in inside:
+        for row in rows[top : bottom + 1]:
+            row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
+    if inside:
+        top, left = min(inside)[0]
+        table.note(
+            f"Repeated the value of {counted(len(inside), 'merged range')}, such as that from "
+            f"{get_column_letter(left + 1)}{top + 1}, in each of its cells."
+        )
 
 
-def _text_of(cell: Any) -> str:
-    value = cell.value
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):
-        return f"{value:0{len(cell.number_format)}}"  # A code, shown with its leading zeros.
-    if isinstance(value, int | float):
-        return _Number(repr(value).removesuffix(".0"))
-    if isinstance(value, datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+def _column(name: str, cells: list[str], table: Table) -> pl.Series:
+    series = workable(pl.Series(name, [str(cell) or None for cell in cells], pl.String))
+    if blanks := [at for at, cell in enumerate(cells) if isinstance(cell, Uncalculated)]:
+        table.faults[name] = (
+            f"{quoted(name)} has formulas with no stored value, as in "
+            f"{table.place_of(blanks[0], name)}. Open the workbook in a spreadsheet and save it, "
+            "or leave the column out with ignore=."
+        )
+    filled = list(filter(None, cells))
+    if not filled or not all(isinstance(cell, Number) for cell in filled):
+        return series
+    if all(isinstance(cell, Percentage) for cell in filled):
+        table.units[name] = "%"
+    is_whole = all(cell.lstrip("-").isdigit() and len(cell) < 16 for cell in filled)
+    return series.cast(pl.Int64 if is_whole else pl.Float64, strict=False)

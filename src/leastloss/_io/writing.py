@@ -1,14 +1,20 @@
 """Writes a table in the format that its file name asks for."""
 
+import importlib
 import io
+import re
 from pathlib import Path
 
 import polars as pl
 
 from leastloss._errors import InputError
 from leastloss._files import PathLike, write_atomically
+from leastloss._io.frames import plain_cells
+from leastloss._io.names import workable
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_575, 16_384, 32_767
+_PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_READ_ONLY = (".zip", ".xls", ".ods", ".dta", ".sav", ".sas7bdat", ".xpt")
 
 
 def csv_of(frame: pl.DataFrame, header: list[str], separator: str = ",") -> bytes:
@@ -20,29 +26,37 @@ def csv_of(frame: pl.DataFrame, header: list[str], separator: str = ",") -> byte
     )
     buffer = io.BytesIO()
     try:
-        for part in (names, frame):
+        for part in (names, pl.DataFrame([_writable(one) for one in frame])):
             part.write_csv(buffer, include_header=False, separator=separator)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The table cannot be written as CSV ({error}). Write Parquet.") from error
     return buffer.getvalue()
 
 
+def _writable(series: pl.Series) -> pl.Series:
+    if re.match("[-+]", getattr(series.dtype, "time_zone", None) or ""):  # polars cannot write it.
+        return series.cast(pl.Int64).cast(pl.Datetime(series.dtype.time_unit, "UTC"))  # type: ignore[attr-defined]
+    if series.dtype not in (pl.Binary, pl.Duration):
+        return series
+    return plain_cells(workable(series))
+
+
 def write_table(
     frame: pl.DataFrame, header: list[str], path: PathLike, sheet: str = "predictions"
 ) -> None:
     suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]]
-    if suffixes[-1:] == [".parquet"]:
+    if set(suffixes[-1:]) & set(_READ_ONLY):
+        raise InputError(f"Cannot write {suffixes[-1]} files. Write CSV, Parquet, Feather or xlsx.")
+    if suffixes[-1:] in ([".parquet"], [".feather"]):
         buffer = io.BytesIO()
-        frame.write_parquet(buffer)
+        (frame.write_parquet if suffixes[-1] == ".parquet" else frame.write_ipc)(buffer)
         data = buffer.getvalue()
     elif suffixes[-1:] == [".xlsx"]:
         data = _workbook_of(frame, header, sheet)
     else:
         data = csv_of(frame, header, "\t" if ".tsv" in suffixes else ",")
-        if suffixes[-1:] == [".gz"]:
-            import gzip
-
-            data = gzip.compress(data)
+        if packer := _PACKERS.get("".join(suffixes[-1:])):
+            data = importlib.import_module(packer).compress(data)
     write_atomically(path, data)
 
 
@@ -58,7 +72,7 @@ def _workbook_of(frame: pl.DataFrame, header: list[str], title: str) -> bytes:
             pl.Date: book.add_format({"num_format": "yyyy-mm-dd"}),
             pl.Datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
         }
-        for place, (name, written) in enumerate(zip(header, frame, strict=True)):
+        for place, (name, written) in enumerate(zip(header, map(workable, frame), strict=True)):
             sheet.write_string(0, place, name)
             series = _as_sheet_values(written)
             style = formats.get(series.dtype.base_type())
@@ -76,6 +90,7 @@ def _workbook_of(frame: pl.DataFrame, header: list[str], title: str) -> bytes:
 
 def _as_sheet_values(series: pl.Series) -> pl.Series:
     """Text becomes numbers only where that changes nothing that was written."""
+    series = _writable(series)
     dtype = series.dtype
     if dtype == pl.String:
         plain = series.str.contains(r"^-?(0|[1-9]\d*)(\.\d*[1-9])?$") & (

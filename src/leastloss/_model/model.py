@@ -300,7 +300,7 @@ class Model:
         >>> ll.fit(table, "y", ll.Scorecard()).reasons({"x": [1, 2]})
         [[], ['x']]
         """
-        opened, record, most = self._open(table), self._record, _limits.whole("most", most, 1)
+        opened, record, most = self._whole(table), self._record, _limits.whole("most", most, 1)
         return record.model.reasons(
             record.schema, self._features(opened), opened.frame.height, most
         )
@@ -347,7 +347,7 @@ class Model:
         >>> model.explain({"x": 9})
         ['x > 2.5']
         """
-        opened, record = self._open(table), self._record
+        opened, record = self._whole(table), self._record
         return record.model.explain(record.training, self._features(opened), opened.frame.height)
 
     def encode(self, table: Any, *, signs: bool = False, one_hot: bool = False) -> pl.DataFrame:
@@ -373,7 +373,7 @@ class Model:
         >>> ll.fit(table, "y", ll.Linear()).encode(table).columns
         ['x']
         """
-        return self._record.model.encoded(self._record.schema, self._open(table), signs, one_hot)
+        return self._record.model.encoded(self._record.schema, self._whole(table), signs, one_hot)
 
     def gains(self, table: Any, node: int = 0) -> dict[str, float]:
         """Measures the best single test on each column, at one node of a tree.
@@ -539,13 +539,16 @@ class Model:
     def _open(self, source: Any, also: str | None = None) -> Table:
         return open_table(source, as_text={*self._as_text, *filter(None, [also])})
 
+    def _whole(self, source: Any) -> Table:
+        return open_table(source, as_text=self._as_text, every_row=True)
+
     def _by_part(
         self, source: Any, read: Callable[[Table], list[NDArray[Any]]]
     ) -> list[NDArray[Any]]:
         """Applies `read` to a table. Of a table in parts, only the answers are gathered."""
         if not is_in_parts(source):
-            return read(self._open(source))
-        jobs = [(part, lambda table: [read(table)]) for part in parts_of(source)]
+            return read(self._whole(source))
+        jobs = [(part, lambda table: [read(table)]) for part in parts_of(source, every_row=True)]
         answers = fold_parts(jobs, operator.add, self._as_text) or []
         return [np.concatenate(pieces) for pieces in zip(*answers, strict=True)]
 

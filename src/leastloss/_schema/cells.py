@@ -7,67 +7,41 @@ import polars as pl
 
 from leastloss._arrays import Floats
 from leastloss._errors import InputError, quoted
-from leastloss._io.labels import MISSING_MARKERS
+from leastloss._io.frames import plain_cells
+from leastloss._io.names import name_of
 from leastloss._io.table import Table
 from leastloss._schema import dates, levels, numbers
 from leastloss._schema.columns import DATE_RANGE, Column
-
-_SHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
-# Among categories these could be values; among numbers and dates they cannot.
-_PLACEHOLDERS = (
-    "-",
-    "--",
-    ".",
-    "\u2013",
-    "\u2014",
-    "na",
-    "Na",
-    "N/a",
-    "n.a.",
-    "N.A.",
-    "NAN",
-    "Null",
-    "NaT",
-    "\\N",
-)
+from leastloss._schema.missing import note_placeholders, trimmed_measurements, without_markers
+from leastloss._schema.units import check_unit
 
 
 def cells_of(table: Table, name: str) -> pl.Series:
     """Text, numbers, booleans or moments, and null where a value is missing."""
-    series = table.frame[name]
+    series = table.column(name)
     dtype = series.dtype
-    if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Datetime):
-        return series
     if dtype.is_decimal():
-        return series.cast(pl.String).cast(pl.Float64)
-    if dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null, pl.Time):
+        series = series.cast(pl.String).cast(pl.Float64)
+    elif dtype in (pl.Binary, pl.Duration):
+        series = plain_cells(series)
+        if dtype == pl.Duration:
+            table.note(f"Read the durations in {quoted(name)} as seconds: a day is 86400.")
+    elif dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
+        series = series.cast(pl.String)
+    elif not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime)):
         raise InputError(
             f"{quoted(name)} holds {dtype} values, which no model here can use. Convert the "
             "column, or leave it out with ignore=."
         )
-    series = series.cast(pl.String)
-    trimmed = series.str.strip_chars(levels.SPACES)
-    absent = trimmed.is_in(table.markers)
-    if not table.typed and (errors := trimmed.is_in(_SHEET_ERRORS)).any():
-        table.note(
-            f"Read spreadsheet errors in {quoted(name)} as missing: {table.cite(name, errors)}."
-        )
-        absent |= errors
-    return series.set(absent.fill_null(False), None) if absent.any() else series
-
-
-def trimmed_measurements(cells: pl.Series, table: Table) -> pl.Series:
-    cells = cells.str.strip_chars()
-    if table.markers != MISSING_MARKERS:
-        return cells
-    absent = cells.is_in(_PLACEHOLDERS)
-    return cells.set(absent.fill_null(False), None) if absent.any() else cells
+    return without_markers(series, table)
 
 
 def check_all_read(values: pl.Series, cells: pl.Series, table: Table, wanted: str) -> None:
     if values.null_count() > cells.null_count():
-        name = cells.name
-        stray = table.cite(name, values.is_null() & cells.is_not_null())
+        name, failed = name_of(cells), values.is_null() & cells.is_not_null()
+        if not (failed := failed & pl.Series(~np.isin(table.row_lines(), table.asides))).any():
+            return
+        stray = table.cite(name, failed)
         raise InputError(
             f"{quoted(name)} should hold {wanted}, but has {stray}. Correct the cells, name the "
             "words that mean 'no value' with ll.Input(missing=...), or fit with "
@@ -93,7 +67,8 @@ def encode(table: Table, name: str, column: Column) -> Floats:
     )
     are_dates = column.kind == "date"
     floats = checked_finite(floats_of(values), table, name, are_dates)
-    written = table.frame[name]
+    check_unit(floats, cells, table, column)
+    written = table.column(name)
     return note_merged_values(
         floats, written if written.dtype.is_decimal() else cells, table, are_dates
     )
@@ -113,7 +88,7 @@ def note_merged_values(
     if dtype.is_float() or not (is_fine or np.fmax.reduce(np.abs(values), initial=0) > 2**53):
         return values
     if cells.drop_nulls().n_unique() > len(np.unique(values[~np.isnan(values)])):
-        name = quoted(cells.name)
+        name = quoted(name_of(cells))
         table.note(
             f"Some times in {name} are under a microsecond apart, and were merged. To keep them "
             "apart, give the nanoseconds since a start."
@@ -143,7 +118,17 @@ def checked_finite(values: Floats, table: Table, name: str, are_dates: bool = Fa
 def _codes(cells: pl.Series, table: Table, column: Column) -> Floats:
     if cells.dtype.is_temporal():
         cells = cells.cast(pl.String)
+    if cells.dtype == pl.Boolean and levels.is_numeric(column):
+        cells = cells.cast(pl.Int8)
     codes = levels.codes_of(cells, column)
+    if cells.dtype == pl.String and levels.has_whole_keys(column) and (codes < 0).any():
+        bare = levels.codes_of(
+            cells.str.strip_chars(levels.SPACES).str.replace(r"\.0+$", ""), column
+        )
+        codes = np.where(codes < 0, bare, codes)
+    if cells.dtype == pl.String and levels.is_numeric(column) and set(column.levels) <= {0, 1}:
+        truths = levels.codes_of(cells, Column(column.name, "boolean", (False, True)))
+        codes = np.where(truths >= 0, levels.codes_of(pl.Series(truths), column), codes)
     if cells.dtype == pl.String and levels.is_numeric(column) and (codes < 0).any():
         # 2.0 and 2 are one level.
         values = numbers.parse(cells.str.strip_chars(), table, column.decimal).values
@@ -155,13 +140,14 @@ def _codes(cells: pl.Series, table: Table, column: Column) -> Floats:
 
 def _numbers(cells: pl.Series, table: Table, column: Column) -> pl.Series:
     if cells.dtype.is_temporal():
-        raise InputError(f"{quoted(cells.name)} should hold numbers, but holds dates.")
+        raise InputError(f"{quoted(name_of(cells))} should hold numbers, but holds dates.")
     if cells.dtype != pl.String:
         return cells
-    cells = trimmed_measurements(cells, table)
+    written, cells = cells, trimmed_measurements(cells, table)
+    note_placeholders(written, cells, table)
     values = numbers.parse(cells, table, column.decimal).values
     if (column.low, column.high) == (0, 1) and values.count() == 0:
-        truths = levels.codes_of(cells, Column(cells.name, "boolean", (False, True)))
+        truths = levels.codes_of(cells, Column(name_of(cells), "boolean", (False, True)))
         values = pl.Series(np.where(truths < 0, np.nan, truths)).fill_nan(None)
     check_all_read(values, cells, table, "numbers")
     return values
@@ -174,7 +160,7 @@ def _moments(cells: pl.Series, table: Table, column: Column) -> pl.Series:
     as_numbers = cells.cast(pl.Float64, strict=False)
     if as_numbers.count() == cells.count():
         values = dates.of_numbers(as_numbers)
-        table.note(f"Read the numbers in {quoted(cells.name)} as dates.")
+        table.note(f"Read the numbers in {quoted(name_of(cells))} as dates.")
     else:
         values = dates.parse(cells, table, column.date_order).values
     check_all_read(values, cells, table, "dates")

@@ -34,6 +34,7 @@ class Column(Record, frozen=True):
     high: float | None = None
     missing: int = 0
     event: int | None = None  # For a target, the class that the user named as the event.
+    unit: str | None = None  # "%" or a currency, if the training cells showed one.
 
     @property
     def has_levels(self) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 
 from leastloss._errors import InputError, quoted
 from leastloss._io.labels import DateOrder
+from leastloss._io.names import name_of
 from leastloss._io.table import Table
 from leastloss._schema.columns import EPOCH, MICROSECONDS_PER_DAY
 
@@ -36,6 +37,15 @@ _FORMS = [
         rf"{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
     )
 ]
+_MONTH_FORMS = [
+    re.compile(form, re.I | re.ASCII)
+    for form in (
+        r"(?P<year>(?:1[89]|2[01])\d\d)[-/m](?P<month>0[1-9]|1[0-2])",
+        r"(?P<month>0?[1-9]|1[0-2])[-/](?P<year>(?:1[89]|2[01])\d\d)",
+        rf"{_NAME},?[- /]?(?P<year>\d{{4}})",
+        rf"(?P<year>\d{{4}})[- /]{_NAME}",
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,12 @@ class Parsed:
 
 def looks_like_dates(cells: pl.Series) -> bool:
     sample = cells.drop_nulls().head(50)
+    if (
+        len(sample) and sample[0][:4].isdigit() and cells.str.contains(r"^\d{4}[-/]\d\d$").all()
+    ):  # Such as 2010-11, which may be a season.
+        years, ends = (cells.str.slice(*place).cast(pl.Int64) for place in ((0, 4), (5, 2)))
+        if ((years + 1) % 100 == ends).all() and (cells.n_unique() > 1 or (ends > 12).any()):
+            return False
     return 2 * sum(_fields(cell) is not None for cell in sample) > len(sample)
 
 
@@ -72,12 +88,19 @@ def parse(cells: pl.Series, table: Table, usual: DateOrder | None = None) -> Par
                 return Parsed(of_temporal(standard))
     found = {cell: fields for cell in cells.drop_nulls().unique() if (fields := _fields(cell))}
     order = table.settings.date_order or _order_of(found, cells, table, usual)
+    if short := [cell for cell, fields in found.items() if len(fields["year"]) == 2]:
+        latest = max(short, key=lambda cell: (_year_of(found[cell]), cell))
+        table.note(
+            f"Took two-digit years in {quoted(name_of(cells))} to lie from 1969 to 2068, so "
+            f"{quoted(latest)} is in {_year_of(found[latest])}. Write four digits if the century "
+            "is wrong."
+        )
     moments = {cell: _microseconds(fields, order) for cell, fields in found.items()}
     return Parsed(cells.replace_strict(moments, default=None, return_dtype=pl.Float64), order)
 
 
 def _fields(cell: str) -> dict[str, str] | None:
-    for form in _FORMS:
+    for form in (*_MONTH_FORMS, *_FORMS):
         if match := form.fullmatch(cell):
             fields = {name: text for name, text in match.groupdict().items() if text}
             if "name" in fields:
@@ -104,10 +127,15 @@ def _order_of(
     if usual or not doubtful:
         return usual
     raise InputError(
-        f"The dates in {quoted(cells.name)} fit both day-first and month-first: "
-        f"{table.cite(cells.name, cells.is_in(doubtful))}. Settle it with "
+        f"The dates in {quoted(name_of(cells))} fit both day-first and month-first: "
+        f"{table.cite(name_of(cells), cells.is_in(doubtful))}. Settle it with "
         "ll.Input(date_order='dmy') or ll.Input(date_order='mdy')."
     )
+
+
+def _year_of(fields: dict[str, str]) -> int:
+    year = int(fields["year"])
+    return year if len(fields["year"]) > 2 else year + (2000 if year < 69 else 1900)  # As in POSIX.
 
 
 def _microseconds(fields: dict[str, str], order: DateOrder | None) -> float | None:
@@ -115,9 +143,7 @@ def _microseconds(fields: dict[str, str], order: DateOrder | None) -> float | No
     if "one" in number:
         one, two = number["one"], number["two"]
         number["month"], number["day"] = (one, two) if order == "mdy" else (two, one)
-    year, hour = number["year"], number.get("hour", 0)
-    if len(fields["year"]) == 2:
-        year += 2000 if year < 69 else 1900  # As POSIX strptime does.
+    year, hour = _year_of(fields), number.get("hour", 0)
     if "half" in fields:
         hour = hour % 12 + (12 if fields["half"].lower() == "pm" else 0)
     zone = fields.get("zone", "+0")
@@ -127,7 +153,7 @@ def _microseconds(fields: dict[str, str], order: DateOrder | None) -> float | No
         moment = datetime(
             year,
             number["month"],
-            number["day"],
+            number.get("day", 1),
             hour,
             number.get("minute", 0),
             number.get("second", 0),

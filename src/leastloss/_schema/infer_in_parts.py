@@ -96,10 +96,11 @@ def _digest_of(part: Part, roles: Roles, table: Table) -> _TableDigest:
     table = table if usable.all() else table.keeping(usable)
     places, digests = part.places(table), {}
     for name in (*targets, *feature_names(table, roles)) if len(places) else ():
-        series = table.frame[name]
+        series = table.column(name)
         is_text = series.dtype == pl.String
-        if not (is_text or series.dtype.is_numeric()):
-            cells_of(table, name)  # Refuses what no model can use.
+        if not is_text:  # It refuses what no model can use, and knows the missing codes.
+            cells = cells_of(table, name)
+            series = series if series.dtype in (pl.Categorical, pl.Enum) else cells
         frame = pl.DataFrame({"cell": series, "place": places}).select(
             "cell", pl.lit(1, pl.Int64).alias("count"), "place"
         )

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from leastloss._arrays import Floats
 from leastloss._errors import InputError, quoted, unknown
 from leastloss._io.labels import MISSING_MARKERS, Ordinal, spell_label
+from leastloss._io.names import name_of
 from leastloss._io.table import Declared, Table
 from leastloss._schema import dates, levels, numbers
 from leastloss._schema.cells import (
@@ -18,9 +19,13 @@ from leastloss._schema.cells import (
     encode,
     floats_of,
     note_merged_values,
-    trimmed_measurements,
 )
 from leastloss._schema.columns import Column
+from leastloss._schema.missing import (
+    note_markers_among_words,
+    note_placeholders,
+    trimmed_measurements,
+)
 
 Typed = tuple[Column, Floats]
 
@@ -35,6 +40,15 @@ _IDENTIFIER_NAME = re.compile(
 
 
 def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
+    column, values = _typed(table, name, declared)
+    if column.kind == "category" and np.isnan(values).any():
+        note_markers_among_words(table.column(name), column.levels, table)
+    return replace(
+        column, unit=table.units.get(name)
+    ) if column.kind == "number" else column, values
+
+
+def _typed(table: Table, name: str, declared: Declared | None) -> Typed:
     declared = table.declared.get(name) if declared is None else _checked(declared)
     if declared is None and (plain := _plain_text(table, name)):
         return plain
@@ -45,7 +59,12 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
         return _boolean(cells, table)
     if declared in ("categorical", "verbatim"):
         return _categories(cells, table, verbatim=declared == "verbatim")
-    if cells.dtype == pl.String and (typed := _measurements(cells, table, declared)):
+    is_worded = declared is None and name in table.labelled
+    if (
+        cells.dtype == pl.String
+        and not is_worded
+        and (typed := _measurements(cells, table, declared))
+    ):
         return typed
     if cells.dtype == pl.String and declared is None:
         return _categories(cells, table, verbatim=False, or_boolean=True)
@@ -56,7 +75,7 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
 
 def _plain_text(table: Table, name: str) -> Typed | None:
     """A shorter way to the same result, for a long column of whole numbers or of a few words."""
-    cells = table.frame[name]
+    cells = table.column(name)
     if cells.dtype != pl.String or len(cells) < _LONG_COLUMN or table.markers != MISSING_MARKERS:
         return None
     head = cells.head(_LONG_COLUMN).drop_nulls()
@@ -67,7 +86,7 @@ def _plain_text(table: Table, name: str) -> Typed | None:
     if not len(head) or head.str.contains(r"\d").any() or 4 * head.n_unique() > len(head):
         return None
     spellings = levels.by_frequency(cells)
-    words = cells_of(Table(pl.DataFrame({name: spellings}), typed=True), name)
+    words = cells_of(Table(pl.DataFrame({"word": spellings}), typed=True), "word")
     if words.str.contains(r"(?i)\d|#|^\s*[-+]?(inf|nan)").any():
         return None
     column = _column_of_words(name, words.drop_nulls().to_list(), table, False, or_boolean=True)
@@ -86,7 +105,7 @@ def _checked(declared: object) -> Declared:
 
 def _measurements(written: pl.Series, table: Table, declared: Declared | None) -> Typed | None:
     """Numbers or dates, if that is what the text holds."""
-    name = written.name
+    name = name_of(written)
     cells = trimmed_measurements(written, table)
     if cells.count() == 0:
         return None
@@ -95,6 +114,7 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
         if declared is None and not _mostly_read(moments.values, cells):
             return None
         check_all_read(moments.values, cells, table, "dates")
+        note_placeholders(written, cells, table)
         values = note_merged_values(floats_of(moments.values), cells, table, are_dates=True)
         return Column(name, "date", date_order=moments.order), values
     if declared == "date":
@@ -109,7 +129,7 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
             return None
         if (
             table.typed
-            and table.frame[name].count() == parsed.values.count()
+            and table.column(name).count() == parsed.values.count()
             and not parsed.decimal
         ):
             if cells.n_unique() > 12:
@@ -118,6 +138,7 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
                 )
             return None
     check_all_read(parsed.values, cells, table, "numbers")
+    note_placeholders(written, cells, table)
     values = checked_finite(floats_of(parsed.values), table, name)
     return Column(name, "number", decimal=parsed.decimal), note_merged_values(values, cells, table)
 
@@ -140,21 +161,21 @@ def _mostly_read(values: pl.Series, cells: pl.Series) -> bool:
 
 def _boolean(cells: pl.Series, table: Table) -> Typed:
     spelled = cells.dtype == pl.String and levels.truth_levels(levels.by_frequency(cells))
-    column = Column(cells.name, "boolean", spelled or (False, True))
+    column = Column(name_of(cells), "boolean", spelled or (False, True))
     return _with_known_levels(column, table, "yes or no")
 
 
 def _ordinal(cells: pl.Series, table: Table, order: Ordinal) -> Typed:
     texts = [spell_label(level) for level in order.levels]
     if len(set(texts)) < len(texts):
-        raise InputError(f"The order of {quoted(cells.name)} names a value twice.")
+        raise InputError(f"The order of {quoted(name_of(cells))} names a value twice.")
     if clash := [text for text in texts if text in table.markers]:
         raise InputError(
-            f"The order of {quoted(cells.name)} has {quoted(clash[0])}, which marks a missing "
+            f"The order of {quoted(name_of(cells))} has {quoted(clash[0])}, which marks a missing "
             "value. Leave it out of the order, or set the markers with ll.Input(missing=...)."
         )
     verbatim = table.settings.keep_spelling or len(set(map(levels.canonical, texts))) < len(texts)
-    column = Column(cells.name, "ordinal", tuple(order.levels), verbatim)
+    column = Column(name_of(cells), "ordinal", tuple(order.levels), verbatim)
     return _with_known_levels(column, table, "one of the values in its declared order")
 
 
@@ -169,7 +190,7 @@ def _with_known_levels(column: Column, table: Table, wanted: str) -> Typed:
 
 
 def _categories(cells: pl.Series, table: Table, verbatim: bool, or_boolean: bool = False) -> Typed:
-    name = cells.name
+    name = name_of(cells)
     if cells.dtype.is_temporal():
         cells = cells.cast(pl.String)
     may_be_numbers = cells.dtype == pl.String and not (table.typed or verbatim or or_boolean)

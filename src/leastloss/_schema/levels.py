@@ -1,5 +1,6 @@
 """Which cells count as the same category. The exports repeat these rules in their own languages."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def keys_of(column: Column, code: int) -> tuple[str, ...]:
     """The texts that stand for a level, once folded (unless the column is verbatim)."""
     if column.kind == "boolean":
         return TRUTH_WORDS[code]
+    if isinstance(truth := column.levels[code], bool) and not column.verbatim:
+        return TRUTH_WORDS[truth]
     text = spell_label(column.levels[code])
     if column.verbatim or text.isascii():
         return (text if column.verbatim else folded(text),)
@@ -41,6 +44,13 @@ def keys_of(column: Column, code: int) -> tuple[str, ...]:
 
 def is_numeric(column: Column) -> bool:
     return bool(column.levels) and all(type(level) in (int, float) for level in column.levels)
+
+
+def has_whole_keys(column: Column) -> bool:
+    """Whether a cell such as 1.0 stands for a level written 1, as floats store them."""
+    keys = _codes_by_key(column)
+    is_whole = any(re.fullmatch("-?[0-9]+", key) for key in keys)
+    return is_whole and not column.verbatim and not any(re.search(r"\.0+$", key) for key in keys)
 
 
 def truth_levels(spellings: Sequence[str]) -> tuple[str, str] | None:

@@ -6,6 +6,7 @@ import polars as pl
 
 from leastloss._errors import InputError, listed, quoted
 from leastloss._io.labels import DecimalMark
+from leastloss._io.names import name_of, workable
 from leastloss._io.numerals import CURRENCY, DECIMAL_MARKS, read_numbers
 from leastloss._io.table import Table
 
@@ -69,13 +70,13 @@ def _settle(
         return "."
     if table.separator == "," and not marks:
         table.note(
-            f"Read the commas in {quoted(cells.name)} as thousands separators. Change this with "
-            "ll.Input(decimal=...)."
+            f"Read the commas in {quoted(name_of(cells))} as thousands separators. Change this "
+            "with ll.Input(decimal=...)."
         )
         return "."
     raise InputError(
-        f"The numbers in {quoted(cells.name)} can be read with a decimal point or a decimal "
-        f"comma: {table.cite(cells.name, doubtful)}. Settle it with "
+        f"The numbers in {quoted(name_of(cells))} can be read with a decimal point or a decimal "
+        f"comma: {table.cite(name_of(cells), doubtful)}. Settle it with "
         "ll.Input(decimal='.') or ll.Input(decimal=',')."
     )
 
@@ -83,7 +84,7 @@ def _settle(
 def marks_in(table: Table) -> set[DecimalMark]:
     if table.decimals is None:
         table.decimals = set()
-        for series in table.frame.head(2000):
+        for series in map(workable, table.frame.head(2000)):
             if series.dtype == pl.Float64 and table.separator:
                 table.decimals.add(".")
             elif series.dtype == pl.String:
@@ -99,12 +100,14 @@ def _checked(values: pl.Series, cells: pl.Series, table: Table) -> pl.Series:
     """Refuses a column whose numbers are in different units."""
     if values.count() < cells.count():
         return values
-    name = cells.name
+    name = name_of(cells)
     currencies = cells.str.extract(f"({CURRENCY})").drop_nulls().unique().sort()
     if len(currencies) > 1:
         raise InputError(
             f"{quoted(name)} mixes the currencies {listed(currencies)}. Convert them to one."
         )
+    if len(currencies):
+        table.units[name] = currencies[0]
     percent = cells.str.contains("%", literal=True)
     if percent.any():
         if (bare := ~percent & (values != 0)).any():
@@ -112,5 +115,6 @@ def _checked(values: pl.Series, cells: pl.Series, table: Table) -> pl.Series:
                 f"{quoted(name)} mixes percentages with plain numbers: {table.cite(name, bare)}. "
                 "Write them all one way."
             )
+        table.units[name] = "%"
         table.note(f"Read the percentages in {quoted(name)} as fractions: 50% is 0.5.")
     return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,9 +45,11 @@ class Roles:
         return self if is_kept else replace(self, ignore=[*self.ignore, str(name)])
 
 
-def names_in(table: Table, given: object) -> list[str]:
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(dict.fromkeys(table.find(name) for name in (given if several else [given])))  # type: ignore[attr-defined]
+def names_in(table: Table, given: Any) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if len(names) == table.frame.height > 1 and not any(str(one) in table.frame for one in names):
+        names = [given]  # A value for each row, as in scikit-learn's fit(X, y).
+    return list(dict.fromkeys(map(table.find, names)))
 
 
 def declared_in(table: Table, roles: Roles) -> dict[str, Declared]:

@@ -156,7 +156,7 @@ class Judge:
         strays: set[Any] = set()
         for column in (one for one in self.model._record.schema.targets if one.has_levels):
             name = table.find(column.name)
-            strays.update(table.frame[name].filter(encode(table, name, column) < 0).unique()[:50])
+            strays.update(table.column(name).filter(encode(table, name, column) < 0).unique()[:50])
         return strays
 
 

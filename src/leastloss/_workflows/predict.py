@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from leastloss._errors import InputError, counted, quoted, unknown
-from leastloss._files import PathLike, check_writable, write_atomically
+from leastloss._files import PathLike, check_writable, write_atomically, write_stdout
 from leastloss._io.parts import Part, is_in_parts, parts_of
 from leastloss._io.passes import fold_parts
 from leastloss._io.sources import open_table
@@ -100,12 +99,11 @@ def write_predictions(
 
     if is_in_parts(table) and path != "-" and not Path(path).suffix and not as_json:
         return _write_parts(table, answered, Path(path))
-    opened = open_table(table, as_text=None)
+    opened = open_table(table, as_text=None, every_row=True)
     result = answered(opened)
     as_text = f"{result.frame.write_json()}\n".encode() if as_json else None
     if path == "-":
-        sys.stdout.buffer.write(as_text or csv_of(result.frame, result.header))
-        sys.stdout.flush()
+        write_stdout(as_text or csv_of(result.frame, result.header))
     elif as_text:
         write_atomically(path, as_text)
     else:
@@ -115,7 +113,7 @@ def write_predictions(
 
 def _write_parts(source: object, answered: Callable[[Table], Annotated], folder: Path) -> list[str]:
     """Each worker writes the parts that it reads. Gives the first few notes."""
-    parts, folder = parts_of(source), folder.absolute()
+    parts, folder = parts_of(source, every_row=True), folder.absolute()
     check_writable(folder.parent / "_")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder.name} is already there. Name a new or empty folder.")

@@ -47,6 +47,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
     l1: float
 
     noun: ClassVar[str] = "scorecard"
+    gives_reasons: ClassVar[bool] = True
 
     @property
     def parts(self) -> tuple[Characteristic, ...]:

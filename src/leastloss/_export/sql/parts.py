@@ -7,6 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 Sql = Any
+_LONGEST_CHAIN = 120  # SQLite also takes at most 127 arguments.
 LINE_BREAK = "\U0010fffd\U0010fffe"
 
 
@@ -14,20 +15,25 @@ def identifier(name: str) -> Sql:
     return exp.Identifier(this=name.replace("\n", LINE_BREAK), quoted=True)
 
 
-def string(text: str) -> Sql:
-    return exp.Literal.string(text)
+def raw(text: str) -> Sql:
+    """SQL that is already written."""
+    return exp.Var(this=text.replace("\n", LINE_BREAK))
 
 
 def cast(value: Sql, kind: str) -> Sql:
     return exp.Cast(this=value, to=exp.DataType.build(kind))
 
 
-def call(name: str, *arguments: Sql) -> Sql:
-    return exp.Anonymous(this=name, expressions=list(arguments))
-
-
 def chain(kind: Any, parts: Iterable[Sql]) -> Sql:
-    return functools.reduce(lambda left, right: kind(this=left, expression=right), parts)
+    """Databases limit an expression's depth, so a long chain is made of shorter ones."""
+    links = list(parts)
+    if len(links) > _LONGEST_CHAIN:
+        return chain(kind, (grouped(chain(kind, some)) for some in batches(links)))
+    return functools.reduce(lambda left, right: kind(this=left, expression=right), links)
+
+
+def batches(parts: list[Sql]) -> list[list[Sql]]:
+    return [parts[at : at + _LONGEST_CHAIN] for at in range(0, len(parts), _LONGEST_CHAIN)]
 
 
 def grouped(value: Sql) -> Sql:

@@ -1,0 +1,110 @@
+"""How every export reads a column, to agree with the model however the column is stored."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from leastloss import _expression as ex
+from leastloss._schema.columns import Column, Schema
+from leastloss._schema.levels import has_whole_keys, is_numeric, keys_of
+from leastloss._schema.missing import date_codes, number_codes
+
+
+@dataclass(frozen=True)
+class Input:
+    """A number, a date as microseconds, or a text that is folded unless the column is verbatim."""
+
+    column: Column
+    markers: tuple[str, ...]
+
+    @classmethod
+    def all_of(cls, schema: Schema) -> list["Input"]:
+        return [cls(column, schema.missing_markers) for column in schema.features]
+
+    @property
+    def kind(self) -> Literal["number", "date", "text"]:
+        column = self.column
+        if not column.has_levels:
+            return "date" if column.kind == "date" else "number"
+        fits = is_numeric(column) and all(float(one) == one for one in column.levels)
+        return (
+            "number" if fits and max(abs(float(one)) for one in column.levels) < 2**53 else "text"
+        )
+
+    @property
+    def codes(self) -> list[float]:
+        """The numbers or moments that mean "no value"."""
+        return date_codes(self.markers) if self.kind == "date" else number_codes(self.markers)
+
+    @property
+    def missing_texts(self) -> list[str]:
+        """For a text: the markers, and the codes as a float's text has them."""
+        return list(dict.fromkeys([*self.markers, *map(repr, self.codes)]))
+
+    @property
+    def other_markers(self) -> list[str]:
+        """For a number or a date, text with no digit is missing. These are the markers with one."""
+        return [one for one in self.markers if any(map(str.isdigit, one))]
+
+    @property
+    def takes_truths(self) -> bool:
+        """Whether a column of 0 and 1 may come as booleans."""
+        column = self.column
+        values = set(column.levels or (column.low, column.high))
+        return self.kind == "number" and values <= {0, 1}
+
+    @property
+    def drops_zeros(self) -> bool:
+        """Whether 1.0 is read as 1."""
+        return has_whole_keys(self.column)
+
+    @property
+    def keys(self) -> list[str]:
+        return [
+            key for code in range(len(self.column.levels)) for key in keys_of(self.column, code)
+        ]
+
+    def among(self, condition: ex.Among) -> list[str] | list[float]:
+        """What the column reads as, where the condition holds."""
+        if self.kind == "number":
+            return [float(self.column.levels[code]) for code in condition.codes]
+        return [key for code in condition.codes for key in keys_of(self.column, code)]
+
+
+def capitals_of(letter: str) -> list[str]:
+    """The usual letters that fold to this one."""
+    others = {letter.upper(), letter.title(), {"i": "İ", "ß": "ẞ"}.get(letter, letter)} - {letter}
+    return sorted(one for one in others if len(one) == 1 and one.lower()[0] == letter)
+
+
+def level_table(part: ex.Case) -> list[tuple[ex.Among, ex.Constant]] | None:
+    """The branches, if they only look up a constant by the levels of one column."""
+    pairs = [
+        (when[0], then)
+        for when, then in part.branches
+        if len(when) == 1 and isinstance(when[0], ex.Among) and isinstance(then, ex.Constant)
+        if not when[0].if_missing
+    ]
+    is_table = len(pairs) == len(part.branches) and len({one.column for one, _ in pairs}) == 1
+    return pairs if is_table else None
+
+
+def depth_of(part: ex.Expression) -> int:
+    if not isinstance(part, ex.Case):
+        return 0
+    return 1 + max(map(depth_of, (part.otherwise, *(then for _, then in part.branches))))
+
+
+def flattened(part: ex.Case) -> ex.Case:
+    """Nested cases as one. The first branch that holds is taken, so no test needs its opposite."""
+    branches: list[tuple[tuple[ex.Condition, ...], ex.Expression]] = []
+
+    def walk(part: ex.Expression, path: tuple[ex.Condition, ...]) -> None:
+        if not isinstance(part, ex.Case):
+            branches.append((path, part))
+            return
+        for when, then in part.branches:
+            walk(then, path + when)
+        walk(part.otherwise, path)
+
+    walk(part, ())
+    return ex.Case(tuple(branches[:-1]), branches[-1][1])

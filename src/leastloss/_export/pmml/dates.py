@@ -1,0 +1,47 @@
+"""Reads ISO text as microseconds, by arithmetic. Evaluators differ on PMML's own dates."""
+
+from collections.abc import Callable
+from xml.etree.ElementTree import Element
+
+from leastloss._export.pmml.elements import apply, ref
+
+_PARTS = ("year", "month", "day", "hour", "minute", "second", "sign", "zone hour", "zone minute")
+_ISO = (
+    r"^(\d{4})-(\d\d)(?:-(\d\d))?(?:[T ](\d\d):(\d\d)(?::(\d\d(?:\.\d{1,6})?)\d*)?)? ?"
+    r"(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?$"
+)
+_DAYS_TO_1970 = 719_469.0  # From the day before 1 March of the year 0.
+
+
+def microseconds(text: Element, derive: Callable[[str, Element], str]) -> Element:
+    """`derive` makes a field of numbers from a name and a value, and gives the field's name."""
+    year, month, day, hour, minute, second, sign, zone_hour, zone_minute = (
+        ref(
+            derive(name, apply("replace", text, _ISO, f"${at}\\1" if name == "sign" else f"0${at}"))
+        )
+        for at, name in enumerate(_PARTS, 1)
+    )
+
+    def whole(top: Element, bottom: float) -> Element:
+        return apply("floor", apply("/", top, bottom))
+
+    # Years that start in March have their leap day last.
+    is_early = apply("lessThan", month, 3.0)
+    years = ref(derive("years", apply("if", is_early, apply("-", year, 1.0), year)))
+    months = apply("+", month, apply("if", is_early, 9.0, -3.0))
+    days = apply(
+        "sum",
+        apply("*", years, 365.0),
+        apply("-", apply("+", whole(years, 4.0), whole(years, 400.0)), whole(years, 100.0)),
+        whole(apply("+", apply("*", months, 153.0), 2.0), 5.0),
+        apply("max", day, 1.0),
+        -_DAYS_TO_1970,
+    )
+    zone = apply("*", sign, apply("+", apply("*", zone_hour, 60.0), zone_minute))
+    minutes = apply(
+        "-", apply("sum", apply("*", days, 1440.0), apply("*", hour, 60.0), minute), zone
+    )
+    moment = apply("+", apply("*", minutes, 6e7), apply("round", apply("*", second, 1e6)))
+    # Tools that pass rows as JSON turn a moment into milliseconds.
+    counted = apply("*", ref(derive("milliseconds", apply("replace", text, _ISO, "0"))), 1000.0)
+    return ref(derive("moment", apply("if", apply("matches", text, _ISO), moment, counted)))

@@ -1,0 +1,135 @@
+"""One SELECT statement, which gives the table's columns and then the model's."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from sqlglot import exp
+from sqlglot.dialects import DIALECTS
+
+from leastloss._errors import InputError, listed, require, unknown
+from leastloss._export.results import Result, inputs_of, results_of
+from leastloss._export.sql.parts import LINE_BREAK, Sql, cast, identifier
+from leastloss._export.sql.writer import Writer
+from leastloss._model.record import ModelRecord
+
+TESTED_DIALECTS = ("duckdb", "sqlite", "postgres", "mariadb")
+_NAMING_DIALECTS = ("duckdb", "sqlite", "postgres")  # They can keep named steps out of the result.
+_MOST_NAMED_INPUTS = 1_500  # PostgreSQL takes 1,664 columns in a row.
+_MOST_CLASSES_WITH_PROBABILITIES = 200
+# MariaDB would give a TIMESTAMP in the connection's zone. Other readers take this for a comment.
+_IN_UTC = "/*M! SET STATEMENT time_zone = '+00:00' FOR */\n"
+
+
+def to_sql(record: ModelRecord, dialect: str, table: str, probabilities: bool) -> str:
+    asked = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
+    known = sorted({*(name.lower() for name in DIALECTS), *TESTED_DIALECTS})
+    if asked not in known:
+        raise unknown("SQL dialect", asked, known)
+    dialect, path = "mysql" if asked == "mariadb" else asked, str(table).split(".")
+    require(all(path) and len(path) <= 3, "The table must be a name, or schema.name.")
+    schema, used = inputs_of(record), record.model.used_columns()
+    _check_names(record, dialect)
+    names_steps = dialect in _NAMING_DIALECTS and len(used) <= _MOST_NAMED_INPUTS
+    new_writer = partial(Writer, schema, dialect, path[-1], names_steps)
+    results = results_of(record)
+    outputs = [one for result in results for one in _outputs(result, probabilities)]
+    try:
+        text = _statement(outputs, new_writer, dialect, path)
+    except RecursionError:
+        raise InputError("The model is too deeply nested to write as SQL.") from None
+    require("\0" not in text, "SQL cannot hold the NUL character that a name or value has.")
+    if dialect == "mysql" and any(schema.features[at].kind == "date" for at in used):
+        text = _IN_UTC + text
+    if asked not in TESTED_DIALECTS:
+        text = f"/* Untested dialect: check the results against the model's. */\n{text}"
+    # Indenting would have changed a name or a value after its line break.
+    return text.replace(LINE_BREAK, "\n")
+
+
+def _check_names(record: ModelRecord, dialect: str) -> None:
+    def as_seen(name: str) -> object:
+        return name.encode()[:63] if dialect == "postgres" else name.lower()
+
+    schema = record.schema
+    names = [column.name for column in (*schema.features, *schema.targets)]
+    counts = Counter(map(as_seen, names))
+    for name in (schema.features[at].name for at in record.model.used_columns()):
+        if counts[as_seen(name)] > 1:
+            twins = [one for one in names if as_seen(one) == as_seen(name)]
+            raise InputError(
+                f"This database cannot tell the columns {listed(twins)} apart. Rename one, and fit "
+                "again."
+            )
+
+
+Output = tuple[str, Callable[[Writer], Sql]]
+
+
+def _outputs(result: Result, probabilities: bool) -> Iterator[Output]:
+    if result.column.has_levels:
+        yield result.name, partial(Writer.label, part=result.value, target=result.column)
+    else:
+        yield result.name, partial(Writer.double, part=result.value)
+    if probabilities:
+        require(
+            len(result.probabilities) <= _MOST_CLASSES_WITH_PROBABILITIES,
+            f"SQL gives probabilities for at most {_MOST_CLASSES_WITH_PROBABILITIES} classes.",
+        )
+        for name, part in result.probabilities.items():
+            yield name, partial(Writer.double, part=part)
+    for name, total in result.points.items():
+        yield name, lambda writer, total=total: cast(writer.number(total), "BIGINT")  # type: ignore[misc]
+
+
+def _statement(
+    outputs: list[Output], new_writer: Callable[[], Writer], dialect: str, path: list[str]
+) -> str:
+    """Each form keeps the rows in their order, and shows no named step."""
+
+    def written(part: Sql) -> str:
+        return str(part.sql(dialect, copy=False, pretty=True, max_text_width=90))
+
+    def select(lines: list[str], source: str = "") -> str:
+        return f"SELECT\n{_indented(f',{chr(10)}'.join(lines))}" + (source and f"\nFROM {source}")
+
+    def named(values: dict[str, Sql]) -> list[str]:
+        return [f"{written(one)} AS {written(identifier(name))}" for name, one in values.items()]
+
+    keys = ("this", "db", "catalog")
+    source = written(exp.Table(**dict(zip(keys, map(identifier, reversed(path)), strict=False))))
+    if dialect == "sqlite":  # A subquery gives one value, so each has steps of its own.
+        lines = ["*"]
+        for name, write in outputs:
+            writer, inner = new_writer(), ""
+            value = written(write(writer))
+            for step in filter(None, writer.steps):
+                # An OFFSET keeps the database from copying a step into each use of it.
+                inner = _bracketed(
+                    f"{select(['*'] * bool(inner) + named(step), inner)}\nLIMIT 1 OFFSET 0"
+                )
+            value = _bracketed(select([value], inner)) if inner else value
+            lines.append(f"{value} AS {written(identifier(name))}")
+        return select(lines, source)
+    writer, own = new_writer(), "*"
+    lines = named({name: write(writer) for name, write in outputs})
+    steps = list(filter(None, writer.steps))
+    if dialect == "postgres":
+        own = f"{written(identifier(path[-1]))}.*"
+        for at, step in enumerate(steps):
+            lateral = _bracketed(f"{select(named(step))}\nOFFSET 0")
+            source += f'\nCROSS JOIN LATERAL {lateral} AS "step {at + 1}"'
+    elif steps:
+        for step in steps:
+            source = _bracketed(select(["*", *named(step)], source))
+        names = ", ".join(written(identifier(name)) for step in steps for name in step)
+        own = f"* EXCLUDE ({names})"
+    return select([own, *lines], source)
+
+
+def _indented(text: str) -> str:
+    return "  " + text.replace("\n", "\n  ")
+
+
+def _bracketed(text: str) -> str:
+    return f"(\n{_indented(text)}\n)"

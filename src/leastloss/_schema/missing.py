@@ -1,0 +1,99 @@
+"""Which cells mean "no value". The exports repeat these rules in their own languages."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+import polars as pl
+
+from leastloss._errors import quoted
+from leastloss._io.labels import MISSING_MARKERS
+from leastloss._io.names import name_of
+from leastloss._io.table import Table
+from leastloss._schema.columns import EPOCH
+from leastloss._schema.levels import SPACES
+
+_SHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+# Among categories these could be values; among numbers and dates they cannot.
+_PLACEHOLDERS = (
+    "-", "--", ".", "\u2013", "\u2014", "na", "Na", "N/a", "n.a.", "N.A.", "NAN", "Null", "NaT",
+    "\\N",
+)  # fmt: skip
+_NUMBER = r"^[-+]?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
+
+
+@lru_cache(maxsize=16)
+def number_codes(markers: tuple[str, ...]) -> list[float]:
+    """The markers that are numbers, and so mean "no value" however they are stored."""
+    return [float(one.replace(",", ".")) for one in markers if re.match(_NUMBER, one)]
+
+
+def date_codes(markers: Sequence[str]) -> list[float]:
+    """Likewise those that are ISO dates, in microseconds."""
+    codes = []
+    for one in (one for one in markers if re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", one)):
+        try:
+            codes.append(float((datetime.fromisoformat(one) - EPOCH) // timedelta(microseconds=1)))
+        except ValueError:  # Such as 0000-00-00, which can only be text.
+            continue
+    return codes
+
+
+def without_markers(series: pl.Series, table: Table) -> pl.Series:
+    """The series, with null where a cell means "no value"."""
+    dtype, codes, name = series.dtype, number_codes(table.markers), name_of(series)
+    if dtype == pl.String:
+        trimmed = series.str.strip_chars(SPACES)
+        absent = trimmed.is_in(table.markers)
+        if codes:
+            values = trimmed.str.replace(",", ".").cast(pl.Float64, strict=False)
+            is_number = trimmed.str.contains(_NUMBER) & ~trimmed.str.contains(r",\d{3}$")
+            absent |= values.is_in(codes) & is_number
+        if not table.typed and (errors := trimmed.is_in(_SHEET_ERRORS)).any():
+            table.note(
+                f"Read spreadsheet errors in {quoted(name)} as missing: {table.cite(name, errors)}."
+            )
+            absent |= errors
+    elif dtype.is_numeric() and codes:
+        rounded = pl.Series(codes).cast(dtype if dtype.is_float() else pl.Float64)
+        absent = series.cast(pl.Float64).is_in(rounded.cast(pl.Float64).to_list())
+    elif dtype.is_temporal() and (moments := date_codes(table.markers)):
+        absent = series.dt.epoch("us").cast(pl.Float64).is_in(moments)
+    else:
+        return series
+    return _emptied(series, absent)
+
+
+def trimmed_measurements(cells: pl.Series, table: Table) -> pl.Series:
+    cells = cells.str.strip_chars()
+    return (
+        _emptied(cells, cells.is_in(_PLACEHOLDERS)) if table.markers == MISSING_MARKERS else cells
+    )
+
+
+def note_placeholders(written: pl.Series, trimmed: pl.Series, table: Table) -> None:
+    """For a column that turned out to hold numbers or dates. In accounts, a dash can be zero."""
+    if trimmed.null_count() > written.null_count():
+        name = name_of(written)
+        cited = table.cite(name, trimmed.is_null() & written.is_not_null())
+        table.note(f"Read placeholders in {quoted(name)} as missing: {cited}.")
+
+
+def note_markers_among_words(written: pl.Series, levels: Sequence[object], table: Table) -> None:
+    """Among categories a marker could be a value, as NA is Namibia."""
+    if written.dtype != pl.String or table.markers != MISSING_MARKERS:
+        return
+    found = {one.strip(SPACES) if one else "" for one in written.unique()} & set(table.markers)
+    are_codes = any(re.fullmatch("[A-Z]{2}", str(one)) for one in levels)
+    if found <= {""} or (found == {"NA"} and not (are_codes or table.typed)):
+        return  # R writes every gap as NA.
+    name, marked = name_of(written), written.str.strip_chars(SPACES).is_in(list(found - {""}))
+    table.note(
+        f"Read as missing in {quoted(name)}: {table.cite(name, marked, 2)}. If that is a value, "
+        "name the true markers, or '' for none, with ll.Input(missing=...)."
+    )
+
+
+def _emptied(series: pl.Series, absent: pl.Series) -> pl.Series:
+    return series.set(absent.fill_null(False), None) if absent.any() else series
