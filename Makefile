@@ -36,11 +36,16 @@ sanitize: $(VENV)/.test
 	  --ignore tests/classes/tree/test_monotone_trees.py \
 	  tests/classes tests/losses
 
-benchmark: $(VENV)/.benchmark $(VENV)/.fasterrisk
+benchmark: $(VENV)/.benchmark $(VENV)/.fasterrisk $(VENV)/release
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Version 0.1.0, as a peer.
+$(VENV)/release: | $(BIN)/python
+	mkdir -p build && git archive --output build/release.tar.gz --prefix release/ d34b554
+	$(INSTALL) --no-deps --target $@ build/release.tar.gz
 
 # This peer needs NumPy 1.
 $(VENV)/.fasterrisk: | $(BIN)/python

@@ -37,7 +37,7 @@ FRESH_TABLES: Tables = (
     ("datasets", "quakes", "mag", ()),
     ("MASS", "cpus", "perf", ("name", "estperf")),
 )
-# The defaults of `select` were chosen on these.
+# The defaults of `select` were chosen on these, and on 18 more.
 TUNING_TABLES: Tables = (
     ("modeldata", "credit_data", "Status", ()),
     ("modeldata", "mlc_churn", "churn", ()),
@@ -99,21 +99,21 @@ def scikit_learn(frame: pd.DataFrame, target: str, depth: int | None) -> float:
     return total / len(y)
 
 
-def ours(frame: pd.DataFrame, target: str, depth: int | None, time_limit: float) -> float:
+def ours(frame: pd.DataFrame, target: str, depth: int | None) -> float:
     total = 0.0
     for train, test in _outer_folds(frame[target]):
         top = ll.Tree(max_depth=depth, max_leaves=8)
-        model = ll.select(frame.iloc[train], target, up_to=top, time_limit=time_limit).best
+        model = ll.select(frame.iloc[train], target, up_to=top).best
         total += _total_loss(frame[target].iloc[test], model.predict(frame.iloc[test]))
     return total / len(frame)
 
 
-def _beside_scikit_learn(tables: Tables, depth: int | None, time_limit: float) -> None:
+def _beside_scikit_learn(tables: Tables, depth: int | None) -> None:
     header("table", "loss", "leastloss", "scikit-learn", "ratio")
     ratios = []
     for package, name, target, dropped in tables:
         frame = table(package, name, dropped)
-        own, theirs = ours(frame, target, depth, time_limit), scikit_learn(frame, target, depth)
+        own, theirs = ours(frame, target, depth), scikit_learn(frame, target, depth)
         ratios.append(own / theirs)
         loss = "squared" if pd.api.types.is_numeric_dtype(frame[target]) else "0/1"
         row(name, loss, f"{own:.4g}", f"{theirs:.4g}", f"{ratios[-1]:.3f}")
@@ -121,18 +121,18 @@ def _beside_scikit_learn(tables: Tables, depth: int | None, time_limit: float) -
 
 
 def held_out() -> None:
-    """Nested cross-validation at depth 3 with at most 8 leaves; 4 s for each selection."""
-    _beside_scikit_learn(FRESH_TABLES, 3, 4)
+    """Nested cross-validation at depth 3 with at most 8 leaves."""
+    _beside_scikit_learn(FRESH_TABLES, 3)
 
 
 def held_out_when_tuning() -> None:
     """The same on the tables that the defaults are chosen on, which flatter them."""
-    _beside_scikit_learn(TUNING_TABLES, 3, 4)
+    _beside_scikit_learn(TUNING_TABLES, 3)
 
 
 def held_out_free_depth() -> None:
     """The same with at most 8 leaves at any depth."""
-    _beside_scikit_learn(FRESH_TABLES, None, 4)
+    _beside_scikit_learn(FRESH_TABLES, None)
 
 
 def credit_and_ames() -> None:

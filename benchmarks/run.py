@@ -11,6 +11,7 @@ import monotone
 import networks
 import rates
 import reading
+import release
 import scaling
 import trees
 
@@ -18,6 +19,7 @@ SECTIONS = {
     section.__name__: section
     for module in (
         trees,
+        release,
         linear,
         additive,
         cards,

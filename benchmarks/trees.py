@@ -59,10 +59,10 @@ def _beside_contree(depth: int, names: list[str]) -> None:
         ours = _proved(name, ll.Tree(max_depth=depth))
         agree(ours.value[0].total_loss, theirs.value, name)
         row(name, ours, theirs, speed_up(ours, theirs))
-        if theirs.value is not None and (depth == 3 or theirs.seconds >= 1):
+        if theirs.value is not None:
             figures[name] = (ours.seconds, theirs.seconds)
     mean = geometric_mean(theirs / ours for ours, theirs in figures.values())
-    row("geometric mean" if depth == 3 else "geometric mean, 1 to 120 s", "", "", times(mean))
+    row("geometric mean, where both ended", "", "", times(mean))
     keep(f"depth{depth}", figures)
 
 
@@ -156,6 +156,15 @@ def anytime() -> None:
                 f"{ours.value[0].total_loss:.0f}",
                 measure(work.pytrees, name, depth, 5).value,
             )
+
+
+def deep_bounds() -> None:
+    """Depth 4, stopped after 60 s."""
+    header("table", "errors", "lower bound", "share")
+    for name in ("fault", "magic"):
+        found = measure(work.ours, name, ll.Tree(max_depth=4), {"time_limit": 60}).value[0]
+        share = found.lower_bound / found.loss
+        row(name, f"{found.total_loss:.0f}", f"{share * found.total_loss:.0f}", f"{share:.0%}")
 
 
 def greedy() -> None:
@@ -266,6 +275,7 @@ SECTIONS = (
     penalty,
     categories,
     anytime,
+    deep_bounds,
     greedy,
     binned,
     threads,

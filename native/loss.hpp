@@ -44,8 +44,9 @@ class Sweeper {
   virtual sweep::Cell* cells() = 0;
   virtual void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) = 0;
 
-  bool exact = true;         // Otherwise scores are lower bounds.
-  bool counts_sizes = true;  // Otherwise `min_weight` must be 0.
+  std::uint32_t stumps_wanted[2] = {};  // The caller sets them; see `sweep::Job`.
+  bool exact = true;                    // Otherwise scores are lower bounds.
+  bool counts_sizes = true;             // Otherwise `min_weight` must be 0.
   bool skips_blocks = true;  // A shortcut, where the kernel has a bound for a block of cuts.
 };
 

@@ -48,10 +48,13 @@ struct Size {
   int depth;
   int leaves;
   bool sized;  // Whether the minimum leaf weight applies.
+  // Whether a sweep's lower bounds may stand for costs. A tree found is then only a lower bound.
+  bool rough = false;
 
-  Size below(int leaves_below) const { return {depth - 1, leaves_below, sized}; }
-  Size with_depth(int most) const { return {std::min(depth, most), leaves, sized}; }
-  Size relaxed() const { return {depth, leaves, false}; }
+  Size below(int leaves_below) const { return {depth - 1, leaves_below, sized, rough}; }
+  Size with_depth(int most) const { return {std::min(depth, most), leaves, sized, rough}; }
+  Size relaxed() const { return {depth, leaves, false, rough}; }
+  Size roughly() const { return {depth, leaves, sized, true}; }
 };
 
 // Either the best tree and its cost, or a lower bound that is at least the budget given.

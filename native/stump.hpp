@@ -28,7 +28,7 @@ class TallyScorer final : public Scorer {
     rules_ = rules;
     best_ = {rules.budget, {}};
     for (const Order& order : orders) {
-      work_counter.tick(2 * size);
+      work_counter.tick((Mergeable<Tally> ? 3 : 8) * std::size_t{size});
       if (order.kind == Kind::subsets) {
         scan_subsets(order, size, work_counter);
       } else if (order.kind == Kind::many_subsets) {
@@ -183,6 +183,7 @@ class TallyScorer final : public Scorer {
         add_rows(by_level_[index], order, levels_[index].begin, levels_[index].end);
       }
     }
+    work_counter.tick(std::size_t{8} << levels_.size());
     double* costs = costs_.reserve(2 * highest);
     partial_[0].clear();
     cost_supersets(order, 0, 0, 0, 0.0, work_counter);
@@ -200,7 +201,7 @@ class TallyScorer final : public Scorer {
       if constexpr (Mergeable<Tally>) {
         tally.merge(by_level_[index]);
       } else {
-        work_counter.tick(level.end - level.begin);
+        work_counter.tick(4 * (level.end - level.begin));
         add_rows(tally, order, level.begin, level.end);
       }
       const bool allowed = weight + level.weight >= rules_.min_weight;

@@ -7,6 +7,12 @@ from click.testing import CliRunner
 from leastloss._cli import cli
 
 
+@pytest.fixture(autouse=True)
+def _ample_grace(monkeypatch):
+    """A first answer has a moment past the time limit, which a busy machine would use up."""
+    monkeypatch.setattr("leastloss._budget._GRACE_SECONDS", 30.0)
+
+
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, help="Run only this many seeds of each property test.")
 
@@ -48,3 +54,9 @@ def run(tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def default_limit(monkeypatch):
+    """Sets the work that a search gets by default. Unlike a time limit, no load changes it."""
+    return lambda seconds: monkeypatch.setattr("leastloss._budget.DEFAULT_SEARCH_SECONDS", seconds)

@@ -147,3 +147,48 @@ def total_loss(loss, actual, predicted, weights):
         return max(abs(y - p) for y, p, _ in rows)
     under, over = (1, 1) if loss == "absolute" else (loss, 1 - loss)
     return sum(w * (under * (y - p) if y > p else over * (p - y)) for y, p, w in rows)
+
+
+def least_loss_by_masks(loss, columns, are_categories, y, depth, weights=None, floor=1, added=0):
+    """Tries every tree, with each test as a mask of rows. `added` is the smoothing."""
+    weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+    masks = []
+    for column, is_category in zip(columns, are_categories, strict=True):
+        values = np.unique(column)
+        if is_category:
+            sets = (itertools.combinations(values[1:], size) for size in range(1, len(values)))
+            masks += [np.isin(column, one) for one in itertools.chain(*sets)]
+        else:
+            masks += [column <= value for value in values[:-1]]
+    masks = np.array(masks)
+    if loss == "squared":
+        y = y - y[0]
+        y = y - np.average(y, weights=weights)
+        amounts = np.column_stack([weights, weights * y, weights * y * y])
+    else:
+        amounts = np.column_stack([weights, *(weights * (y == one) for one in np.unique(y))])
+
+    def cost(sums):
+        size, counts = sums[..., 0], sums[..., 1:]
+        if loss == "squared":
+            own = sums[..., 2] - sums[..., 1] ** 2 / np.maximum(size + added, 1)
+        elif loss == "log":
+            counts, classes = counts + added, counts.shape[-1]
+            shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
+            own = -(counts * np.log(np.maximum(shares, 1e-300))).sum(axis=-1)
+            own -= added * classes * np.log(classes)
+        else:
+            own = size - counts.max(axis=-1)
+        return np.where(size >= floor, own, np.inf)
+
+    def least(rows, depth):
+        own, tests = amounts[rows], masks[:, rows]
+        best = float(cost(own.sum(axis=0)))
+        if depth == 1:
+            return min(best, float((cost(tests @ own) + cost(~tests @ own)).min()))
+        for test in tests:
+            if test.any() and not test.all():
+                best = min(best, least(rows[test], depth - 1) + least(rows[~test], depth - 1))
+        return best
+
+    return least(np.arange(len(y)), depth)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "../sweep/class_sweeper.hpp"
+#include "../sweep/gain_sweeper.hpp"
 
 namespace leastloss {
 
@@ -74,6 +75,10 @@ class Entropy {
 
   std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
     if (labels_.classes > sweep::kMaxEntropyClasses || smoothing_ > 1e6) return nullptr;
+    if (labels_.classes == 2) {
+      const std::vector<double> labels(labels_.of_row.begin(), labels_.of_row.end());
+      if (auto quick = GainSweeper::for_classes(table, labels, smoothing_, kernels)) return quick;
+    }
     return std::make_unique<RunSweeper>(table, labels_, kernels.entropy, smoothing_);
   }
 

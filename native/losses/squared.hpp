@@ -1,6 +1,7 @@
 // Squared loss, with `smoothing` pseudo-rows of value 0 in every leaf.
 #pragma once
 
+#include "../sweep/gain_sweeper.hpp"
 #include "../sweep/square_sweeper.hpp"
 
 namespace leastloss {
@@ -52,6 +53,7 @@ struct Squared {
   };
 
   std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
+    if (auto quick = GainSweeper::for_numbers(table, values, smoothing, kernels)) return quick;
     // A sweep finds a leaf's weight by subtraction, which would lose very light rows.
     const auto [least, most] = std::minmax_element(table.weights.begin(), table.weights.end());
     const bool sums_exactly = all_whole(table.weights) && *most * table.size() < 0x1p53;

@@ -76,20 +76,20 @@ class Search {
   }
 
   nb::tuple run(const nb::list& starts, int depth, int leaves, int reach, bool prove,
-                std::optional<double> ceiling, int threads, double seconds, const Poll& poll,
-                int senders, const std::optional<Send>& send) {
+                std::optional<double> ceiling, int threads, bool are_busy, Allowance& allowance,
+                const Poll& poll, int senders, const std::optional<Send>& send) {
     if (depth < 0 || leaves < 1 || threads < 1) throw std::invalid_argument("bad limit");
     std::vector<PlanPtr> plans;
     for (nb::handle start : starts) plans.push_back(from_python(start, problem_.table));
     const Workers workers = workers_through(send, senders, problem_.table);
     Result result;
     double floor = 0;
-    Control control(seconds, !poll ? nullptr : Control::Poll([&](double best, double bound) {
+    Control control(allowance, !poll ? nullptr : Control::Poll([&](double best, double bound) {
                       return (*poll)(best + floor, bound + floor);
                     }));
     {
       const nb::gil_scoped_release released;
-      Anytime search(problem_, threads, control);
+      Anytime search(problem_, {threads, are_busy}, control);
       floor = search.floor();
       const Size size{depth, leaves, problem_.min_weight > 0};
       result = search.start(plans, size);
@@ -106,7 +106,8 @@ class Search {
 
   nb::object solve_remote_trials(const RemoteTrials& remote_trials, double seconds,
                                  const Poll& poll) {
-    Control control(seconds, poll.value_or(nullptr));
+    Allowance allowance{seconds};
+    Control control(allowance, poll.value_or(nullptr));
     return replies_to(remote_trials, problem_, control);
   }
 
@@ -126,7 +127,8 @@ class Search {
 nb::tuple grow(const Table& table, const Loss& impurity, int depth, int leaves, double tie,
                double min_weight, double seconds, const Poll& poll) {
   PlanPtr plan;
-  Control control(seconds, poll.value_or(nullptr));
+  Allowance allowance{seconds};
+  Control control(allowance, poll.value_or(nullptr));
   {
     const nb::gil_scoped_release released;
     plan = Grower(table, impurity, tie, min_weight, control).grow(depth, leaves);
@@ -135,7 +137,8 @@ nb::tuple grow(const Table& table, const Loss& impurity, int depth, int leaves, 
 }
 
 std::vector<double> gains(const Table& table, const Loss& impurity, double min_weight) {
-  Control control(kInfeasible, nullptr);
+  Allowance unlimited;
+  Control control(unlimited, nullptr);
   return Grower(table, impurity, 0, min_weight, control).gains(table.features.size());
 }
 
@@ -171,6 +174,9 @@ NB_MODULE(_native, module) {
       .value("LEVEL_ORDERS", Coverage::level_orders)
       .value("LAST_TESTS", Coverage::last_tests)
       .value("EVERY_SUBSET", Coverage::every_subset);
+  nb::class_<Allowance>(module, "Allowance")
+      .def(nb::init<double, double>(), "seconds"_a, "work"_a)
+      .def_ro("work", &Allowance::work);
   nb::class_<Table>(module, "Table")
       .def("__init__", make_table, "ranks"_a.noconvert(), "kinds"_a, "levels"_a, "weights"_a,
            nb::keep_alive<1, 2>());
@@ -184,8 +190,8 @@ NB_MODULE(_native, module) {
            "group_rows"_a, "group_ends"_a, "instruction_set"_a, "coverage"_a, "cache_bytes"_a,
            "without"_a = std::vector<std::string>(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("run", &Search::run, "starts"_a, "depth"_a, "leaves"_a, "reach"_a, "prove"_a,
-           "ceiling"_a.none(), "threads"_a, "seconds"_a, "poll"_a.none(), "senders"_a,
-           "send"_a.none())
+           "ceiling"_a.none(), "threads"_a, "are_busy"_a, "allowance"_a, "poll"_a.none(),
+           "senders"_a, "send"_a.none())
       .def("solve_remote_trials", &Search::solve_remote_trials, "remote_trials"_a, "seconds"_a,
            "poll"_a.none());
   bind_rows(module);

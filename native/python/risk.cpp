@@ -36,38 +36,40 @@ void make_questions(Questions* made, const std::vector<Array<std::uint16_t>>& bi
 
 // Runs `search`, and says whether it ended in time.
 template <class Search>
-bool ends(const Questions& all, const Items& items, double seconds, const Poll& poll,
+bool ends(const Questions& all, const Items& items, Allowance& allowance, const Poll& poll,
           Search search) {
   require(items.size() < 32);
   for (const std::size_t item : items) require(item < all.questions.size());
-  Control control(seconds, poll.value_or(nullptr));
-  WorkCounter work(&control);
+  Control control(allowance, poll.value_or(nullptr));
+  WorkCounter work(&control, allowance.work);
   const nb::gil_scoped_release released;
+  bool has_ended = true;
   try {
     search(work);
   } catch (Stopped) {
-    return false;
+    has_ended = false;
   }
-  return true;
+  control.spend(work.done());
+  return has_ended;
 }
 
 nb::object extensions(const Questions& all, const Items& items, std::size_t first, double ceiling,
-                      double seconds, const Poll& poll) {
+                      Allowance& allowance, const Poll& poll) {
   std::vector<Extension> found;
   const auto search = [&](WorkCounter& work) {
     found = all.extensions(items, first, ceiling, work);
   };
-  if (!ends(all, items, seconds, poll, search)) return nb::none();
+  if (!ends(all, items, allowance, poll, search)) return nb::none();
   nb::list list;
   for (const Extension one : found) list.append(nb::make_tuple(one.loss, one.bound, one.question));
   return list;
 }
 
 nb::tuple best_points(const Questions& all, const Items& items, int most_points, double ceiling,
-                      std::size_t most_nodes, double seconds, const Poll& poll) {
+                      std::size_t most_nodes, Allowance& allowance, const Poll& poll) {
   require(!items.empty() && most_points > 0 && most_points < 1 << 20);
   std::optional<PointSearch> found;
-  const bool ended = ends(all, items, seconds, poll, [&](WorkCounter& work) {
+  const bool ended = ends(all, items, allowance, poll, [&](WorkCounter& work) {
     found.emplace(all, items, most_points, ceiling, most_nodes, work).run();
   });
   if (!found) return nb::make_tuple(nb::none(), kInfinity, nb::list(), nb::list());
@@ -75,9 +77,9 @@ nb::tuple best_points(const Questions& all, const Items& items, int most_points,
                         found->points, found->best.coefficients);
 }
 
-double bound_for_all(const Questions& all, double seconds, const Poll& poll) {
+double bound_for_all(const Questions& all, Allowance& allowance, const Poll& poll) {
   double bound = 0;
-  ends(all, {}, seconds, poll, [&](WorkCounter& work) { bound = all.bound_for_all(work); });
+  ends(all, {}, allowance, poll, [&](WorkCounter& work) { bound = all.bound_for_all(work); });
   return bound;
 }
 

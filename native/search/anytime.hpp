@@ -14,7 +14,7 @@ struct Result {
 
 class Anytime {
  public:
-  Anytime(const Problem& problem, int threads, Control& control)
+  Anytime(const Problem& problem, Threads threads, Control& control)
       : problem_(problem),
         control_(control),
         parallel_(problem, threads, control),

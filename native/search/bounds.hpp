@@ -33,12 +33,13 @@ struct Side {
   }
 };
 
-// A cut of an ordered feature.
+// A cut of an ordered feature, or a subset of categories.
 struct Point {
   std::uint32_t position;  // How many rows lie before it.
   double moved;            // The sum of their caps.
   Side first, second;
   double* stumps = nullptr;  // Bounds by feature for the first side, then for the second.
+  std::uint32_t set = 0;     // For a subset: a bit for each rank on the first side.
 };
 
 inline double least_between(const Point& low, const Point& high, bool similarity) {

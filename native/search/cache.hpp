@@ -18,11 +18,17 @@ class Cache {
     bool operator==(const Key&) const = default;
   };
 
+  struct Hash {
+    std::size_t operator()(const Key& key) const noexcept { return key.low; }
+  };
+  // Results that other threads may not see yet.
+  using Draft = std::unordered_map<Key, Outcome, Hash>;
+
   explicit Cache(std::size_t bytes) : entries_per_shard_(bytes / kBytesPerEntry / kShards) {}
 
   static Key key_of(const Node& node, Size size) {
     const std::uint64_t limits =
-        std::uint64_t(size.leaves) << 32 | std::uint64_t(size.depth) << 1 | size.sized;
+        std::uint64_t(size.leaves) << 32 | size.depth << 2 | size.rough << 1 | size.sized;
     Key key{mixed(~limits), mixed(mixed(~limits))};
     for (Row row : node.rows) {
       key.low += mixed(2 * std::uint64_t{row} + 1);
@@ -31,14 +37,21 @@ class Cache {
     return key;
   }
 
-  std::optional<Outcome> find(Key key) {
+  std::optional<Outcome> find(Key key, const Draft* draft) {
+    if (draft) {
+      if (const auto at = draft->find(key); at != draft->end()) return at->second;
+    }
     Shard& shard = shards_[key.high % kShards];
     const std::lock_guard lock(shard.mutex);
     const auto at = shard.outcomes.find(key);
     return at == shard.outcomes.end() ? std::nullopt : std::optional(at->second);
   }
 
-  void store(Key key, const Outcome& outcome) {
+  void store(Key key, const Outcome& outcome, Draft* draft) {
+    if (draft) {
+      if (draft->size() >= entries_per_shard_) draft->clear();
+      return void(draft->insert_or_assign(key, outcome));
+    }
     Shard& shard = shards_[key.high % kShards];
     const std::lock_guard lock(shard.mutex);
     // A full shard is emptied, which costs time but changes no result.
@@ -46,13 +59,15 @@ class Cache {
     shard.outcomes.insert_or_assign(key, outcome);
   }
 
+  void adopt(Draft& draft) {
+    for (const auto& [key, outcome] : draft) store(key, outcome, nullptr);
+    draft.clear();
+  }
+
  private:
   static constexpr std::size_t kShards = 16;
   static constexpr std::size_t kBytesPerEntry = 320;  // With its share of a tree.
 
-  struct Hash {
-    std::size_t operator()(const Key& key) const noexcept { return key.low; }
-  };
   struct Shard {
     std::mutex mutex;
     std::unordered_map<Key, Outcome, Hash> outcomes;

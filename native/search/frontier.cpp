@@ -1,12 +1,12 @@
 #include "frontier.hpp"
 
+#include <bit>
 #include <cmath>
+#include <utility>
 
 namespace leastloss {
 namespace {
 
-// Tests of one feature share a pass when a sweep is set up.
-constexpr int kTestsPerTurn = 8;
 // Past this, a bound for each feature at each cut would take too much memory.
 constexpr std::size_t kMostBoundedFeatures = 256;
 
@@ -58,7 +58,7 @@ void Frontier::reset(const Problem& problem, const Node& node, const Goal& goal,
   const int leaves = goal.size.leaves, most = problem.capacity(goal.size.depth - 1);
   for (const Order& order : node.orders) {
     if (order.kind == Kind::many_subsets && problem.coverage != Coverage::every_subset) continue;
-    if (summed) {
+    if (summed && order.kind != Kind::subsets) {
       work_counter.tick(size_);
       double sum = moved[0] = 0;
       for (std::uint32_t at = 0; at < size_; ++at) {
@@ -82,13 +82,22 @@ void Frontier::add_chain(Chain chain) {
   if (chain.order->kind == Kind::multiway) return push({0, index, 0, 1});
   // Such a feature is tried last: one trial covers all its subsets, and needs the tightest limit.
   if (chain.order->kind == Kind::many_subsets) return push({kInfeasible, index, 0, 1});
-  if (chain.order->kind == Kind::subsets) {
-    chains_.back().subsets = static_cast<int>(subsets_.size());
-    subsets_.emplace_back(*problem_, *chain.order, size_, similarity_ && !goal_.sweeps);
-    return push({0, index, 0, subsets_.back().count()});
-  }
   const Side leaf{problem_->penalty, problem_->penalty};
   const auto low = static_cast<std::uint32_t>(points_.size());
+  if (chain.order->kind == Kind::subsets) {
+    if (index == 0 || chains_[index - 1].order != chain.order) {
+      subsets_.emplace_back(*problem_, *chain.order, size_, similarity_);
+    }
+    chains_.back().subsets = static_cast<int>(subsets_.size()) - 1;
+    const Subsets& subsets = subsets_.back();
+    for (std::uint32_t set : {0u, ~0u}) points_.push_back(subsets.point_at(set, leaf));
+    // One level stays on the second side, so that each split appears once. A test's key has the
+    // last level there, but the heaviest prunes more, and serves if the sides may be swapped.
+    const std::uint32_t every = chains_.back().every = points_.back().set;
+    const bool may_swap = chain.first_leaves == chain.second_leaves && !by_feature_;
+    const std::uint32_t kept = may_swap ? subsets.heaviest_of(every) : std::bit_floor(every);
+    return push_subset({0, index, low, low + 1, every ^ kept});
+  }
   points_.push_back({0, 0, leaf, leaf});
   points_.push_back({size_, moved_at(chain, size_), leaf, leaf});
   push_between(index, low, low + 1);
@@ -115,7 +124,8 @@ double Frontier::limit_for(std::uint32_t chain, std::uint32_t key) const {
 }
 
 double Frontier::bound_of(const Span& span) const {
-  if (!monotone_ || !is_ordered(span)) return 2 * problem_->penalty;
+  const bool has_points = is_ordered(span) || kind_of(span) == Kind::subsets;
+  if (!monotone_ || !has_points) return 2 * problem_->penalty;
   return least_between(points_[span.low], points_[span.high], similarity_);
 }
 
@@ -151,7 +161,6 @@ bool Frontier::open(Batch::Part& part) const {
 bool Frontier::take(int width, Batch& batch) {
   batch.parts.clear();
   batch.trials.clear();
-  unordered_.clear();
   if (!goal_.canonical &&
       best_.cost - (best_.found ? problem_->tie : 0) <= goal_.known + goal_.offset) {
     heap_.clear();
@@ -162,51 +171,107 @@ bool Frontier::take(int width, Batch& batch) {
   };
   int free = width;
   std::uint64_t spare_cuts = 0;
-  while (free > 0 && !heap_.empty()) {
-    std::pop_heap(heap_.begin(), heap_.end(), later);
-    Batch::Part part{heap_.back(), heap_.back().priority, 0, 0, 0};
-    heap_.pop_back();
-    if (!is_ordered(part.span)) {
-      const std::size_t before = unordered_.size();
-      take_unordered(part.span, goal_.sweeps ? std::min(free, kTestsPerTurn) : 1);
-      free -= int(unordered_.size() - before);
-    } else if (open(part)) {
-      batch.parts.push_back(part);
-      spare_cuts += cuts_in(part);
-      --free;
+  for (std::size_t halved = 0; free > 0;) {
+    if (heap_.empty()) {
+      // Lanes that would stay unused look ahead among the subsets.
+      if (spare_cuts >= std::uint64_t(free) || halved == batch.parts.size()) break;
+      if (Batch::Part& part = batch.parts[halved++]; kind_of(part.span) == Kind::subsets)
+        halve(part);
+      continue;
     }
+    std::pop_heap(heap_.begin(), heap_.end(), later);
+    Batch::Part part{heap_.back(), bound_of(heap_.back()), 0, 0, 0};
+    heap_.pop_back();
+    if (is_ordered(part.span)) {
+      if (!open(part)) continue;
+      spare_cuts += cuts_in(part);
+    } else if (kind_of(part.span) == Kind::subsets ? !open_subset(part)
+                                                   : part.bound >= lone_trial(part.span).limit) {
+      continue;
+    }
+    batch.parts.push_back(part);
+    --free;
   }
   // Unused vector lanes cost nothing, so they go to the spans in proportion to their cuts.
   const std::uint64_t spare = std::min<std::uint64_t>(free, spare_cuts);
   std::uint64_t cuts_so_far = 0, given = 0;
   for (Batch::Part& part : batch.parts) {
+    if (!is_ordered(part.span)) {
+      const bool is_subset = kind_of(part.span) == Kind::subsets;
+      batch.trials.push_back(is_subset ? subset_trial(part) : lone_trial(part.span));
+      part.trial_count = 1;
+      continue;
+    }
     const std::uint64_t due = spare ? spare * (cuts_so_far += cuts_in(part)) / spare_cuts : 0;
     place_trials(part, std::uint32_t(1 + due - given), batch);
     given = due;
   }
-  batch.trials.insert(batch.trials.end(), unordered_.begin(), unordered_.end());
   return !batch.trials.empty();
 }
 
-// Takes the next tests of a chain without order, but for those that the bounds rule out.
-void Frontier::take_unordered(Span span, int most) {
+Trial Frontier::lone_trial(const Span& span) const {
   const Chain& chain = chains_[span.chain];
   const Side leaf{problem_->penalty, problem_->penalty};
-  for (; most > 0; --most) {
-    Trial trial{&chain, {chain.order->feature, 0}, {0, 0, leaf, leaf}, 0};
-    if (chain.subsets >= 0) {
-      const Subsets& subsets = subsets_[chain.subsets];
-      trial.subset = subsets.nth(span.low);
-      trial.cut.key = subsets.key_of(trial.subset);
-      if (!goal_.sweeps && monotone_) subsets.inherit(trial);  // In a sweep, a lane is cheaper.
-    }
-    trial.limit = limit_for(span.chain, trial.cut.key);
-    if (trial.bound() < trial.limit) unordered_.push_back(trial);
-    if (++span.low == span.high) return;
+  return {&chain, {chain.order->feature, 0}, {0, 0, leaf, leaf}, limit_for(span.chain, 0)};
+}
+
+std::uint32_t Frontier::key_of(const Span& span) const {
+  const std::uint32_t every = chains_[span.chain].every;
+  return span.set & std::bit_floor(every) ? every ^ span.set : span.set;
+}
+
+void Frontier::push_subset(Span span) {
+  span.priority = bound_of(span);
+  if (span.priority < limit_for(span.chain, 0)) push(span);
+}
+
+// Makes the span's point, and says whether its subset needs a trial.
+bool Frontier::open_subset(Batch::Part& part) {
+  const Span& span = part.span;
+  if (part.bound >= limit_for(span.chain, 0)) return false;
+  const Side leaf{problem_->penalty, problem_->penalty};
+  Point point = subsets_[chains_[span.chain].subsets].point_at(span.set, leaf);
+  if (monotone_) inherit(point, points_[span.low], points_[span.high], similarity_);
+  part.point = static_cast<std::uint32_t>(points_.size());
+  points_.push_back(point);
+  if (point.first.sized + point.second.sized < limit_for(span.chain, key_of(span))) return true;
+  halve(part);
+  return false;
+}
+
+// Queues the two halves of the subsets that the part's point leaves open.
+void Frontier::halve(Batch::Part& part) {
+  if (std::exchange(part.is_halved, true)) return;
+  Span span = part.span;
+  const Subsets& subsets = subsets_[chains_[span.chain].subsets];
+  (span.is_low ? span.low : span.high) = part.point;
+  const std::uint32_t undecided = points_[span.high].set ^ points_[span.low].set;
+  if (std::popcount(undecided) < 2) return;
+  const std::uint32_t level = subsets.heaviest_of(undecided);
+  for (std::uint32_t end : {span.low, span.high}) {
+    push_subset({0, span.chain, span.low, span.high, points_[end].set ^ level, end == span.low});
   }
-  // These have no bound to rank them by, so they take turns with the ordered features.
-  span.priority = std::min(best_.cost, 1e200) * span.low / span.high;
-  push(span);
+}
+
+Trial Frontier::subset_trial(const Batch::Part& part) {
+  const Span& span = part.span;
+  const Chain& chain = chains_[span.chain];
+  const Point &low = points_[span.low], &high = points_[span.high];
+  const std::uint32_t key = key_of(span);
+  Trial trial{&chain, {chain.order->feature, key}, points_[part.point], limit_for(span.chain, key)};
+  if (monotone_ && std::popcount(high.set ^ low.set) > 2) {
+    if (span.is_low) {
+      trial.second_after = high.second.any;
+    } else {
+      trial.first_before = low.first.any;
+    }
+  }
+  if (by_feature_) trial.point.stumps = inherited_stumps(low, high);
+  if (key != span.set) {
+    std::swap(trial.point.first, trial.point.second);
+    std::swap(trial.first_before, trial.second_after);
+  }
+  return trial;
 }
 
 void Frontier::place_trials(Batch::Part& part, std::uint32_t count, Batch& batch) {
@@ -259,14 +324,17 @@ void Frontier::consider(const Trial& trial) {
 }
 
 void Frontier::give_back(const Batch& batch) {
-  for (const Trial& trial : batch.trials) {
-    consider(trial);
-    if (trial.chain->subsets >= 0 && !goal_.sweeps) {
-      subsets_[trial.chain->subsets].remember(trial);
-    }
-  }
+  for (const Trial& trial : batch.trials) consider(trial);
   const Trial* trial = batch.trials.data();
-  for (const Batch::Part& part : batch.parts) {
+  for (Batch::Part part : batch.parts) {
+    if (!is_ordered(part.span)) {
+      const Point& point = trial++->point;
+      if (kind_of(part.span) != Kind::subsets) continue;
+      Point& own = points_[part.point] = point;
+      if (key_of(part.span) != part.span.set) std::swap(own.first, own.second);
+      halve(part);
+      continue;
+    }
     std::uint32_t low = part.span.low;
     for (std::uint32_t index = 0; index < part.trial_count; ++index) {
       const auto middle = static_cast<std::uint32_t>(points_.size());
@@ -283,9 +351,6 @@ double Frontier::lower_bound(std::span<const Batch> taken) const {
   for (const Span& span : heap_) bound = std::min(bound, bound_of(span));
   for (const Batch& batch : taken) {
     for (const Batch::Part& part : batch.parts) bound = std::min(bound, part.bound);
-    if (!batch.trials.empty() && batch.trials.back().point.position == 0) {
-      bound = std::min(bound, 2 * problem_->penalty);  // The span has an unordered test.
-    }
   }
   return std::max(goal_.known, bound - goal_.offset);
 }

@@ -36,15 +36,21 @@ class Frontier {
   double limit_for(std::uint32_t chain, std::uint32_t key) const;
   double bound_of(const Span& span) const;
   bool open(Batch::Part& part) const;
-  void take_unordered(Span span, int most);
+  std::uint32_t key_of(const Span& span) const;
+  void push_subset(Span span);
+  bool open_subset(Batch::Part& part);
+  void halve(Batch::Part& part);
+  Trial subset_trial(const Batch::Part& part);
+  Trial lone_trial(const Span& span) const;
   void place_trials(Batch::Part& part, std::uint32_t count, Batch& batch);
   double* inherited_stumps(const Point& low, const Point& high);
 
   double moved_at(const Chain& chain, std::uint32_t position) const {
     return chain.moved ? chain.moved[position] : cap_ * position;
   }
+  Kind kind_of(const Span& span) const { return chains_[span.chain].order->kind; }
   bool is_ordered(const Span& span) const {
-    const Kind kind = chains_[span.chain].order->kind;
+    const Kind kind = kind_of(span);
     return kind == Kind::ordered || kind == Kind::missing_first || kind == Kind::level_order;
   }
 
@@ -61,7 +67,6 @@ class Frontier {
   std::vector<Subsets> subsets_;
   std::vector<Point> points_;
   std::vector<Span> heap_;
-  std::vector<Trial> unordered_;
   Buffer<double> moved_;
   std::deque<std::vector<double>> stumps_;  // What `Point::stumps` points to.
   std::size_t stumps_used_ = 0;

@@ -12,29 +12,17 @@ class LaneTrials {
       : problem_(problem), sweeper_(std::move(sweeper)) {}
 
   int prepare(const Node& node) { return sweeper_->prepare(node); }
+  bool is_exact() const { return sweeper_->exact; }
 
   // Raises each trial's bounds, floors included. Returns whether they are its exact costs.
   bool solve(const Node& node, bool sized, std::vector<Trial>& trials, WorkCounter& work_counter) {
     set_masks(node, trials);
-    sweeper_->sweep(0, scores_, work_counter);
-    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
-      trials[lane].point.first.raise_any(cost_of(trials[lane], 0, lane));
-      trials[lane].point.second.raise_any(cost_of(trials[lane], 1, lane));
-    }
+    ask_for_stumps(trials);
+    raise_bounds(trials, 0, work_counter);
     if (!sized) return sweeper_->exact;
     const auto promising = [](const Trial& trial) { return trial.bound() < trial.limit; };
-    if (!sweeper_->counts_sizes || std::none_of(trials.begin(), trials.end(), promising)) {
-      return false;
-    }
-    sweeper_->sweep(problem_.min_weight, scores_, work_counter);
-    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
-      for (int side : {0, 1}) {
-        const bool light = scores_.weight[side][lane] < problem_.min_weight;
-        Point& point = trials[lane].point;
-        (side ? point.second : point.first)
-            .raise_sized(light ? kInfeasible : cost_of(trials[lane], side, lane));
-      }
-    }
+    if (!sweeper_->counts_sizes || std::ranges::none_of(trials, promising)) return false;
+    raise_bounds(trials, problem_.min_weight, work_counter);
     return sweeper_->exact;
   }
 
@@ -46,6 +34,30 @@ class LaneTrials {
   }
 
  private:
+  void ask_for_stumps(const std::vector<Trial>& trials) {
+    std::uint32_t* wanted = sweeper_->stumps_wanted;
+    wanted[0] = wanted[1] = 0;
+    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
+      wanted[0] |= std::uint32_t(trials[lane].chain->first_leaves > 1) << lane;
+      wanted[1] |= std::uint32_t(trials[lane].chain->second_leaves > 1) << lane;
+    }
+  }
+
+  void raise_bounds(std::vector<Trial>& trials, double min_weight, WorkCounter& work_counter) {
+    sweeper_->sweep(min_weight, scores_, work_counter);
+    for (std::size_t lane = 0; lane < trials.size(); ++lane) {
+      for (int side : {0, 1}) {
+        Side& bounds = side ? trials[lane].point.second : trials[lane].point.first;
+        const double cost = cost_of(trials[lane], side, lane);
+        if (min_weight == 0) {
+          bounds.raise_any(cost);
+        } else {
+          bounds.raise_sized(scores_.weight[side][lane] < min_weight ? kInfeasible : cost);
+        }
+      }
+    }
+  }
+
   bool splits(const Trial& trial, int side, std::size_t lane) const {
     return (side ? trial.chain->second_leaves : trial.chain->first_leaves) > 1 &&
            scores_.stump[side][lane] + problem_.penalty < scores_.leaf[side][lane];
@@ -67,7 +79,8 @@ class LaneTrials {
       const Trial& trial = trials[lane];
       keys[lane] =
           std::uint64_t(trial.cut.feature) << 37 | std::uint64_t{trial.point.position} << 5 | lane;
-      mostly_passing |= std::uint32_t(trial.point.position > size / 2) << lane;
+      const bool is_ordered = trial.chain->order->kind != Kind::subsets;
+      mostly_passing |= std::uint32_t(is_ordered && trial.point.position > size / 2) << lane;
     }
     for (Row row : node.rows) cells[row].mask = mostly_passing;
     std::sort(keys, keys + trials.size());

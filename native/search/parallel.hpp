@@ -2,11 +2,9 @@
 #pragma once
 
 #include <condition_variable>
-#include <exception>
-#include <system_error>
 #include <utility>
 
-#include "solver.hpp"
+#include "rounds.hpp"
 
 namespace leastloss {
 
@@ -22,12 +20,19 @@ struct Workers {
   std::function<void(Size, std::vector<Trial>&)> try_trials;  // Throws `Stopped`.
 };
 
+struct Threads {
+  int count;
+  // Whether the caller keeps other threads busy itself. Under a limit on work this, and never the
+  // count, decides how much is tried at once.
+  bool are_busy;
+};
+
 class ParallelSearch {
  public:
   // A callback for the best cost and the lower bound, whenever they change.
   using Observer = std::function<void(double, double)>;
 
-  ParallelSearch(const Problem& problem, int threads, Control& control)
+  ParallelSearch(const Problem& problem, Threads threads, Control& control)
       : problem_(problem), threads_(threads), control_(control) {
     hire(1);
   }
@@ -38,20 +43,25 @@ class ParallelSearch {
   Verdict solve(Node& node, Size size, double budget, bool canonical = false, double known = 0,
                 Observer observer = nullptr, const Workers* workers = nullptr) {
     Outcome start{budget};
+    lead().work_counter = WorkCounter(&control_, control_.work_left());
     try {
       const Outcome leaf = lead().leaf_within(node, size, budget);
       if (leaf.found) start = leaf;
       const Size reduced = lead().affordable(node, size, start.cost);
       if (!lead().branches(reduced)) {
         const Outcome outcome = lead().solve(node, reduced, budget);
+        control_.spend(lead().work_counter.done());
         return {outcome, std::min(outcome.cost, budget), true};
       }
       lead().splitter.sort(node, lead().work_counter);
       Goal goal = lead().goal_for(node, reduced, start, known);
       goal.canonical = canonical;
       frontier_.reset(problem_, node, goal, lead().work_counter);
+      control_.spend(lead().work_counter.done());
       return run(node, reduced, std::move(observer), workers);
     } catch (const Stopped&) {
+      control_.spend(lead().work_counter.done());
+      control_.stop();
       return {start, known, false};
     }
   }
@@ -68,7 +78,11 @@ class ParallelSearch {
     // Starting a thread takes longer than a small search.
     const double work = double(node.size()) * node.orders.size() * (size.depth > 2 ? 100 : 1);
     workers_ = size.depth > 2 || work > 1e6 ? workers : nullptr;
-    const int count = workers_ ? workers_->threads : work < 1e5 ? 1 : threads_;
+    const int count = workers_ ? workers_->threads : work < 1e5 ? 1 : threads_.count;
+    if (control_.counts_work()) {
+      const int batches = work < 1e5 || threads_.are_busy ? 1 : Rounds::kBatches;
+      return run_in_rounds(node, size, std::min(count, batches), batches, observer);
+    }
     if (workers_) {
       lanes_ = lead().prepare(node, size);
     } else {
@@ -88,10 +102,26 @@ class ParallelSearch {
     work_on(node, size, 0);
     for (std::thread& helper : helpers) helper.join();
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    return verdict(!cut_short_);
+  }
+
+  Verdict run_in_rounds(Node& node, Size size, int threads, int batches, const Observer& observer) {
+    hire(threads);
+    batches_.assign(batches, {});
+    Rounds rounds({solvers_.data(), std::size_t(threads)}, control_, problem_.cache, node, size);
+    while (rounds.play(frontier_, batches_)) {
+      if (observer && ++returned_ % 16 == 0) {
+        observer(frontier_.outcome().cost, frontier_.lower_bound(batches_));
+      }
+    }
+    return verdict(rounds.is_finished);
+  }
+
+  Verdict verdict(bool finished) {
     for (const Batch& unfinished : batches_) {
       for (const Trial& trial : unfinished.trials) frontier_.consider(trial);
     }
-    return {frontier_.outcome(), frontier_.lower_bound(batches_), !cut_short_};
+    return {frontier_.outcome(), frontier_.lower_bound(batches_), finished};
   }
 
   void work_on(Node& node, Size size, int index) {
@@ -162,7 +192,7 @@ class ParallelSearch {
   }
 
   const Problem& problem_;
-  const int threads_;
+  const Threads threads_;
   Control& control_;
   std::vector<std::unique_ptr<Solver>> solvers_;
 

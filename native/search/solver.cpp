@@ -46,14 +46,14 @@ Outcome Solver::solve(Node& node, Size size, double budget, double known) {
   if (reduced.depth > 0) {
     const bool cached = reduced.depth > 1 && problem_.shortcuts.cache;
     const Cache::Key key = cached ? Cache::key_of(node, reduced) : Cache::Key{};
-    const auto stored = cached ? problem_.cache.find(key) : std::nullopt;
+    const auto stored = cached ? problem_.cache.find(key, draft) : std::nullopt;
     if (stored && (stored->found || stored->cost >= budget)) {
       outcome = *stored;
       outcome.found &= outcome.cost < budget;
     } else {
       if (stored) known = std::max(known, stored->cost);
       outcome = search(node, reduced, leaf.found ? leaf : Outcome{budget}, known);
-      if (cached) problem_.cache.store(key, outcome);
+      if (cached) problem_.cache.store(key, outcome, draft);
     }
   }
   if (!outcome.found && reduced.depth < size.depth) {
@@ -113,6 +113,7 @@ Outcome Solver::search(Node& node, Size size, Outcome start, double known) {
   const auto batch = batches_.lease();
   frontier->reset(problem_, node, goal_for(node, size, std::move(start), known), work_counter);
   const int width = prepare(node, size);
+  work_counter.tick((node.size() / 2 + 64) * node.orders.size());
   while (frontier->take(width, *batch)) {
     try_batch(node, size, *batch);
     frontier->give_back(*batch);
@@ -154,7 +155,7 @@ void Solver::try_lanes(Node& node, Size size, std::vector<Trial>& trials) {
     unseen ^= 1u << lane;
     Trial& trial = trials[lane];
     if (trial.bound() > best + problem_.tie) return;
-    if (exact) {
+    if (exact || size.rough) {
       trial.outcome = {trial.bound(), true, lanes_->plan_of(trial, lane)};
     } else {
       trial.first_before = trial.second_after = kInfeasible;
@@ -165,6 +166,14 @@ void Solver::try_lanes(Node& node, Size size, std::vector<Trial>& trials) {
 }
 
 void Solver::try_sides(Node& node, Size size, Trial& trial, bool with_floors) {
+  if (size.depth > 2 && !size.rough && lanes_ && !lanes_->is_exact()) {
+    // Nearly every trial loses, and bounds are enough to show it. Only the others need recounts.
+    try_sides(node, size.roughly(), trial, with_floors);
+    trial.outcome = {kInfeasible};
+    if (trial.bound() >= trial.limit) return;
+    trial.first_before = trial.second_after = kInfeasible;
+  }
+  work_counter.tick(2 * node.size());
   const auto first_node = splitter.side(node, trial.cut, true);
   const auto second_node = splitter.side(node, trial.cut, false);
   if (double* stumps = trial.point.stumps) {

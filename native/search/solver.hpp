@@ -27,6 +27,7 @@ class Solver {
 
   Splitter splitter;
   WorkCounter work_counter;
+  Cache::Draft* draft = nullptr;
 
  private:
   bool sweeps(Size size) const { return size.depth == 2 && lanes_; }

@@ -1,4 +1,8 @@
-// The splits of a node's categories into two sets, and bounds between them.
+// A node's categories, in the order in which the search puts them on one side or the other.
+//
+// The sets between a subset and a superset play the part of the cuts between two cuts: the bounds
+// of `bounds.hpp` hold for them too. Each step halves such a range by one level, heaviest first, so
+// that the rare levels seldom need to be placed at all.
 #pragma once
 
 #include "problem.hpp"
@@ -8,48 +12,49 @@ namespace leastloss {
 
 class Subsets {
  public:
-  Subsets(const Problem& problem, const Order& order, std::uint32_t size, bool similarity) {
-    std::vector<double> level_caps;
+  Subsets(const Problem& problem, const Order& order, std::uint32_t size, bool with_caps) {
+    const Table& table = problem.table;
+    const bool alike = table.unweighted && (!with_caps || problem.equal_caps);
     for_each_level(order.entries, size, [&](std::uint32_t begin, std::uint32_t end) {
-      bits_.push_back(1u << order.entries[begin].rank);
-      level_caps.push_back(similarity ? 0 : kInfeasible);
-      for (std::uint32_t at = begin; similarity && at < end; ++at) {
-        level_caps.back() += problem.caps[order.entries[at].row];
+      Category& level = levels_[count_++] = {1u << order.entries[begin].rank, end - begin, 0, 0};
+      if (alike) {
+        level.weight = level.rows;
+        level.caps = with_caps ? level.rows * problem.caps[0] : 0;
+      }
+      for (std::uint32_t at = begin; !alike && at < end; ++at) {
+        level.weight += table.weights[order.entries[at].row];
+        if (with_caps) level.caps += problem.caps[order.entries[at].row];
       }
     });
-    // The last level always stays on the second side, so that each split appears once.
-    caps_.assign(std::size_t{1} << (bits_.size() - 1), 0.0);
-    for (std::uint32_t set = 1; set < caps_.size(); ++set) {
-      caps_[set] = caps_[set & (set - 1)] + level_caps[__builtin_ctz(set)];
-    }
+    std::sort(levels_.begin(), levels_.begin() + count_, [](const Category& a, const Category& b) {
+      return std::pair(a.weight, a.bit) > std::pair(b.weight, b.bit);
+    });
   }
 
-  std::uint32_t count() const { return static_cast<std::uint32_t>(caps_.size() - 1); }
-
-  // The subset to try at this index. An odd multiplier visits every one, and unlike ones early.
-  std::uint32_t nth(std::uint32_t index) const { return (index + 1) * 0x9e3779b1u & count(); }
-
-  std::uint32_t key_of(std::uint32_t set) const {
-    std::uint32_t key = 0;
-    for (; set; set &= set - 1) key |= bits_[__builtin_ctz(set)];
-    return key;
+  std::uint32_t heaviest_of(std::uint32_t set) const {
+    return std::ranges::find_if(levels_, [=](const Category& one) { return one.bit & set; })->bit;
   }
 
-  void remember(const Trial& trial) { solved_.push_back({trial.subset, trial.point}); }
-
-  // Raises a trial's bounds from the solved subsets. It applies both rules of `bounds.hpp`: drop
-  // the levels that only the solved side has, then add the trial's.
-  void inherit(Trial& trial) const {
-    for (const auto& [set, point] : solved_) {
-      trial.point.first.raise_any(point.first.any - caps_[set & ~trial.subset]);
-      trial.point.second.raise_any(point.second.any - caps_[trial.subset & ~set]);
+  // The test that sends this set to the first side. Absent levels are left out of it.
+  Point point_at(std::uint32_t set, Side least) const {
+    Point point{0, 0, least, least};
+    for (const Category& level : std::span(levels_.data(), count_)) {
+      if (!(set & level.bit)) continue;
+      point.set |= level.bit;
+      point.position += level.rows;
+      point.moved += level.caps;
     }
+    return point;
   }
 
  private:
-  std::vector<std::uint32_t> bits_;
-  std::vector<double> caps_;  // By set.
-  std::vector<std::pair<std::uint32_t, Point>> solved_;
+  struct Category {
+    std::uint32_t bit, rows;
+    double weight, caps;
+  };
+
+  std::array<Category, kMaxSubsetLevels> levels_;
+  std::size_t count_ = 0;
 };
 
 }  // namespace leastloss

@@ -78,6 +78,7 @@ class TwoClassSweeper final : public CountingSweeper {
         }()) {
     exact = amounts_.exact;
     counts_sizes = sizes_.exact;
+    lists_subsets_ = false;
     job_.sizes = sizes_.counts.data();
     if (std::ranges::max(amounts_.counts) > sweep::kMostPackedAmount) return;
     for (Row row = 0; row < table.size(); ++row) {
@@ -160,7 +161,7 @@ class RunSweeper final : public CountingSweeper {
     std::uint8_t* ends = layout.ends.reserve(columns_.size() * job_.size);
     std::vector<sweep::Column> columns = columns_;
     for (sweep::Column& column : columns) {
-      work_counter.tick(job_.size);
+      if (job_.size > WorkCounter::kWorkPerCheck) work_counter.check();
       *runs++ = {};
       column.runs = runs;
       column.run_count = find_runs(column.entries, runs);

@@ -3,24 +3,10 @@
 #pragma once
 
 #include "class_counts.hpp"
+#include "logarithm.hpp"
 
 namespace leastloss::sweep {
 namespace {
-
-using Floats = Vector<float>;
-using Whole = Vector<std::int32_t>;
-
-// x log x for x >= 0. The polynomial is within 1.2e-5 of log(1 + m) for m from 0 to 1.
-inline Floats x_log_x(Floats x) {
-  const Whole bits = (Whole)x;
-  const Floats exponent = __builtin_convertvector((bits >> 23) - 127, Floats);
-  const Floats m = (Floats)((bits & 0x7fffff) | 0x3f800000) - 1.0f;
-  const Floats log =
-      9.9750323e-6f +
-      m * (0.99923551f +
-           m * (-0.49023071f + m * (0.28527269f + m * (-0.13158183f + m * 0.030449005f))));
-  return x * (exponent * 0.69314718f + log);
-}
 
 class Information {
  public:
@@ -47,12 +33,6 @@ class Information {
       : classes_(job.classes),
         smoothing_(job.smoothing),
         min_weight_(all<std::int32_t>(job.min_weight)) {}
-
-  // The terms of one count, for both leaves of a stump.
-  static Floats terms(Whole inside, Whole total, float added) {
-    return x_log_x(__builtin_convertvector(inside, Floats) + added) +
-           x_log_x(__builtin_convertvector(total - inside, Floats) + added);
-  }
 
   Floats cost_of(int side, Whole weight, Floats class_terms) const {
     return terms(weight, total_.weight[side], smoothing_ * classes_) - class_terms;
@@ -150,15 +130,12 @@ class Information {
     const double added = double(smoothing_) * classes_;
     const double empty = added > 0 ? added * __builtin_log(classes_) : 0;
     for (int side = 0; side < 2; ++side) {
-      const Floats weight = __builtin_convertvector(total_.weight[side], Floats);
+      const Floats weight = floats(total_.weight[side]);
       Floats leaf = x_log_x(weight + smoothing_ * classes_);
       for (int label = 0; label < classes_; ++label) {
-        leaf -= x_log_x(__builtin_convertvector(total_.of[side][label], Floats) + smoothing_);
+        leaf -= x_log_x(floats(total_.of[side][label]) + smoothing_);
       }
-      // The terms' arguments sum to twice `mass`. Each logarithm is off by the polynomial's error,
-      // and each term and partial sum by a rounding of 6e-8 of its size.
-      const Floats mass = weight + float(2 * added + 1);
-      const Floats error = 3e-5f * mass + 2.4e-7f * (classes_ + 8) * (x_log_x(mass) + mass);
+      const Floats error = error_of_terms(weight + float(2 * added + 1), classes_);
       for (int lane = 0; lane < kLanes<float>; ++lane) {
         const double alone = most(0.0, leaf[lane] - empty - error[lane]);
         scores.leaf[side][lane] = alone;

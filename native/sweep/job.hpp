@@ -20,6 +20,9 @@ inline constexpr std::uint32_t kRowsInBlock = 32;
 inline constexpr std::int32_t kMostPackedAmount = 255 / kRowsInBlock;
 inline constexpr std::uint32_t kScratchVectorsPerBlock = 4;  // By side and class.
 
+inline constexpr int kGainLanes = 16;  // A row's lanes fill one cache line.
+inline constexpr std::uint32_t kRowsInStretch = 32;
+
 struct alignas(64) Block {
   char bytes[64];
 };
@@ -48,6 +51,26 @@ struct Amounts {
   double units, sum, cost;
 };
 
+// Consecutive whole levels of a column: one, or several with at most `kRowsInStretch` rows in all.
+struct Stretch {
+  std::uint32_t end;
+  std::int32_t weight, sum;
+  float rise;  // If it has cuts inside: at least the sum of its rows' excesses over the centre.
+  bool has_cuts;
+};
+
+// A cell's amount holds the row's weight in its low bits, and its rounded total above them.
+struct GainJob {
+  const Row* rows;
+  const std::int32_t* squares;  // In the order of `rows`.
+  Block* by_row;                // Scratch.
+  int weight_bits;
+  std::int32_t weight, sum, all_squares;
+  float lowest, centre, highest;
+  float slack;  // At least the rounding error of an excess.
+  double square_unit, error, cost_unit;
+};
+
 struct Column {
   const Entry* entries;
   bool subsets;
@@ -57,6 +80,8 @@ struct Column {
   const Run* runs = nullptr;
   std::uint32_t run_count = 0;
   const std::uint8_t* run_ends = nullptr;  // Only if runs are short. By entry: 1 where one ends.
+  const Stretch* stretches = nullptr;      // `largest_level` then counts these.
+  std::uint32_t stretch_count = 0;
 };
 
 struct Job {
@@ -73,6 +98,9 @@ struct Job {
   const double* weights;
   Amounts least;  // The least above 0 among the rows.
   double degree;
+  GainJob gains;
+  const std::uint32_t*
+      stumps_wanted;  // By side: a bit for each lane. A kernel may skip the others.
   int classes;
   double smoothing;
   double min_weight;
@@ -91,6 +119,7 @@ struct Scores {
 struct Kernel {
   void (*run)(const Job&, Scores&);
   int lanes;
+  double effort;  // The work of a sweep, for each value of the node.
 };
 
 inline constexpr std::size_t kGramRows = 128;  // Copied at a time, to stay in the nearest cache.
@@ -106,6 +135,7 @@ struct GramJob {
 struct Kernels {
   const char* name;
   Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares, deviance;
+  Kernel log_gains, square_gains;
   void (*gram)(const GramJob&);
 };
 

@@ -23,8 +23,11 @@ class KernelSweeper : public Sweeper {
   void take_columns(const Node& node) {
     job_.size = node.size();
     columns_.clear();
+    subsets_ = 0;
     for (const Order& order : node.orders) {
       columns_.push_back({order.entries, order.kind == Kind::subsets});
+      if (order.kind != Kind::subsets) continue;
+      subsets_ += 1 << (order.entries[node.size() - 1].rank - order.entries[0].rank);
     }
   }
 
@@ -52,11 +55,12 @@ class KernelSweeper : public Sweeper {
   void run(const std::vector<sweep::Column>& columns, sweep::Scores& scores,
            WorkCounter& work_counter) {
     job_.skips_blocks = skips_blocks;
+    if (lists_subsets_ || job_.min_weight > 0) work_counter.tick(subsets_ * kernel_.effort);
     const std::size_t step = std::max<std::size_t>(1, (1 << 22) / (job_.size + 4096));
     for (std::size_t first = 0; first < columns.size(); first += step) {
       job_.columns = &columns[first];
       job_.column_count = std::min(step, columns.size() - first);
-      work_counter.tick(job_.size * job_.column_count);
+      work_counter.tick(std::size_t(kernel_.effort * (job_.size + 32) * (job_.column_count + 2)));
       if (first == 0) {
         kernel_.run(job_, scores);
         continue;
@@ -76,6 +80,8 @@ class KernelSweeper : public Sweeper {
   Buffer<std::uint32_t> level_starts_;
   sweep::Job job_{};
   sweep::Kernel kernel_{};
+  bool lists_subsets_ = true;  // Even with no minimum leaf weight.
+  std::size_t subsets_ = 0;    // At most.
 };
 
 }  // namespace leastloss

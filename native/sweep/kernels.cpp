@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, which KERNELS names.
 #include "deviances.hpp"
+#include "gains.hpp"
 #include "gram.hpp"
 #include "information.hpp"
 #include "majority.hpp"
@@ -14,13 +15,15 @@ namespace leastloss::sweep {
 extern const Kernels KERNELS;
 const Kernels KERNELS = {
     QUOTED(KERNELS),
-    {two_classes<std::int16_t>, kLanes<std::int16_t>},
-    {two_classes<std::int32_t>, kLanes<std::int32_t>},
-    {majority<std::int16_t>, kLanes<std::int16_t>},
-    {majority<std::int32_t>, kLanes<std::int32_t>},
-    {Information::run, kLanes<float>},
-    {Squares::run, kLanes<double>},
-    {deviances, kLanes<double>},
+    {two_classes<std::int16_t>, kLanes<std::int16_t>, 1},
+    {two_classes<std::int32_t>, kLanes<std::int32_t>, 1},
+    {majority<std::int16_t>, kLanes<std::int16_t>, 2},
+    {majority<std::int32_t>, kLanes<std::int32_t>, 2},
+    {Information::run, kLanes<float>, 10},
+    {Squares::run, kLanes<double>, 2},
+    {deviances, kLanes<double>, 4},
+    {Gains<true>::run, kGainLanes, 2},
+    {Gains<false>::run, kGainLanes, 2},
     gram,
 };
 

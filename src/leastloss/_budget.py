@@ -1,4 +1,9 @@
-"""The time and threads that a call may use, and how it hears of Ctrl-C."""
+"""The time and threads that a call may use, and how it hears of Ctrl-C.
+
+A time limit that the user gives goes by the clock. Without one, the searches report their work, in
+the seconds that it would take one thread of an ordinary machine, and only those seconds pass. The
+result then depends on neither the load nor the number of threads.
+"""
 
 import math
 import os
@@ -11,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from leastloss import _limits
+from leastloss import _limits, _native
 
 DEFAULT_SEARCH_SECONDS = 10.0
 _GRACE_SECONDS = 0.25
@@ -31,6 +36,13 @@ class _Session:
     shown_at: float = 0.0
 
 
+@dataclass
+class _Work:
+    """A clock that only work moves. No two threads share one."""
+
+    seconds: float = 0.0
+
+
 @dataclass(frozen=True)
 class Budget:
     deadline: float
@@ -42,7 +54,9 @@ class Budget:
     sharers: int = 1  # How many fits hold a share of the memory at once.
     patience: float = 0.0  # How long work goes on after Ctrl-C.
     is_abandoned: Callable[[], bool] | None = None  # On a worker, this stands for Ctrl-C.
-    started: float = field(default_factory=time.monotonic)
+    is_brief: bool = False  # Whether stages that seldom end get only a moment.
+    started: float = 0.0
+    work: _Work | None = None
     session: _Session = field(default_factory=_Session)
 
     @classmethod
@@ -59,7 +73,49 @@ class Budget:
             _limits.whole("threads", threads, 1, _limits.MAX_THREADS),
             _limits.whole("seed", seed, 0, 2**63),
             is_chosen=time_limit is not None,
+            work=_Work() if time_limit is None else None,
         )
+
+    @property
+    def now(self) -> float:
+        return time.monotonic() if self.work is None else self.work.seconds
+
+    @property
+    def is_one_of_many(self) -> bool:
+        return self.sharers > 1
+
+    @property
+    def counts_work(self) -> bool:
+        return self.work is not None
+
+    def charge(self, seconds: float) -> None:
+        """Reports some work, by a rough rule that must not read the clock."""
+        if self.work is not None:
+            self.work.seconds += seconds
+
+    def for_thread(self) -> "Budget":
+        """The same limit, with its own count of work. `charge` that to this one afterwards."""
+        return replace(self, work=self.work and replace(self.work))
+
+    def by_clock(self) -> "Budget":
+        """What is left, as real time, for work on other machines that cannot be counted."""
+        return replace(self, deadline=time.monotonic() + self.deadline - self.now, work=None)
+
+    @contextmanager
+    def native(self, seconds_per_unit: float) -> Iterator[_native.Allowance]:
+        """What one native search may use. Its work is charged when it returns."""
+        counts = self.counts_work and self.deadline < math.inf
+        work = self.seconds_left / seconds_per_unit if counts else math.inf
+        allowance = _native.Allowance(self.real_seconds_left, work)
+        yield allowance
+        if counts and allowance.work > 0:
+            self.charge((work - allowance.work) * seconds_per_unit)
+        elif counts:
+            self.use_up()
+
+    def use_up(self) -> None:
+        if self.work is not None:
+            self.work.seconds = max(self.work.seconds, self.deadline)
 
     def or_default(self, times: float = 1.0) -> "Budget":
         """A deadline that is ours, and not the user's, never cuts the first answer short."""
@@ -69,24 +125,35 @@ class Budget:
 
     def from_now(self) -> "Budget":
         """A budget whose default time limit counts from now, and not from the call's start."""
-        return replace(self, started=time.monotonic())
+        return replace(self, started=self.now)
 
     def for_elsewhere(self) -> Callable[[], "Budget"]:
         """Starts what is left on one thread of another machine, whose clock differs."""
-        now, seed, is_chosen = time.monotonic(), self.seed, self.is_chosen
-        spans = self.deadline - now, self.last_moment - now
-        return lambda: Budget(
-            time.monotonic() + spans[0], time.monotonic() + spans[1], 1, seed, is_chosen, quiet=True
-        )
+        counts_work, is_brief = self.counts_work, self.is_brief
+        kept = (1, self.seed, self.is_chosen, True, self.sharers)
+        spans = self.deadline - self.now, self.last_moment - self.now
+
+        def start() -> Budget:
+            now, work = (0.0, _Work()) if counts_work else (time.monotonic(), None)
+            return Budget(now + spans[0], now + spans[1], *kept, is_brief=is_brief, work=work)
+
+        return start
 
     def with_grace(self) -> "Budget":
         return replace(self, deadline=self.last_moment, patience=_GRACE_SECONDS)
 
     @property
     def seconds_left(self) -> float:
-        return max(
-            0.0, min(self.deadline, self.session.interrupted_at + self.patience) - time.monotonic()
-        )
+        return max(0.0, min(self.deadline - self.now, self.real_seconds_left))
+
+    @property
+    def real_seconds_left(self) -> float:
+        """For code that watches the clock itself."""
+        end = min(self.session.interrupted_at + self.patience, self._by_clock(self.deadline))
+        return max(0.0, end - time.monotonic())
+
+    def _by_clock(self, moment: float) -> float:
+        return math.inf if self.counts_work else moment
 
     @property
     def interrupted(self) -> bool:
@@ -102,9 +169,7 @@ class Budget:
 
     def share(self, fraction: float) -> "Budget":
         """A part of what is left, for one of several fits."""
-        return replace(
-            self, deadline=min(self.deadline, time.monotonic() + fraction * self.seconds_left)
-        )
+        return replace(self, deadline=min(self.deadline, self.now + fraction * self.seconds_left))
 
     def stage(self, fraction: float) -> "Budget":
         """A share that not even a first answer may overrun, since later stages need the rest."""
@@ -135,15 +200,17 @@ class Budget:
             print(f"\r{line[:79]:79}", end="", file=sys.stderr, flush=True)
         return self.spent
 
-    def check_deadline(self) -> None:
+    def check_deadline(self, seconds_of_work: float) -> None:
         """Raises `OutOfTime` at the deadline, for work that already has an answer."""
+        self.charge(seconds_of_work)
         if self.poll(lambda: "searching"):
             raise OutOfTime
 
     def check_time(self) -> None:
         """Raises `OutOfTime` once the moment for a first answer has passed too."""
         self.poll()
-        if time.monotonic() >= min(self.last_moment, self.session.interrupted_at + _GRACE_SECONDS):
+        is_late = self.now >= self.last_moment
+        if is_late or time.monotonic() >= self.session.interrupted_at + _GRACE_SECONDS:
             raise OutOfTime
 
     @contextmanager

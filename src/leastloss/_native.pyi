@@ -30,6 +30,12 @@ class Coverage(Enum):
     LAST_TESTS = 1
     EVERY_SUBSET = 2
 
+class Allowance:
+    def __init__(self, seconds: float, work: float) -> None: ...
+    @property
+    def work(self) -> float:
+        """What is left."""
+
 class Table:
     def __init__(
         self, ranks: Sequence[_Rows], kinds: Sequence[Kind], levels: Sequence[int], weights: _Floats
@@ -62,7 +68,8 @@ class Search:
         prove: bool,
         ceiling: float | None,
         threads: int,
-        seconds: float,
+        are_busy: bool,
+        allowance: Allowance,
         poll: _Poll,
         senders: int,
         send: Callable[[object], object] | None,
@@ -87,7 +94,7 @@ class Questions:
         /,
     ) -> None: ...
     def extensions(
-        self, items: Sequence[int], first: int, ceiling: float, seconds: float, poll: _Poll, /
+        self, items: Sequence[int], first: int, ceiling: float, allowance: Allowance, poll: _Poll, /
     ) -> list[tuple[float, float, int]] | None:
         """A loss with real points, a bound, and the question added. None if it was stopped.
 
@@ -100,7 +107,7 @@ class Questions:
         most_points: int,
         ceiling: float,
         most_nodes: int,
-        seconds: float,
+        allowance: Allowance,
         poll: _Poll,
         /,
     ) -> tuple[float | None, float, list[int], list[float]]:
@@ -109,7 +116,7 @@ class Questions:
         There are no points if none get below the ceiling.
         """
 
-    def bound_for_all(self, seconds: float, poll: _Poll, /) -> float: ...
+    def bound_for_all(self, allowance: Allowance, poll: _Poll, /) -> float: ...
 
 def grow(
     table: Table,

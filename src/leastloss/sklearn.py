@@ -52,6 +52,7 @@ class _Tree(Estimator):
         splits: str = "binary",
         smoothing: float = 0.0,
         monotone: Any = None,
+        bins: int | None = None,
         event: Any = None,
         loss: Any = "auto",
         optimizer: Any = "auto",
@@ -61,7 +62,7 @@ class _Tree(Estimator):
     ) -> None:
         self.max_depth, self.max_leaves, self.min_leaf_rows = max_depth, max_leaves, min_leaf_rows
         self.leaf_penalty, self.splits, self.smoothing = leaf_penalty, splits, smoothing
-        self.monotone, self.event = monotone, event
+        self.monotone, self.bins, self.event = monotone, bins, event
         self.loss, self.optimizer, self.columns = loss, optimizer, columns
         self.time_limit, self.threads = time_limit, threads
 
@@ -171,7 +172,7 @@ class TreeClassifier(Classifier, _Tree):
 
     Parameters
     ----------
-    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone, bins
         As for `leastloss.Tree`.
     event, loss, optimizer, columns, time_limit, threads
         As for `leastloss.fit`.
@@ -188,7 +189,7 @@ class TreeRegressor(Regressor, _Tree):
 
     Parameters
     ----------
-    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone
+    max_depth, max_leaves, min_leaf_rows, leaf_penalty, splits, smoothing, monotone, bins
         As for `leastloss.Tree`.
     event, loss, optimizer, columns, time_limit, threads
         As for `leastloss.fit`.

@@ -1,7 +1,6 @@
 """Small inputs whose right answers are known, from textbooks and from other tools' faults."""
 
 import math
-import time
 
 import numpy as np
 import polars as pl
@@ -249,17 +248,16 @@ def test_redundant_columns_and_too_many_coefficients_are_noted():
     )
 
 
-def test_a_hopeless_search_returns_a_tree_and_a_gap():
+def test_a_hopeless_search_returns_a_tree_and_a_gap(default_limit):
     rng = np.random.default_rng(0)
     table = pl.DataFrame(rng.random((500, 10))).with_columns(y=rng.integers(2, size=500))
-    started = time.monotonic()
-    model = ll.fit(table, "y", ll.Tree(max_depth=5), time_limit=1)
-    assert time.monotonic() - started < 20  # It ends at all; `benchmarks` measures how promptly.
+    model = ll.fit(table, "y", ll.Tree(max_depth=5), time_limit=0.2)
     certificate = model.certificate
     assert (certificate.optimal, certificate.stopped_by) == (False, "time_limit")
     assert certificate.gap > 0
+    default_limit(0.2)
     assert (
-        certificate.loss
+        ll.fit(table, "y", ll.Tree(max_depth=5)).certificate.loss
         <= ll.fit(table, "y", ll.Tree(max_depth=5), optimizer="greedy").certificate.loss
     )
 

@@ -161,12 +161,13 @@ def test_thirteen_levels_against_enumeration(seed, loss):
     assert certificate.objective == pytest.approx(problem.optimum()[0], abs=1e-10)
 
 
-def test_a_tree_is_not_optimal_until_every_subset_is_covered():
+def test_a_tree_is_not_optimal_until_every_subset_is_covered(default_limit):
+    default_limit(0.3)
     rng = np.random.default_rng(0)
     table = {name: rng.integers(60, size=1_500).astype(str) for name in "ab"}
     table["y"] = rng.choice(list("pqrs"), 1_500)
     columns = dict.fromkeys("ab", "categorical")
-    model = ll.fit(table, "y", ll.Tree(max_depth=2), columns=columns, time_limit=0.5)
+    model = ll.fit(table, "y", ll.Tree(max_depth=2), columns=columns)
     assert not model.certificate.optimal
     assert "Not all the subsets of the values of 'a', 'b'" in " ".join(str(model).split())
 

@@ -127,7 +127,7 @@ def test_the_page_is_clean_in_a_browser(browser, run, case):
 @pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(), ll.Additive(), ll.Constant()])
 def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     table = awkward_table().rename({"kind": "kind\x01 " + HOSTILE})
-    model = ll.fit(table, table.columns[-1], model_class, time_limit=0.5)
+    model = ll.fit(table, table.columns[-1], model_class)
     model.save("m.json")
     assert (
         ElementTree.fromstring(run("show", "m.json", "--as", "svg").stdout)
@@ -160,7 +160,7 @@ def test_a_page_for_a_committee(browser, run, examples):
     page.goto(Path("p.html").resolve().as_uri())
     opening, text = page.inner_text(".opening"), page.inner_text("body")
     assert opening.startswith("This linear model predicts whether Status is bad from")
-    assert "differ much from the training rows, in Income" in opening
+    assert "differ much from the training rows, in Expenses, Income" in opening
     for part in ("ROC curve", "cut-off", "Deciles", "By Job", "Drift", "checksum", ll.__version__):
         assert part in text
     assert "ikelihood" not in text and "Residuals" not in text

@@ -69,6 +69,7 @@ class Network:
         >>> table = {"rain": ["no", "no", "yes", "yes"], "wet": ["no", "yes", "yes", "yes"]}
         >>> network = ll.Network.fit(table, [("rain", "wet")])
         >>> network.write("net.bif")
+        []
         >>> ll.Network.read("net.bif").edges
         [('rain', 'wet')]
         """

@@ -62,7 +62,7 @@ _MODEL_CLASSES: dict[str, Any] = {
 @option("--l1", type=float, metavar="X", help="Linear, additive, scorecard: the penalty on sizes.")
 @option("--l2", type=float, metavar="X", help="Linear: penalty on their squares.")
 @option("--no-intercept", is_flag=True, help="Linear: no constant term.")
-@option("--bins", type=int, metavar="N", help="Greedy trees: cut numbers into this many bins.")
+@option("--bins", type=int, metavar="N", help="Trees: cut numbers into this many bins.")
 @option("--batch-size", type=int, metavar="N", help="Gradient descent: rows for each step.")
 @option("--learning-rate", type=float, metavar="X", help="Gradient descent: a fixed size of step.")
 @option(
@@ -146,6 +146,8 @@ def command(
         "learning_rate": learning_rate,
         "subtree_depth": subtree_depth,
     }
+    if bins is not None and optimizer != "greedy":
+        given["bins"] = tuning.pop("bins")
     if formula:
         if model != "tree":
             raise ll.InputError("Give --model or --formula. To see both, use compare --formula.")

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from leastloss import _limits
 from leastloss._budget import Budget
 from leastloss._classes.model_class import CONSTANT, ModelClass
@@ -26,12 +24,12 @@ from leastloss._workflows.cross_validate import prepare_folds
 from leastloss._workflows.fit import fit_dataset
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.intervals import with_held_out
-from leastloss._workflows.held_out.trials import Candidate, Trials, limited, needs_limit
+from leastloss._workflows.held_out.trials import Candidate, Trials, needs_limit
 from leastloss._workflows.selection import Selection
+from leastloss._workflows.shares import Shares, rows_to_use
 
 SIMPLICITY = 0.25
 _ROWS_FOR_CHARTS = 5_000
-_MOST_CELLS = 1_000_000  # Past this, a time-limited choice is made on a sample of the rows.
 
 
 def select(
@@ -138,31 +136,29 @@ def selected(
     by_family: bool = False,
 ) -> Selection | Model:
     """Chooses among the candidates and fits the winner. After an early Ctrl-C it gives a Model."""
-    given, budget = budget, limited(budget, candidates)
+    shares = Shares(budget, candidates, data)
+    budget = shares.whole
 
-    def fitted(index: int, share: float) -> Model:
+    def fitted(index: int, own: Budget) -> Model:
         one = candidates[index]
-        own = budget if needs_limit(one) or not by_family else given
-        return fit_dataset(data, one.model_class, one.loss, one.optimizer, own.share(share))
+        return fit_dataset(data, one.model_class, one.loss, one.optimizer, own)
 
-    rows = _rows_to_use(data, folds, budget)
+    rows = shares.rows_to_use(folds.seed)
     outer = folds.outer(rows)
     inner = folds.inner(outer) if len(candidates) > 1 else [[] for _ in outer]
     ranks = [one.model_class._complexity() for one in candidates]
     sized = [index for index, one in enumerate(candidates) if one.model_class._without_size()]
     # Something to show after Ctrl-C; it also sorts the columns while there is surely time.
-    first = fitted(max(sized, key=ranks.__getitem__), 0.02) if sized else None
+    first = fitted(max(sized, key=ranks.__getitem__), shares.first()) if sized else None
     splits = [*outer, *(split for some in inner for split in some)]
-    # Our own time limit is for the searches that may not end, and must not cut the others short.
+    # Our own limit is for the searches that may not end, and must not cut the others short.
     bounded = [one for one in candidates if needs_limit(one) or not by_family]
     others = Trials(
-        data, [one for one in candidates if one not in bounded], splits, given.stage(0.5)
+        data, [one for one in candidates if one not in bounded], splits, budget.stage(0.5)
     )
-    if others.candidates:
-        budget = limited(given.from_now(), candidates)
-    trials = Trials(data, bounded, splits, budget.stage(0.65)).joined(others, candidates)
+    trials = Trials(data, bounded, splits, shares.trials()).joined(others, candidates)
     if budget.interrupted:
-        return first or fitted(0, 1)
+        return first or fitted(0, budget)
 
     simplest = ranks.index(min(ranks))
     picks = [
@@ -173,18 +169,20 @@ def selected(
     held_out = trials.evaluation(folds, list(zip(outer, picks, strict=True)), loss, method)
     if len(rows) < len(data):
         held_out.notes.append(
-            f"To keep to the time limit, cross-validation used {len(rows):,} of the {len(data):,} "
-            "rows."
+            f"To save time, cross-validation used {len(rows):,} of the {len(data):,} rows."
         )
     contest = Contest(trials, outer, folds, loss)
     winner, costs = contest.winner(simplicity, by_family), contest.all_rows
     member = winner if winner in sized or not sized else min(sized, key=costs.means.__getitem__)
     curve = [] if by_family and winner not in sized else _size_curve(candidates, member)
     leaders = contest.leaders(simplicity, winner) if by_family else []
-    models, wanted = {winner: fitted(winner, 0.75 if curve or leaders else 1)}, [*leaders, *curve]
+    models = {winner: fitted(winner, shares.winner(0.75 if curve or leaders else 1))}
+    wanted = [index for index in dict.fromkeys([*leaders, *curve]) if index != winner]
     for done, index in enumerate(wanted):
-        if index not in models and (index in leaders or not budget.with_grace().spent):
-            models[index] = fitted(index, 1 / (len(wanted) - done))
+        if index in leaders:
+            models[index] = fitted(index, shares.winner(1 / (len(wanted) - done)))
+        elif not budget.with_grace().spent:
+            models[index] = fitted(index, shares.curve(len(wanted) - done, len(curve)))
     best = models[winner]
     if len(candidates) > 1 and ranks[winner] == CONSTANT:
         best = best._with(notes=(*best.notes, *no_gain_notes(best._record)))
@@ -227,7 +225,7 @@ def size_curve_of(
     """The size curve of a class whose size the user fixed: the model, and smaller ones like it."""
     smaller = largest.model_class._smaller(model._record.model)
     candidates = [*(replace(largest, model_class=one) for one in smaller), largest]
-    outer = folds.outer(_rows_to_use(data, folds, budget))
+    outer = folds.outer(rows_to_use(data, folds.seed, budget))
     trials = Trials(data, candidates, outer, budget.stage(0.7))
     if budget.interrupted:
         return []
@@ -242,13 +240,6 @@ def size_curve_of(
 def chart_sample(data: Source) -> Dataset:
     """A copy of some rows, which does not keep the fits' caches alive."""
     return replace(data.sample(_ROWS_FOR_CHARTS, 0))
-
-
-def _rows_to_use(data: Dataset, folds: Folds, budget: Budget) -> np.ndarray:
-    most = max(10_000, _MOST_CELLS // max(len(data.features), 10))
-    if len(data) <= most or budget.seconds_left > 10 * len(data) / most:
-        return np.arange(len(data))
-    return np.sort(np.random.default_rng(folds.seed).choice(len(data), most, replace=False))
 
 
 def _size_curve(candidates: Sequence[Candidate], member: int) -> list[int]:

@@ -254,12 +254,13 @@ def test_a_damaged_card_is_refused_or_still_works(kind, loans, tmp_path):
 
 
 @pytest.mark.parametrize("kind", CLASSES)
-def test_missing_counts_even_where_every_category_is_rare(kind, tmp_path):
+def test_missing_counts_even_where_every_category_is_rare(kind, tmp_path, default_limit):
+    default_limit(0.5)
     table = {
         "referrer": [f"r{at % 100}" for at in range(300)] + [None] * 300,
         "y": [0] * 300 + [1, 0] * 150,
     }
-    ll.fit(table, "y", kind(), optimizer="exact", time_limit=0.5).save(tmp_path / "m.json")
+    ll.fit(table, "y", kind()).save(tmp_path / "m.json")
     model = ll.load(tmp_path / "m.json")
     assert model.predict_proba({"referrer": ["r1", None]})[:, 1] == pytest.approx(
         [0, 0.5], abs=0.06

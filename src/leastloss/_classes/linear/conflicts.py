@@ -148,6 +148,7 @@ class ConflictSearch:
                 self.least, self.model = cost, model
             return None
         members, is_certain = self.wishes.conflict(self.exact, self.budget.check_time)
+        self.budget.charge(2e-4 + 1e-7 * len(members) ** 3)
         if is_certain and tuple(members) not in self.known:
             self.known.add(tuple(members))
             entries = np.full(len(members), -1.0), members, [0, len(members)]

@@ -64,6 +64,7 @@ class _LineSearch:
             for turn in range(min(3 * width, 300) * (classes - 1)):
                 if least == 0 or self.problem.should_stop(least):
                     return best
+                self.problem.budget.charge(1e-4 + 1.5e-7 * self.costs.size + 3e-9 * self.x.size)
                 label = 1 if classes == 2 else int(self.rng.integers(classes))
                 direction = (
                     np.eye(1, width, turn)[0]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastloss._arrays import EPSILON, Floats, Ints
-from leastloss._classes.linear.algebra import CheckTime
+from leastloss._budget import Budget
 
 Whole = NDArray[Any]  # Of Python's unbounded integers.
 _CELLS_AT_ONCE = 1 << 19
@@ -30,8 +30,8 @@ def work_to_enumerate(rows: int, width: int) -> float:
 class Enumeration:
     """Rows with a score of 0 or more get class 1. `labels` holds the best found, if any was."""
 
-    def __init__(self, x: Whole, costs: Floats, limit: float, check_time: CheckTime) -> None:
-        self.x, self.costs, self.check_time = x, costs, check_time
+    def __init__(self, x: Whole, costs: Floats, limit: float, budget: Budget) -> None:
+        self.x, self.costs, self.budget = x, costs, budget
         self.least = limit  # Only a lower cost is wanted.
         self.labels: Ints | None = None
 
@@ -46,7 +46,7 @@ class Enumeration:
             for normal, bound in zip(normals, bounds.tolist(), strict=True):
                 if bound >= self.least or not normal.any():
                     continue
-                self.check_time()
+                self.budget.check_deadline(1e-4 + 1e-7 * x.size)
                 axis = int(np.flatnonzero(normal)[0])
                 normal = normal // (math.gcd(*normal) * (1 if normal[axis] > 0 else -1))
                 if tuple(normal) in tried:
@@ -59,7 +59,7 @@ class Enumeration:
                     np.delete(x[on], axis, axis=1),
                     costs[on],
                     self.least - min(off),
-                    self.check_time,
+                    self.budget,
                 )
                 if inner.least > 0:
                     inner.run()
@@ -82,7 +82,7 @@ class Enumeration:
         extra = self.costs - cheapest[:, None]
         subsets = itertools.combinations(range(rows), width - 1)
         while some := list(itertools.islice(subsets, _CELLS_AT_ONCE // (rows + 2**width) + 1)):
-            self.check_time()
+            self.budget.check_deadline(1e-4 + 1e-8 * len(some) * (rows + width * 2**width))
             chosen = np.array(some, np.intp).reshape(len(some), width - 1)
             scores = _normals(x[chosen], 1) @ x.T
             errors = (

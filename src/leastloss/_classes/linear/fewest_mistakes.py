@@ -56,8 +56,7 @@ def proved(
             search.run(last_largest(x @ start.coefficients.T)[wishes.rows] == wishes.labels)
         least, bound, model = search.least, search.bound, search.model
     if work <= _MOST_WORK and bound < least * (1 - 1e-8):
-        check_time = replace(budget, last_moment=budget.deadline).check_time
-        planes = Enumeration(exact, costs, least * (1 - 1e-12), check_time)
+        planes = Enumeration(exact, costs, least * (1 - 1e-12), budget)
         with contextlib.suppress(OutOfTime):
             planes.run()
             bound = planes.least

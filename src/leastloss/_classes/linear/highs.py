@@ -10,6 +10,8 @@ from leastloss._arrays import Floats
 from leastloss._budget import Budget
 from leastloss._classes.linear.algebra import Matrix
 
+_SECONDS_FOR_A_NODE = 1e-2  # Of an integer program, with its cuts and heuristics.
+
 
 class Program:
     """Minimizes `costs` over variables between `low` and `high`."""
@@ -23,7 +25,7 @@ class Program:
         whole: bool = False,
         **options: Any,
     ) -> None:
-        self.budget = budget
+        self.budget, self.is_whole = budget, whole
         self.highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for name, value in {
             "output_flag": False,
@@ -42,7 +44,16 @@ class Program:
             if budget.poll(lambda: "solving"):
                 event.interrupt()
 
-        self.highs.cbMipInterrupt += interrupt
+        charged = 0.0
+
+        def count_nodes(event: Any) -> None:
+            nonlocal charged
+            nodes = event.data_out.mip_node_count
+            budget.charge(_SECONDS_FOR_A_NODE * (1 + max(nodes - charged, 0)))
+            charged = nodes
+            interrupt(event)
+
+        self.highs.cbMipInterrupt += count_nodes
         if len(costs) > 200:  # Smaller programs end sooner than the calls would take.
             self.highs.cbSimplexInterrupt += interrupt
 
@@ -69,10 +80,12 @@ class Program:
 
     def solve(self) -> bool:
         """Whether it reached the optimum."""
-        self.highs.setOptionValue(
-            "time_limit", self.highs.getRunTime() + min(self.budget.seconds_left, 1e9)
-        )
-        self.highs.run()
+        budget, highs = self.budget, self.highs
+        highs.setOptionValue("time_limit", highs.getRunTime() + min(budget.real_seconds_left, 1e9))
+        highs.run()
+        if not self.is_whole:
+            steps = max(highs.getInfo().simplex_iteration_count, 0)
+            budget.charge(3e-4 + (1e-5 + 1e-8 * highs.getNumNz()) * (steps + 5))
         return bool(self.highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)
 
     def values(self) -> Floats | None:

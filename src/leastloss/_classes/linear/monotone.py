@@ -96,6 +96,7 @@ class _Search:
     def fit(self, limits: Limits, share: float) -> _Face:
         spec, task = self.spec, replace(self.task, notes=[], budget=self.task.budget.share(share))
         model, claim = fit_linear(spec, task, limits)
+        task.budget.charge(5e-3 + 5e-8 * len(task.source) * len(model.terms))
         broken = broken_directions(model, task.source.schema, self.directions, spec._is_penalized)
         objective = recount(model, task.source, task.loss)[0] + claim.penalty
         if claim.stopped_by != "finished":

@@ -10,6 +10,7 @@ from leastloss._budget import Budget, OutOfTime
 from leastloss._classes.risk_score.questions import Questions
 
 _TIE = 1e-9  # A share of the loss that is not worth another score.
+_EFFORT = 3e-9  # The seconds for each unit of work that the kernels count.
 _BEAM = 10
 _SETS_TO_ROUND = 8
 _QUICK_NODES = 300
@@ -46,19 +47,19 @@ class Search:
 
     def _extensions(self, items: Set, first: int, ceiling: float) -> list[tuple[float, float, Set]]:
         """The sets with one more question that might be below the ceiling, best first."""
-        self.budget.check_deadline()
-        found = self.questions.kernel.extensions(
-            items, first, ceiling, self.budget.seconds_left, self._poll
-        )
+        self.budget.check_deadline(2e-5)
+        with self.budget.native(_EFFORT) as allowance:
+            found = self.questions.kernel.extensions(items, first, ceiling, allowance, self._poll)
         if found is None:
             raise OutOfTime
         return sorted((loss, bound, tuple(sorted((*items, at)))) for loss, bound, at in found)
 
     def _give_points(self, items: Set, most_nodes: int) -> float:
         """Takes these items if some points make them the best. Gives a bound for them."""
-        bound, loss, points, line = self.questions.kernel.best_points(
-            items, self.max_points, self.ceiling, most_nodes, self.budget.seconds_left, self._poll
-        )
+        with self.budget.native(_EFFORT) as allowance:
+            bound, loss, points, line = self.questions.kernel.best_points(
+                items, self.max_points, self.ceiling, most_nodes, allowance, self._poll
+            )
         if points:
             self.best = Score(loss, items, points, *line)
         if bound is None:
@@ -118,7 +119,8 @@ class Search:
     def bound_for_any_size(self, budget: Budget) -> float:
         if self.questions.bins >= _MOST_BINS_IN_A_BOUND:
             return 0.0
-        return self.questions.kernel.bound_for_all(budget.seconds_left, self._poll)
+        with budget.native(_EFFORT) as allowance:
+            return self.questions.kernel.bound_for_all(allowance, self._poll)
 
     def prove(self) -> float:
         """Bounds every set, and gives points to those that might win. Gives the least bound."""

@@ -26,6 +26,8 @@ from leastloss._optimizers import Exact, Local
 
 # Each leaf costs this share of the loss's scale, so that fewer leaves win among equal losses.
 TIE_BREAK = 2.0**-40
+_EFFORT = 1.5e-9  # The seconds for each unit of work that the search counts.
+_ROWS_IN_CACHE = 100_000  # Past about this many, a unit takes up to three times as long.
 _SPARE_SECONDS = 0.2  # What building a tree may take past the deadline.
 _GREEDY_PLANS = Cache[Hashable, tuple[int, Plan]]()  # Each with the depth that it was grown to.
 
@@ -180,22 +182,33 @@ class Engine:
             only_prune = True
         search, recipe = prepared
         cluster = current_cluster() if recipe and self.proves and not only_prune else None
+        if cluster:
+            budget = budget.by_clock()
         sender = Sender(cluster, search, recipe, budget) if cluster and recipe else None
-        found = Found(
-            *search.run(
-                starts,
-                self.depth,
-                leaves or self.leaves,
-                optimizer.subtree_depth if isinstance(optimizer, Local) and not only_prune else 0,
-                self.proves and not only_prune,
-                ceiling,
-                1 if calls_python(self.task.loss) else budget.threads,
-                budget.seconds_left,
-                lambda best, bound: budget.poll(lambda: status(best, bound)),
-                sender.threads if sender else 0,
-                sender,
+        # With many subsets, no thread's luck may decide between equal trees.
+        is_serial = calls_python(self.task.loss) or self.coverage is not Coverage.LEVEL_ORDERS
+        effort = _EFFORT * min(1 + len(self.rows.weights) / _ROWS_IN_CACHE, 3)
+        with budget.native(effort) as allowance:
+            found = Found(
+                *search.run(
+                    starts,
+                    self.depth,
+                    leaves or self.leaves,
+                    optimizer.subtree_depth
+                    if isinstance(optimizer, Local) and not only_prune
+                    else 0,
+                    self.proves and not only_prune,
+                    ceiling,
+                    1 if is_serial else budget.threads,
+                    is_serial or budget.is_one_of_many,
+                    allowance,
+                    lambda best, bound: budget.poll(lambda: status(best, bound)),
+                    sender.threads if sender else 0,
+                    sender,
+                )
             )
-        )
+        if cluster and budget.spent:
+            self.task.budget.use_up()
         if self.proves:
             return found
         return found._replace(finished=not (isinstance(optimizer, Local) and budget.spent))

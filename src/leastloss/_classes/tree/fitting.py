@@ -13,6 +13,7 @@ from leastloss._classes.task import Task
 from leastloss._classes.tree.binned import BinnedGrowth
 from leastloss._classes.tree.building import Plan, build_tree, buildable
 from leastloss._classes.tree.engine import Engine, Outcome
+from leastloss._classes.tree.first_draft import first_drafts
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.many_levels import with_every_subset
 from leastloss._classes.tree.maximum import search_maximum
@@ -47,6 +48,8 @@ def fit_tree(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
     bins = task.optimizer.bins if isinstance(task.optimizer, Greedy) else None
     if bins is None and not isinstance(data, Dataset):
         bins = _USUAL_BINS
+    if bins is not None:
+        bins = min(bins, spec.bins or bins)
     if bins is None:
         tree, outcome = _searched(spec, task, smoothing)
     else:
@@ -66,7 +69,7 @@ def fit_tree(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
         else 0.0
     )
     return tree, Claim(
-        scope=_scope(spec, task, bins),
+        scope=_scope(spec, task, bins or spec.bins),
         lower_bound=outcome.bound,
         tolerance=outcome.tolerance + task.rounding(leaves),
         penalty=spec.leaf_penalty * len(leaves) + pseudo / data.total_weight,
@@ -103,28 +106,32 @@ def _searched(
         features, outcome = list[Feature](), Outcome(None)
     else:
         # Trees of other sizes on the same rows make good starts, once pruned.
-        hints = _EARLIER_PLANS.get(data, (spec.splits, loss.reading, task.optimizer), list[Plan])
+        hints = _EARLIER_PLANS.get(
+            data, (spec.splits, spec.bins, loss.reading, task.optimizer), list[Plan]
+        )
         usable = [] if isinstance(task.optimizer, Greedy) else hints[-4:]
         search = search_maximum if loss.is_maximum else partial(search_sum, smoothing)
+        if len(hints) <= 1 and not loss.is_maximum:  # Later ones would start from this one.
+            usable += first_drafts(engine, search)
         outcome = with_every_subset(engine, search, search(engine, usable))
         plan = buildable(outcome.plan, task.budget.with_grace().seconds_left + 0.1)
         if plan is not outcome.plan and not outcome.finished:
             outcome = replace(outcome, plan=plan, proved_depth=None)
         hints.append(outcome.plan)
         features = engine.features
-        if spec.max_depth is None and loss.form is Form.DECISIONS:
+        if spec.max_depth is None and loss.form is Form.DECISIONS and not spec.bins:
             _note_conflicts(task, features)
     return build_tree(outcome.plan, features, data, loss, smoothing), outcome
 
 
 def _engine(spec: TreeLimits, task: Task) -> Engine:
     data, of_classes = task.data, task.loss.reading == "classes"
-    key = (spec.splits, of_classes)
+    key = (spec.splits, spec.bins, of_classes)
     budget = task.budget.with_grace()
     features = _FEATURES.get(
         data,
         key,
-        lambda: ranked_features(data, spec.splits == "multiway", of_classes, budget),
+        lambda: ranked_features(data, spec.splits == "multiway", of_classes, spec.bins, budget),
     )
     if isinstance(task.optimizer, Greedy):
         rows = _ROWS.get(data, ("plain", key), lambda: plain_rows(data, features))

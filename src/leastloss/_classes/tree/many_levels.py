@@ -4,7 +4,6 @@ That can take exponential time, so it comes last, and starts from the best tree 
 the levels. Only this last stage gives a bound for the whole class.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from leastloss._errors import listed
 from leastloss._native import Coverage, Kind
 
 _LEAST_SECONDS = 0.1
+_BRIEF_SHARE = 0.04
 
 
 def with_every_subset(
@@ -25,13 +25,16 @@ def with_every_subset(
         return by_orders
     budget = task.budget
     if not budget.is_chosen:  # Even a search with no limit should end.
-        deadline = max(budget.or_default().deadline, time.monotonic() + _LEAST_SECONDS)
+        deadline = max(budget.or_default().deadline, budget.now + _LEAST_SECONDS)
         budget = replace(budget, deadline=deadline)
+    if budget.is_brief and task.is_trial:
+        return Outcome(by_orders.plan, by_orders.objective, finished=by_orders.finished)
+    if budget.is_brief:
+        budget = budget.share(_BRIEF_SHARE)
 
     best = last = by_orders
     for coverage, share in ((Coverage.LAST_TESTS, 0.5), (Coverage.EVERY_SUBSET, 1.0)):
-        # On one thread, so that no thread's luck decides between equal trees.
-        stage = replace(task, budget=replace(budget.share(share), threads=1))
+        stage = replace(task, budget=budget.share(share))
         last = search(replace(engine, task=stage, coverage=coverage), [best.plan])
         if last.objective < best.objective - last.tolerance:
             best = last

@@ -37,14 +37,14 @@ class Feature:
 
 
 def ranked_features(
-    data: Dataset, multiway: bool, of_classes: bool, budget: Budget
+    data: Dataset, multiway: bool, of_classes: bool, bins: int | None, budget: Budget
 ) -> list[Feature]:
     features = []
     for index, (column, values) in enumerate(zip(data.schema.features, data.features, strict=True)):
         if budget.spent:
             raise OutOfTime
         features += features_of_column(
-            index, column, values, data.targets, data.weights, multiway, of_classes
+            index, column, values, data.targets, data.weights, multiway, of_classes, bins
         )
     return features
 
@@ -57,9 +57,12 @@ def features_of_column(
     weights: Floats,
     multiway: bool,
     of_classes: bool,
+    bins: int | None = None,
 ) -> list[Feature]:
     ranks, levels, has_missing = _ranks(values, len(column.levels))
     is_unordered = column.kind in ("category", "boolean")
+    if bins and not is_unordered and levels - has_missing > bins:
+        ranks, levels = _in_bins(ranks, weights, levels - has_missing, bins)
     if levels < 2:
         return []
     if is_unordered and multiway:
@@ -99,6 +102,16 @@ def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
     ranks = np.empty_like(steps)
     ranks[order] = steps
     return ranks, int(steps[-1]) + 1, has_missing
+
+
+def _in_bins(ranks: Ranks, weights: Floats, present: int, bins: int) -> tuple[Ranks, int]:
+    """Joins ranks by the quantile in which their middles lie. Missing values stay apart."""
+    by_rank = np.bincount(ranks, weights)
+    ends = np.cumsum(by_rank[:present])
+    places = np.full(len(by_rank), bins)
+    places[:present] = np.minimum((ends - by_rank[:present] / 2) * bins / ends[-1], bins - 1)
+    joined = np.cumsum(np.diff(places, prepend=places[0]) > 0, dtype=np.uint32)
+    return joined[ranks], int(joined[-1]) + 1
 
 
 def _sorted(values: Floats) -> tuple[Ints, Floats]:

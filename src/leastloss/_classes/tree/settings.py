@@ -20,6 +20,7 @@ class TreeLimits:
     monotone: Mapping[str, str] | None = field(
         default=None, hash=False, metadata={"optional": True}
     )
+    bins: int | None = field(default=None, metadata={"optional": True})
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {
@@ -32,6 +33,8 @@ class TreeLimits:
             checked["max_depth"] = _limits.whole("max_depth", self.max_depth, 0, _limits.MAX_DEPTH)
         if self.max_leaves is not None:
             checked["max_leaves"] = _limits.whole("max_leaves", self.max_leaves, 1)
+        if self.bins is not None:
+            checked["bins"] = _limits.whole("bins", self.bins, 2)
         if self.splits not in ("binary", "multiway"):
             raise unknown("kind of splits", self.splits, ("binary", "multiway"))
         for name, value in checked.items():

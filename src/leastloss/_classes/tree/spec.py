@@ -26,6 +26,14 @@ from leastloss._errors import require
 from leastloss._losses.base import Criterion
 
 _LEAVES = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+_FEW_BINS = 16
+
+
+def _has_many_cuts(data: Dataset) -> bool:
+    return any(
+        column.kind != "category" and len(np.unique(values)) > _FEW_BINS
+        for column, values in zip(data.schema.features, data.features, strict=True)
+    )
 
 
 def _fit(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
@@ -54,6 +62,9 @@ class Tree(TreeLimits, ModelClass):
         "rising" or "falling", by column. It is about the predicted number, or the event's
         probability, and holds for every possible row. It takes one target, of numbers or of two
         classes.
+    bins : int, optional
+        Cut each number only between this many groups of about equal size. The search is then much
+        quicker, and its proof covers those cuts alone.
 
     Examples
     --------
@@ -87,16 +98,17 @@ class Tree(TreeLimits, ModelClass):
     def _candidates(self, data: Dataset, loss: Criterion, budget: Budget) -> Sequence[ModelClass]:
         most = min(self._most_leaves, _LEAVES[-1] if self.max_leaves is None else math.inf)
         sizes = [*(one for one in _LEAVES if one < most), int(most)] if most > 1 else []
-        floors = [self.min_leaf_rows]
+        kinds = [replace(self, smoothing=self._pseudo_rows(data, loss))]
         if self.min_leaf_rows == 1 and not loss.is_maximum:
+            # An exact search fits noise that a greedy one cannot reach, so one kind is held back.
             root = data.total_weight / data.copies * data.copies**0.5
-            floors = sorted({min(max(1, round(one)), 2**30) for one in (root / 6, root)})
-        smoothing = self._pseudo_rows(data, loss)
-        return [
-            replace(self, max_leaves=leaves, min_leaf_rows=floor, smoothing=smoothing)
-            for floor in floors
-            for leaves in sizes
-        ]
+            low, high = (min(max(1, round(one)), 2**30) for one in (root / 6, root))
+            bins = self.bins or (_FEW_BINS if _has_many_cuts(data) and not self.monotone else None)
+            kinds = [
+                replace(kinds[0], min_leaf_rows=low),
+                replace(kinds[0], min_leaf_rows=high, bins=bins),
+            ]
+        return [replace(kind, max_leaves=leaves) for kind in kinds for leaves in sizes]
 
     def _pseudo_rows(self, data: Dataset, loss: Criterion) -> float:
         return self.smoothing or super()._pseudo_rows(data, loss)

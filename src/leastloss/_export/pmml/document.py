@@ -142,7 +142,7 @@ def _outputs(result: Result, core: _Core, is_first: bool, fields: Fields) -> Ite
         else:
             yield output(name, part, number, calculated(part))
     for name, total in result.points.items():
-        yield output(name, total, number, calculated(total))
+        yield output(name, total, number, calculated(total), "integer")
 
 
 def _tree(result: Result, fields: Fields) -> _Core | None:

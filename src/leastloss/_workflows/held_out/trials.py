@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
@@ -22,6 +23,9 @@ from leastloss._optimizers import Optimizer
 from leastloss._workflows.cautions.few_rows import rare_class_notes
 from leastloss._workflows.fit import baselines_of, method_for, search
 from leastloss._workflows.held_out.folds import Folds, Split
+
+_MOST_SHARERS = 16
+_LARGEST_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -50,20 +54,25 @@ def limited(budget: Budget, candidates: Sequence[Candidate], times: float = 1.0)
 
 
 def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> list[Trial]:
-    trials = []
-    for done, one in enumerate(candidates):
-        fitted, claim = search(
-            data,
-            one.model_class,
-            one.loss,
-            one.optimizer,
-            budget.share(1 / (len(candidates) - done)),
-            [],
-            one.is_trial,
-        )
-        trials.append(Trial(fitted, claim.stopped_by in ("time_limit", "interrupt")))
+    """On a size curve, the largest gets most of the time: the others start from its prunings."""
+    curves: dict[object, list[int]] = {}
+    for at, one in enumerate(candidates):
+        curves.setdefault(one.model_class._without_size() or at, []).append(at)
+    # The later curves are the restrained ones, which are quick, and leave what they do not use.
+    order = sorted(curves.values(), key=lambda curve: -curve[0] if curve[1:] else -len(candidates))
+    trials: dict[int, Trial] = {}
+    for curve in order:
+        whole = budget.share(len(curve) / (len(candidates) - len(trials)))
+        smallest, *others = sorted(curve, key=lambda at: candidates[at].model_class._complexity())
+        for done, at in enumerate([smallest, *reversed(others)]):
+            one, least = candidates[at], _LARGEST_SHARE if done == 1 else 0
+            share = whole.share(max(1 / (len(curve) - done), least))
+            fitted, claim = search(
+                data, one.model_class, one.loss, one.optimizer, share, [], one.is_trial
+            )
+            trials[at] = Trial(fitted, claim.stopped_by in ("time_limit", "interrupt"))
     release(data)
-    return trials
+    return [trials[at] for at in range(len(candidates))]
 
 
 def _fit_on_worker(
@@ -86,7 +95,7 @@ def fold_notes(data: Source, manner: str, late: int, folds: int) -> list[str]:
     if late:
         notes.append(
             f"The time limit stopped the search in {late} of {folds} folds, so the held-out "
-            "figures are for the best models found by then, and may vary between runs."
+            "figures are for the best models found by then."
         )
     return notes
 
@@ -109,7 +118,8 @@ class Trials:
         cluster = current_cluster()
         slots = budget.threads if cluster is None else cluster.slots
         # Candidates share work on the same rows, so only idle machines are a reason to part them.
-        batches = 1 if cluster is None else min(max(slots // len(sets), 1), len(candidates))
+        is_whole = cluster is None or (budget.counts_work and budget.deadline < math.inf)
+        batches = 1 if is_whole else min(max(slots // len(sets), 1), len(candidates))
         size = -(-len(candidates) // batches)
         jobs = [
             (name, candidates[at : at + size])
@@ -117,15 +127,18 @@ class Trials:
             for at in range(0, len(candidates), size)
         ]
         workers = min(slots, len(jobs))
+        # How much a search remembers changes its work, so then the threads must not decide it.
+        sharers = min(len(jobs), _MOST_SHARERS) if budget.counts_work else workers
         each = replace(
-            budget, threads=max(budget.threads // workers, 1), quiet=True, sharers=workers
+            budget, threads=max(budget.threads // workers, 1), quiet=True, sharers=sharers
         )
+        own_budgets = [each.for_thread() for _ in jobs]
         turns = itertools.count()
         held = cluster and cluster.hold(lambda: data)
 
-        def job(split: Split, some: Sequence[Candidate]) -> list[Trial]:
+        def job(split: Split, some: Sequence[Candidate], own: Budget) -> list[Trial]:
             rounds_left = -(-(len(jobs) - next(turns)) // workers)
-            share = each.share(1 / rounds_left)
+            share = own.share(1 / (len(jobs) if budget.counts_work else rounds_left))
             if budget.interrupted:
                 return []
             if cluster is None:
@@ -134,13 +147,17 @@ class Trials:
             return cluster.run(lambda: budget.interrupted, work, held) or []
 
         with ThreadPoolExecutor(workers) as pool:
-            futures = [pool.submit(job, sets[name], some) for name, some in jobs]
+            futures = [
+                pool.submit(job, sets[name], some, own)
+                for (name, some), own in zip(jobs, own_budgets, strict=True)
+            ]
             while pending := wait(futures, 0.05).not_done:
                 budget.poll(
                     lambda: f"cross-validating, {len(jobs) - len(pending)} of {len(jobs)} done"
                 )
         for (name, _), future in zip(jobs, futures, strict=True):
             self.results[name] += future.result()
+        budget.charge(sum(own.now - each.now for own in own_budgets))
 
     def joined(self, other: "Trials", order: Sequence[Candidate]) -> "Trials":
         """These trials and others on the same splits, with the candidates in this order."""

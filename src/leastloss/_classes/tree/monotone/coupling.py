@@ -61,7 +61,7 @@ class Coupling:
 
     def _costs(self, lows: Any, ups: Any, meetings: Bools) -> Floats:
         """`lows` and `ups` have the stumps that give the first branches, and then the second."""
-        self.problem.budget.check_deadline()
+        self.problem.budget.check_deadline(4e-4 + 5e-8 * len(lows[0]) * len(self.problem.sums.rows))
         sides = (self.lower, lows), (self.upper, ups)
         leaves = np.stack(
             [side.branches[:, at, own[at]] for side, own in sides for at in (0, 1)], axis=1
@@ -102,7 +102,9 @@ class Coupling:
         """The pairs with a level from `low` to `high` between the two sides."""
         if not (len(lows) and len(ups)):
             return
-        self.problem.budget.check_deadline()
+        self.problem.budget.check_deadline(
+            1e-4 + 2e-8 * (len(lows) + len(ups)) * len(self.problem.sums.rows)
+        )
         below = self._held(self.lower, lows, high, np.minimum)
         above = self._held(self.upper, ups, low, np.maximum)
         if below.min() + above.min() >= self.ceiling:

@@ -89,7 +89,8 @@ def _check(spec: TreeLimits, task: Task) -> None:
     )
     require(spec.splits == "binary", "A tree keeps directions only with binary splits.")
     require(
-        isinstance(task.source, Dataset) and not getattr(task.optimizer, "bins", None),
+        isinstance(task.source, Dataset)
+        and not (spec.bins or getattr(task.optimizer, "bins", None)),
         "A tree keeps directions only without bins, on rows in memory. For a table in parts, "
         "optimizer='exact' gathers them.",
     )

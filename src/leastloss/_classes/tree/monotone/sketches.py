@@ -73,6 +73,7 @@ class Priced:
         sums = problem.sums
         places = list(places_in(sketch, np.arange(sums.rows.shape[1])))
         leaves = [one for one in places if one.sketch is None]
+        problem.budget.charge(1e-4 * len(leaves) + 2e-6 * len(leaves) ** 2 + 2e-8 * sums.rows.size)
         is_below = np.zeros((len(leaves), len(leaves)), bool)
         for at, one in enumerate(leaves):
             orders = np.array([order_of(one.box, other.box) for other in leaves[:at]])

@@ -51,6 +51,8 @@ class Stumps:
             (whole, 0 * whole, [True]), *(axis.sides(rows, own) for axis in axes), strict=True
         )
         counts = [len(one) for one in is_new]
+        cells = len(own) * (len(rows) * len(axes) + 6 * sum(counts))
+        problem.budget.charge(1e-4 + 3e-5 * len(axes) + 5e-9 * cells)
         branches = np.stack([np.hstack(firsts), np.hstack(seconds)], axis=1)
         branches += sums.pseudo[:, None]
         branches[:, 1, 0] = 0

@@ -81,7 +81,7 @@ class TwoLevels:
         self._halve(place, tests[middle + 1 :], new_first, second)
 
     def _solve(self, place: int, test: int, live: Live) -> tuple[Stumps, Stumps]:
-        self.problem.budget.check_deadline()
+        self.problem.budget.check_deadline(2e-4)
         axis = self.problem.axes[place]
         passes = axis.passes(axis.bits(test), self.rows)
         first, second = (

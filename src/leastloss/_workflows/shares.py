@@ -1,0 +1,65 @@
+"""How `select` divides its time, or its work, between the folds and the final fits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastloss._arrays import Ints
+from leastloss._budget import Budget
+from leastloss._data.dataset import Dataset
+from leastloss._workflows.held_out.trials import Candidate, limited, needs_limit
+
+_MOST_CELLS = 1_000_000  # Past this, a limited choice is made on a sample of the rows.
+# In default limits, for all the folds. A larger table, or a longer list of candidates, gets more.
+_LEAST_FOR_TRIALS, _MOST_FOR_TRIALS = 0.12, 1.0
+_MOST_FOR_A_CURVE = 0.2
+_CELLS_FOR_A_WHOLE_LIMIT = 1_000_000
+_USUAL_CANDIDATES = 13
+
+
+def rows_to_use(data: Dataset, seed: int, budget: Budget) -> Ints:
+    most = max(10_000, _MOST_CELLS // max(len(data.features), 10))
+    if len(data) <= most or budget.seconds_left > 10 * len(data) / most:
+        return np.arange(len(data))
+    return np.sort(np.random.default_rng(seed).choice(len(data), most, replace=False))
+
+
+class Shares:
+    """A time limit is one pot. Without one, each stage has its own amount of work."""
+
+    def __init__(self, whole: Budget, candidates: Sequence[Candidate], data: Dataset) -> None:
+        self.whole, self.candidates, self.data = whole, candidates, data
+        self._is_ours = not whole.is_chosen and any(list(map(needs_limit, candidates)))
+        searched = sum(map(needs_limit, candidates))
+        by_size = max(len(data) * len(data.features) / _CELLS_FOR_A_WHOLE_LIMIT, _LEAST_FOR_TRIALS)
+        self._for_trials = min(
+            by_size * max(searched / _USUAL_CANDIDATES, 1) ** 3, _MOST_FOR_TRIALS
+        )
+        if searched == 1:  # Then the folds only measure it, and should match the final fit.
+            self._for_trials = _MOST_FOR_TRIALS
+
+    def _own(self, limits: float) -> Budget:
+        return replace(self.whole.from_now().or_default(limits), is_brief=True)
+
+    def rows_to_use(self, seed: int) -> Ints:
+        return rows_to_use(self.data, seed, limited(self.whole, self.candidates))
+
+    def first(self) -> Budget:
+        return self._own(0) if self._is_ours else self.whole.share(0.02)
+
+    def trials(self) -> Budget:
+        return self._own(self._for_trials) if self._is_ours else self.whole.stage(0.65)
+
+    def winner(self, share: float) -> Budget:
+        # No deadline is set, so `search` sets the default one only if the fit needs it.
+        if self._is_ours:
+            return replace(self.whole.from_now(), is_brief=True)
+        return self.whole.share(share)
+
+    def curve(self, left: int, points: int) -> Budget:
+        return (
+            self._own(min(self._for_trials, _MOST_FOR_A_CURVE) / points)
+            if self._is_ours
+            else self.whole.share(1 / left)
+        )
