@@ -4,20 +4,26 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CORE := $(shell find native -type f)
 
-.PHONY: demo test lint lowest sanitize benchmark
+CHECK := $(BIN)/python tests/native/check.py
+driver = cmake -S . -B build/$(1) --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+  -DLEASTLOSS_DRIVER=ON -DLEASTLOSS_WERROR=ON $(2) && cmake --build build/$(1) --parallel 2
+cross = -DCMAKE_SYSTEM_NAME=$(1) -DCMAKE_SYSTEM_PROCESSOR=$(2) -DCMAKE_CXX_COMPILER=$(3)
+
+.PHONY: demo test lint lowest sanitize platforms dist site benchmark
 
 demo: $(VENV)/.core
 	$(BIN)/leastloss fit examples/penguins.csv --target sex --model auto
 
+# `make test LONG=1` adds the long tests, and every seed.
 test: $(VENV)/.test
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 $(if $(LONG),,-m "not long" --seeds 2)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(CORE)
+	$(BIN)/clang-format --dry-run --Werror $(CORE) tests/native/*.cpp
 
 # The oldest dependencies that pyproject.toml allows, in front of the newest.
 lowest: $(VENV)/.test
@@ -27,14 +33,38 @@ lowest: $(VENV)/.test
 
 # For GCC on Linux. The next target builds the ordinary core again.
 sanitize: $(VENV)/.test
+	$(call driver,threads,-DLEASTLOSS_SANITIZE=thread)
+	$(CHECK) build/threads/driver
 	rm $(VENV)/.core
-	$(INSTALL) --no-deps --editable . --config-settings cmake.define.LEASTLOSS_SANITIZE=ON
+	$(INSTALL) --no-deps --editable . \
+	  --config-settings cmake.define.LEASTLOSS_SANITIZE=address,undefined,float-cast-overflow
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 \
-	  --seeds 6 --deselect tests/classes/test_known_cases.py::test_known_optima \
+	  --seeds 3 -m "not long" --deselect tests/classes/test_known_cases.py::test_known_optima \
 	  --ignore tests/classes/linear --ignore tests/classes/additive/test_additive_use.py \
 	  --ignore tests/classes/tree/test_monotone_trees.py \
 	  tests/classes tests/losses
+
+# Another compiler, ARM under an emulator, and Windows, which is only compiled.
+platforms: $(VENV)/.test
+	$(call driver,clang,-DCMAKE_CXX_COMPILER=clang++)
+	$(CHECK) build/clang/driver
+	$(call driver,arm,$(call cross,Linux,aarch64,aarch64-linux-gnu-g++))
+	$(CHECK) qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/driver
+	$(call driver,windows,$(call cross,Windows,AMD64,x86_64-w64-mingw32-g++-posix))
+
+# An sdist, and a manylinux wheel that is built from it.
+dist: $(VENV)/.dist
+	rm -rf dist
+	$(BIN)/python -m build
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+
+site: $(VENV)/.site
+	rm -rf build/pages build/site && mkdir -p build/pages/docs build/pages/examples
+	cp docs/site/*.* README.md CONTRIBUTING.md LICENSE build/pages
+	cp docs/*.* build/pages/docs && cp examples/README.md build/pages/examples
+	$(BIN)/sphinx-build --quiet --fail-on-warning build/pages build/site
 
 benchmark: $(VENV)/.benchmark $(VENV)/.fasterrisk $(VENV)/release
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
@@ -53,11 +83,11 @@ $(VENV)/.fasterrisk: | $(BIN)/python
 	$(VENV)/fasterrisk/bin/python -m pip install --quiet fasterrisk==0.1.10
 	touch $@
 
-$(VENV)/.core: pyproject.toml CMakeLists.txt $(CORE) | $(BIN)/python
+$(VENV)/.core: pyproject.toml CMakeLists.txt $(CORE) $(wildcard examples/*.*) | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
 # The name finds the copy just installed, so this adds an extra without building again.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.benchmark: $(VENV)/.%: $(VENV)/.core
+$(addprefix $(VENV)/.,test lint site dist benchmark): $(VENV)/.%: $(VENV)/.core
 	$(INSTALL) "leastloss[$*]"
 	touch $@

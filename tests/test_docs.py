@@ -12,12 +12,13 @@ from leastloss._classes.table import MODEL_CLASSES
 from leastloss._losses.table import resolve_loss
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run, tmp_path, examples):
-    (tmp_path / "examples").symlink_to(examples)
+def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run):
+    if page.name != "README.md":  # It starts from an empty folder.
+        run("examples")
     text, names = page.read_text("utf-8"), {}
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
         if language == "python":

@@ -78,9 +78,7 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:
-    return InputError(
-        f"{purpose} needs the extra {extra!r}: run pip install '.[{extra}]' in a clone."
-    )
+    return InputError(f"{purpose} needs the extra {extra!r}: run pip install 'leastloss[{extra}]'.")
 
 
 def require(condition: object, fault: str) -> None:

@@ -26,6 +26,7 @@ from leastloss._workflows.compare import compare
 from leastloss._workflows.comparison import Comparison
 from leastloss._workflows.cross_validate import cross_validate
 from leastloss._workflows.evaluate import evaluate
+from leastloss._workflows.examples import write_examples
 from leastloss._workflows.fit import fit
 from leastloss._workflows.predict import write_predictions
 from leastloss._workflows.report import report
@@ -76,5 +77,6 @@ __all__ = [
     "select",
     "study",
     "verify",
+    "write_examples",
     "write_predictions",
 ]

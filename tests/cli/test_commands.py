@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -302,3 +303,20 @@ def test_predict_loads_no_heavy_library(penguins):
         "matplotlib",
         "pandas",
     }
+
+
+def test_examples_are_copied_and_overwrite_nothing(run, examples, tmp_path):
+    run("examples")
+    run("examples")
+    for one in examples.glob("*.*"):
+        assert (tmp_path / "examples" / one.name).read_bytes() == one.read_bytes()
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "loans.csv").write_text("my own")
+    assert "loans.csv is there already" in run("examples", "mine", code=2).output
+    assert [one.read_text() for one in (tmp_path / "mine").iterdir()] == ["my own"]
+
+
+def test_the_help_of_fit_puts_each_option_under_a_heading(run):
+    printed = run("fit", "--help").output
+    assert printed.split("Start here:")[1].split()[0] == "--target"
+    assert re.findall(r"--\w+", printed.split("\nOther:")[1]) == ["--json", "--help"]

@@ -1,8 +1,8 @@
 // The tree search with no Python around it, for other processors and for ThreadSanitizer.
 //
-// Each problem on standard input is: loss, depth, threads, limit on work, rows and columns; for each
-// column, whether it holds categories, its number of levels, and its ranks; then the targets. For
-// each instruction set, it prints the least loss found, and whether that was proved.
+// Each problem on standard input is: loss, depth, threads, limit on work, rows and columns; for
+// each column, whether it holds categories, its number of levels, and its ranks; then the targets.
+// For each instruction set, it prints the least loss found, and whether that was proved.
 #include <cstdio>
 #include <iostream>
 
@@ -53,7 +53,8 @@ int main() {
     const std::vector<double> caps(name == "zero_one" ? rows : 0, 1.0);
     for (const sweep::Kernels* kernels : sweep::available_kernels()) {
       Cache cache(1 << 26);
-      const Problem problem{table, *loss, *kernels, 1e-7, 1e-8, 0, caps, {}, {}, Coverage::level_orders, cache};
+      const Problem problem{
+          table, *loss, *kernels, 1e-7, 1e-8, 0, caps, {}, {}, Coverage::level_orders, cache};
       Allowance allowance{kUnlimited, work > 0 ? work : kUnlimited};
       Control control(allowance, nullptr);
       Anytime search(problem, {threads, false}, control);

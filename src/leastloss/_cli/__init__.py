@@ -20,6 +20,7 @@ _COMMANDS = (
     "verify",
     "network",
     "query",
+    "examples",
 )
 
 
@@ -60,6 +61,8 @@ def cli() -> None:
 
     \b
     Start with:  leastloss fit table.csv --target COLUMN
+    Or try:      leastloss examples
+                 leastloss fit examples/penguins.csv --target species
     """
     if on_start := click.get_current_context().obj:  # The command's own module is loaded by now.
         on_start()
@@ -70,4 +73,5 @@ def main(on_start: Callable[[], None] | None = None) -> None:
         # A pipe gets UTF-8 on every system; a terminal shows what it can.
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
-    cli(prog_name="leastloss", obj=on_start)
+    # On Windows click would expand * and ? in every argument, formulas and missing codes too.
+    cli(prog_name="leastloss", obj=on_start, windows_expand_args=False)

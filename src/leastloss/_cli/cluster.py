@@ -26,7 +26,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
         import distributed
     except ImportError:
         raise ll.InputError(
-            "A cluster needs the extra 'dask': run pip install '.[dask]' in a clone."
+            "A cluster needs the extra 'dask': run pip install 'leastloss[dask]'."
         ) from None
     logging.disable(logging.ERROR)  # Dask logs tracebacks for faults that get a message here.
     if workers is not None:

@@ -3,9 +3,10 @@ import click
 import leastloss as ll
 from leastloss._cli import options, output
 from leastloss._cli.flags import with_flags
+from leastloss._cli.sections import Sectioned
 
 
-@click.command("compare")
+@click.command("compare", cls=Sectioned)
 @click.argument("table")
 @options.columns
 @options.formula

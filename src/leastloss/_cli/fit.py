@@ -7,6 +7,7 @@ import leastloss as ll
 from leastloss._cli import options, output
 from leastloss._cli.flags import with_flags
 from leastloss._cli.options import option
+from leastloss._cli.sections import Sectioned
 
 _MODEL_CLASSES: dict[str, Any] = {
     "tree": ll.Tree,
@@ -20,7 +21,7 @@ _MODEL_CLASSES: dict[str, Any] = {
 }
 
 
-@click.command("fit")
+@click.command("fit", cls=Sectioned)
 @click.argument("table")
 @options.columns
 @option(

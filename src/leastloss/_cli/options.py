@@ -399,7 +399,8 @@ effort = _bundle(
         "--time-limit",
         type=float,
         metavar="S",
-        help="Seconds for the whole command. By default a search gets 10.",
+        help="Seconds for the whole command. By default a search gets a fixed amount of work, "
+        "about 10 s for one thread, and gives the same result each time.",
     ),
     option("--threads", type=int, metavar="N", help="By default, one for each processor."),
     option(

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -70,7 +71,8 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
 
 
 def command_line() -> str:
-    return shlex.join(["leastloss", *sys.argv[1:]])
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["leastloss", *sys.argv[1:]])
 
 
 @contextmanager

@@ -75,7 +75,8 @@ def fit(
         `Additive`, `Scorecard` and `RiskScore`.
     optimizer : str or optimizer, default "auto"
         "exact", "greedy", "local", "gradient", or an object of that name. "auto" is the best for
-        the class and loss, and stops a search after 10 s unless `time_limit` is given.
+        the class and loss, and unless `time_limit` is given, it stops a search after a fixed
+        amount of work: about 10 s for one thread.
     features : list of str, optional
         The columns to use. By default all the others, except identifiers.
     ignore : str or list of str, optional

@@ -12,8 +12,8 @@ from leastloss._workflows.held_out.trials import Candidate, limited, needs_limit
 
 _MOST_CELLS = 1_000_000  # Past this, a limited choice is made on a sample of the rows.
 # In default limits, for all the folds. A larger table, or a longer list of candidates, gets more.
-_LEAST_FOR_TRIALS, _MOST_FOR_TRIALS = 0.12, 1.0
-_MOST_FOR_A_CURVE = 0.2
+_LEAST_FOR_TRIALS, _MOST_FOR_TRIALS = 0.17, 1.0
+_FOR_A_CURVE = 0.25  # Of that, for the other sizes on all the rows.
 _CELLS_FOR_A_WHOLE_LIMIT = 1_000_000
 _USUAL_CANDIDATES = 13
 
@@ -59,7 +59,7 @@ class Shares:
 
     def curve(self, left: int, points: int) -> Budget:
         return (
-            self._own(min(self._for_trials, _MOST_FOR_A_CURVE) / points)
+            self._own(self._for_trials * _FOR_A_CURVE / points)
             if self._is_ours
             else self.whole.share(1 / left)
         )

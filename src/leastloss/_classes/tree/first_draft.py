@@ -18,7 +18,7 @@ from leastloss._native import Kind
 
 _SHARE, _TRIAL_SHARE = 0.6, 0.85
 _FEWEST_ROWS, _MOST_ROWS = 1_500, 30_000
-_MOST_CUTS_TRIED = 60  # Bounds rule out the others of a column.
+_MOST_CUTS_TRIED = 30  # Bounds rule out the others of a column.
 _SECONDS = 2.4e-11  # At depth 3, for each value of the table and pair of tests.
 
 

@@ -25,7 +25,7 @@ from leastloss._workflows.fit import baselines_of, method_for, search
 from leastloss._workflows.held_out.folds import Folds, Split
 
 _MOST_SHARERS = 16
-_LARGEST_SHARE = 0.8
+_LARGEST_SHARE, _RESTRAINED_SHARE = 0.8, 0.6
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def fit_all(data: Dataset, candidates: Sequence[Candidate], budget: Budget) -> l
     order = sorted(curves.values(), key=lambda curve: -curve[0] if curve[1:] else -len(candidates))
     trials: dict[int, Trial] = {}
     for curve in order:
-        whole = budget.share(len(curve) / (len(candidates) - len(trials)))
+        fair = len(curve) / (len(candidates) - len(trials))
+        whole = budget.share(fair * _RESTRAINED_SHARE if curve[1:] and fair < 1 else fair)
         smallest, *others = sorted(curve, key=lambda at: candidates[at].model_class._complexity())
         for done, at in enumerate([smallest, *reversed(others)]):
             one, least = candidates[at], _LARGEST_SHARE if done == 1 else 0
