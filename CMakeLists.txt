@@ -53,7 +53,7 @@ else()
     native/python/rows.cpp
     ${search})
   install(TARGETS _native LIBRARY DESTINATION leastloss)
-  install(DIRECTORY examples/ DESTINATION leastloss/_examples PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY examples/ DESTINATION leastloss/example-files PATTERN __pycache__ EXCLUDE)
 endif()
 target_link_libraries(${core} PRIVATE options Threads::Threads)
 

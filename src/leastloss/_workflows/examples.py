@@ -27,7 +27,7 @@ def write_examples(folder: PathLike = "examples") -> list[Path]:
     2
     """
     # The build puts them beside the compiled module.
-    shipped = sorted(Path(_native.__file__).with_name("_examples").glob("*.*"))
+    shipped = sorted(Path(_native.__file__).with_name("example-files").glob("*.*"))
     contents = {Path(folder, one.name): read_bytes(one) for one in shipped}
     for path, content in contents.items():
         if path.exists() and read_bytes(path).splitlines() != content.splitlines():
