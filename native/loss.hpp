@@ -17,6 +17,7 @@ struct StumpRules {
   int leaves;
   bool in_blocks = false;     // Skip blocks of cuts; quicker if the budget is near a leaf's cost.
   bool every_subset = false;  // Whether a column of many levels is worth a search of any length.
+  bool same_rows = false;     // As in this scorer's last search for a stump.
 };
 
 struct Stump {

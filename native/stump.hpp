@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "many_subsets.hpp"
 
@@ -15,7 +16,10 @@ class TallyScorer final : public Scorer {
 
  public:
   TallyScorer(const Target& target, const Table& table)
-      : target_(target), weights_(table.weights.data()), tally_(target) {}
+      : target_(target),
+        weights_(table.weights.data()),
+        tally_(target),
+        running_(running_costs_of(target)) {}
 
   double leaf(std::span<const Row> rows) override {
     tally_.clear();
@@ -27,8 +31,9 @@ class TallyScorer final : public Scorer {
               WorkCounter& work_counter) override {
     rules_ = rules;
     best_ = {rules.budget, {}};
+    has_rows_ &= rules.same_rows;
     for (const Order& order : orders) {
-      work_counter.tick((Mergeable<Tally> ? 3 : 8) * std::size_t{size});
+      work_counter.tick((Mergeable<Tally> ? 3 : 6) * std::size_t{size});
       if (order.kind == Kind::subsets) {
         scan_subsets(order, size, work_counter);
       } else if (order.kind == Kind::many_subsets) {
@@ -75,7 +80,25 @@ class TallyScorer final : public Scorer {
 
   void scan_cuts(const Order& order, std::uint32_t size) {
     const auto [first, last] = allowed_cuts(order.entries, size);
+    if constexpr (requires { running_->take_rows({}); }) {
+      if (running_) return scan_running(order, size, first, last);
+    }
     scan_between(order, 0, size, first, last, [](Tally& tally, bool) { tally.clear(); });
+  }
+
+  void scan_running(const Order& order, std::uint32_t size, std::uint32_t first,
+                    std::uint32_t last) {
+    const std::span<const Entry> entries(order.entries, size);
+    if (!std::exchange(has_rows_, true)) running_->take_rows(entries);
+    double* before = costs_.reserve(2 * (size + 1));
+    double* after = before + size + 1;
+    running_->find_costs(entries, before, after);
+    for (std::uint32_t at = first; at <= last; ++at) {
+      const double cost = before[at] + after[size - at] + 2 * rules_.penalty;
+      if ((cost < rules_.budget) & (entries[at].rank != entries[at - 1].rank)) {
+        offer(cost, order.feature, entries[at - 1].rank);
+      }
+    }
   }
 
   // `start(tally, forwards)` sets a tally to the rows before `begin`, or to those from `end` on.
@@ -240,6 +263,8 @@ class TallyScorer final : public Scorer {
   const Target& target_;
   const double* weights_;
   Tally tally_;
+  decltype(running_costs_of(std::declval<Target>())) running_;
+  bool has_rows_ = false;  // Whether `running_` has those of this node.
   std::vector<Tally> partial_, by_level_, before_, after_;
   std::vector<LevelBit> levels_;
   Buffer<double> costs_;

@@ -4,6 +4,8 @@
 // least loss of one prediction for the rows added. The concepts name what it may offer besides.
 #pragma once
 
+#include <variant>
+
 namespace leastloss {
 
 // A tally that can merge another faster than adding its rows. It also has `width()`, the cost of a
@@ -23,6 +25,16 @@ concept Deciding = requires(Tally tally) { tally.cost_of(0); };
 // A tally whose cost is the entropy of the `count` of each of `classes()`.
 template <class Tally>
 concept Counting = requires(Tally tally) { tally.count(0); };
+
+// A target may have a quicker way to cost both leaves of every cut. See `RunningQuantile`.
+template <class Target>
+auto running_costs_of(const Target& target) {
+  if constexpr (requires { target.running(); }) {
+    return target.running();
+  } else {
+    return std::monostate{};
+  }
+}
 
 // See `Loss::superadditive`. A target says so only where it may not hold.
 template <class Target>

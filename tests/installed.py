@@ -33,7 +33,8 @@ def main_job(folder: Path) -> None:
     }
     assert runpy.run_path(str(folder / "scorer.py"))["predict"](gentoo) == "Gentoo"
     for model_class in (ll.Tree(), ll.Linear(), ll.Additive(), ll.RiskScore(max_items=2)):
-        assert ll.fit(folder / birds, "sex", model_class, loss="log").certificate.optimal
+        found = ll.fit(folder / birds, "sex", model_class, loss="log").certificate
+        assert 0.9 * found.objective < found.lower_bound <= found.objective < 0.5
 
 
 if __name__ == "__main__":

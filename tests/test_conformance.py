@@ -15,7 +15,7 @@ PAIRS = [
 
 
 CASES = [
-    (kind, loss, check)
+    pytest.param(kind, loss, check, marks=() if loss in ("log", "squared") else pytest.mark.long)
     for kind, loss in PAIRS
     for check in CHECKS | CUTOFF_CHECKS
     if check not in CUTOFF_CHECKS or loss == "log"

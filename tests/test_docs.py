@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.long
 def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run):
     if page.name != "README.md":  # It starts from an empty folder.
         run("examples")

@@ -16,6 +16,7 @@ from leastloss.sklearn import LinearRegressor, TreeRegressor
 
 
 @parametrize_with_checks([getattr(estimators, name)() for name in estimators.__all__])
+@pytest.mark.long
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

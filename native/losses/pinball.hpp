@@ -2,8 +2,9 @@
 #pragma once
 
 #include <bit>
+#include <optional>
 
-#include "../table.hpp"
+#include "running_quantile.hpp"
 
 namespace leastloss {
 
@@ -18,10 +19,16 @@ class Pinball {
     for (Row row : rows) {
       places_[row] = static_cast<std::uint32_t>(points_.size());
       points_.push_back({values[row], table.weights[row]});
+      if (table.unweighted) values_.push_back(values[row]);
     }
   }
 
   static constexpr bool kSortsExactly = false;
+
+  std::optional<RunningQuantile> running() const {
+    if (values_.empty()) return std::nullopt;
+    return RunningQuantile(places_, values_, under_, over_);
+  }
 
   // Keeps the rows as bits in order of value, and walks the prediction along them.
   class Tally {
@@ -101,6 +108,7 @@ class Pinball {
   double under_, over_;
   std::vector<std::uint32_t> places_;
   std::vector<Point> points_;
+  std::vector<double> values_;  // By place, if every weight is 1.
 };
 
 }  // namespace leastloss

@@ -87,6 +87,7 @@ Stump Solver::best_stump_by_feature(Node& node, StumpRules rules) {
     double& bound = node.stump_bounds[order.feature];
     if (bound + node.floor >= limit) continue;
     const Stump stump = scorer_->stump({&order, 1}, node.size(), rules, work_counter);
+    rules.same_rows = true;
     bound = std::max(bound, stump.cost - node.floor - problem_.tie);
     if (!stump.found() || stump.cost >= limit) continue;
     best = stump;

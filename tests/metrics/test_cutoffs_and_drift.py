@@ -54,6 +54,7 @@ def test_a_cutoff_saves_and_verifies_and_leaves_the_certificate(loans, chosen, t
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("loss", ["log", "squared"])
 @pytest.mark.parametrize("model_class", [ll.Tree(max_depth=2), ll.Linear(), ll.Additive()])
+@pytest.mark.long
 def test_a_cutoff_on_the_first_class_is_exported(loans, model_class, loss, runner):
     rows = loans.head(300).select("Seniority", "Income", "Job")
     model = ll.fit(

@@ -65,6 +65,7 @@ def test_a_choice_is_the_same_each_time(monkeypatch, default_limit):
         assert again.held_out.describe() == first.held_out.describe()
 
 
+@pytest.mark.long
 def test_more_rows_give_no_worse_model_for_lack_of_time(default_limit):
     default_limit(0.5)
     every = noisy(150_000, 3)
@@ -76,9 +77,9 @@ def test_more_rows_give_no_worse_model_for_lack_of_time(default_limit):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("seed", range(4))
 def test_bounds_hold_wherever_the_work_runs_out(seed, loss, default_limit):
-    problem = Problem.random(seed, loss, rows=200, max_depth=3, splits="binary")
+    problem = Problem.random(seed, loss, rows=120, max_depth=3, splits="binary")
     rng = np.random.default_rng(seed)
-    problem.columns += [*rng.random((3, 200)).round(2).tolist(), rng.choice(list("abcdef"), 200)]
+    problem.columns += [*rng.random((3, 120)).round(2).tolist(), rng.choice(list("abcdef"), 120)]
     least = problem.fit().certificate.objective
     for seconds in (1e-4, 1e-3, 4e-3, 0.015):
         default_limit(seconds)

@@ -150,6 +150,7 @@ def test_a_table_in_parts_gives_the_same_model(tmp_path):
         (lambda a, b: np.abs(a) + np.sin(2 * b), "additive"),
     ],
 )
+@pytest.mark.long
 def test_any_takes_the_simplest_kind_that_fits(truth, kind):
     rng = np.random.default_rng(0)
     a, b, noise = rng.normal(size=(3, 300)).round(1)

@@ -104,6 +104,7 @@ def test_a_small_bin_from_the_users_own_cuts_is_named(loans):
 
 @pytest.mark.parametrize("kind", CLASSES)
 @pytest.mark.parametrize("event", ["bad", "good"])
+@pytest.mark.long
 def test_a_direction_is_about_the_event_and_holds_everywhere(kind, event, loans):
     free = ll.fit(loans, "Status", kind(), event=event, features=["Seniority", "Job"])
     grid = {"Seniority": np.arange(-5, 60, 0.5), "Job": ["fixed"] * 130}

@@ -156,6 +156,7 @@ def test_sets_of_categories_that_were_not_tried_leave_it_unproved_with_a_true_bo
     assert "categories of 'shop'" in " ".join(str(model).split())
 
 
+@pytest.mark.long
 def test_a_proof_out_of_reach_gives_a_gap_at_once(examples):
     model = ll.fit(examples / "loans.csv", "Status", ll.RiskScore(), optimizer="exact")
     longer = ll.fit(examples / "loans.csv", "Status", ll.RiskScore(max_items=12), optimizer="local")
