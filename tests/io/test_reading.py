@@ -369,3 +369,13 @@ def test_identifiers_and_rows_with_no_target(tmp_path):
     assert "name" in ll.fit(table.head(12), "y", ll.Constant()).describe()["columns"]
     (tmp_path / "r.csv").write_text('"","x","y"\n"1",5,"a"\n"2",7,"b"\n')
     assert list(ll.fit(tmp_path / "r.csv", "y").describe()["columns"]) == ["x", "y"]
+
+
+@pytest.mark.parametrize("copies", [2, 600])
+def test_a_long_column_of_few_spellings_is_read_like_a_short_one(copies, tmp_path):
+    rows = ["1.234,5 €;1. low;1", "(2) €;2. high;2", ";1. low;3"] * copies
+    (path := tmp_path / "t.csv").write_text("\n".join(["cost;band;y", *rows]), "utf-8")
+    model = ll.fit(
+        path, "y", ll.Formula("COALESCE(cost, 7) + CASE WHEN band = '2. high' THEN 10 ELSE 0 END")
+    )
+    assert model.predict(path).tolist() == [1234.5, 8, 7] * copies

@@ -25,6 +25,14 @@ def looks_measured(cell: str) -> bool:
 
 
 def read_numbers(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
+    if len(cells) > 1_000 and cells.head(1_000).n_unique() < 100:  # Read each spelling once.
+        spellings = cells.unique()
+        values = _each_read(spellings, decimal)
+        return cells.replace_strict(spellings, values, return_dtype=pl.Float64).rename(values.name)
+    return _each_read(cells, decimal)
+
+
+def _each_read(cells: pl.Series, decimal: DecimalMark) -> pl.Series:
     group = f"[{',' if decimal == '.' else '.'}{_GAPS}]"
     mark = re.escape(decimal)
     grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"

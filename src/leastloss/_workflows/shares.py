@@ -11,11 +11,11 @@ from leastloss._data.dataset import Dataset
 from leastloss._workflows.held_out.trials import Candidate, limited, needs_limit
 
 _MOST_CELLS = 1_000_000  # Past this, a limited choice is made on a sample of the rows.
-# In default limits, for all the folds. A larger table, or a longer list of candidates, gets more.
-_LEAST_FOR_TRIALS, _MOST_FOR_TRIALS = 0.17, 1.0
-_FOR_A_CURVE = 0.25  # Of that, for the other sizes on all the rows.
+# In default limits, for all the folds. The usual range of trees is quick, so it gets less.
+_USUAL_TREES = 12
+_LEAST_FOR_TRIALS = 0.17
 _CELLS_FOR_A_WHOLE_LIMIT = 1_000_000
-_USUAL_CANDIDATES = 13
+_FOR_A_CURVE = 0.25  # Of that, for the other sizes on all the rows.
 
 
 def rows_to_use(data: Dataset, seed: int, budget: Budget) -> Ints:
@@ -30,17 +30,16 @@ class Shares:
 
     def __init__(self, whole: Budget, candidates: Sequence[Candidate], data: Dataset) -> None:
         self.whole, self.candidates, self.data = whole, candidates, data
-        self._is_ours = not whole.is_chosen and any(list(map(needs_limit, candidates)))
         searched = sum(map(needs_limit, candidates))
-        by_size = max(len(data) * len(data.features) / _CELLS_FOR_A_WHOLE_LIMIT, _LEAST_FOR_TRIALS)
-        self._for_trials = min(
-            by_size * max(searched / _USUAL_CANDIDATES, 1) ** 3, _MOST_FOR_TRIALS
+        self._is_ours, self._is_usual = (
+            searched > 0 and not whole.is_chosen,
+            searched == _USUAL_TREES,
         )
-        if searched == 1:  # Then the folds only measure it, and should match the final fit.
-            self._for_trials = _MOST_FOR_TRIALS
+        by_size = len(data) * len(data.features) / _CELLS_FOR_A_WHOLE_LIMIT
+        self._for_trials = min(max(by_size, _LEAST_FOR_TRIALS), 1) if self._is_usual else 1
 
     def _own(self, limits: float) -> Budget:
-        return replace(self.whole.from_now().or_default(limits), is_brief=True)
+        return replace(self.whole.from_now().or_default(limits), is_brief=self._is_usual)
 
     def rows_to_use(self, seed: int) -> Ints:
         return rows_to_use(self.data, seed, limited(self.whole, self.candidates))
@@ -54,7 +53,7 @@ class Shares:
     def winner(self, share: float) -> Budget:
         # No deadline is set, so `search` sets the default one only if the fit needs it.
         if self._is_ours:
-            return replace(self.whole.from_now(), is_brief=True)
+            return replace(self.whole.from_now(), is_brief=self._is_usual)
         return self.whole.share(share)
 
     def curve(self, left: int, points: int) -> Budget:
