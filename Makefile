@@ -31,10 +31,11 @@ lowest: $(VENV)/.test
 	$(INSTALL) --no-compile --target build/lowest $$($(BIN)/python tests/lowest.py)
 	PYTHONPATH=build/lowest $(BIN)/python tests/lowest.py examples
 
-# For GCC on Linux. The next target builds the ordinary core again.
+# For GCC on Linux. ThreadSanitizer fails where addresses are very random.
+# The next target builds the ordinary core again.
 sanitize: $(VENV)/.test
 	$(call driver,threads,-DLEASTLOSS_SANITIZE=thread)
-	$(CHECK) build/threads/driver
+	$(CHECK) setarch --addr-no-randomize build/threads/driver
 	rm $(VENV)/.core
 	$(INSTALL) --no-deps --editable . \
 	  --config-settings cmake.define.LEASTLOSS_SANITIZE=address,undefined,float-cast-overflow

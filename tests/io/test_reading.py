@@ -379,3 +379,8 @@ def test_a_long_column_of_few_spellings_is_read_like_a_short_one(copies, tmp_pat
         path, "y", ll.Formula("COALESCE(cost, 7) + CASE WHEN band = '2. high' THEN 10 ELSE 0 END")
     )
     assert model.predict(path).tolist() == [1234.5, 8, 7] * copies
+
+
+def test_numbers_with_a_unit_are_not_taken_for_categories_in_silence():
+    table = {"size": [f"{at % 15}.5 mm" for at in range(45)], "y": range(45)}
+    assert any("followed by 'mm'" in note for note in ll.fit(table, "y", ll.Constant()).notes)

@@ -1,6 +1,7 @@
 """Decides a training column's type."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,7 @@ _SYNONYMS = {"category": "categorical", "numeric": "number"}
 _DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
 FEWEST_ROWS_FOR_IDENTIFIERS = 50
 _LONG_COLUMN = 2_000
+_FEW_CODES = 12
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|key)|id[\W_].*|index|row[\W_]?(names?|num|number|no)?|unnamed: "
     r"0)|.*[a-z](Id|ID)"
@@ -43,9 +45,25 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
     column, values = _typed(table, name, declared)
     if column.kind == "category" and np.isnan(values).any():
         note_markers_among_words(table.column(name), column.levels, table)
+    if column.kind == "category" and declared is None and (unit := _common_unit(column.levels)):
+        table.note(
+            f"Read {quoted(name)} as categories, though it holds numbers followed by {quoted(unit)}. "
+            "To use them as numbers, take that out of the cells."
+        )
     return replace(
         column, unit=table.units.get(name)
     ) if column.kind == "number" else column, values
+
+
+def _common_unit(values: Sequence[object]) -> str | None:
+    """What follows the number, as in "32.1 mm", if many values differ in nothing else."""
+    units = set()
+    for value in values if len(values) > _FEW_CODES else ():
+        found = re.fullmatch(r"[-+]?\d[\d.,]*\s*([^\d\s.,]\S{0,7})", str(value))
+        if not found:
+            return None
+        units.add(found[1])
+    return units.pop() if len(units) == 1 else None
 
 
 def _typed(table: Table, name: str, declared: Declared | None) -> Typed:
@@ -132,7 +150,7 @@ def _measurements(written: pl.Series, table: Table, declared: Declared | None) -
             and table.column(name).count() == parsed.values.count()
             and not parsed.decimal
         ):
-            if cells.n_unique() > 12:
+            if cells.n_unique() > _FEW_CODES:
                 table.note(
                     f"Kept {quoted(name)} as categories: it is text, though it looks like numbers."
                 )
