@@ -47,8 +47,8 @@ def infer(table: Table, name: str, declared: Declared | None = None) -> Typed:
         note_markers_among_words(table.column(name), column.levels, table)
     if column.kind == "category" and declared is None and (unit := _common_unit(column.levels)):
         table.note(
-            f"Read {quoted(name)} as categories, though it holds numbers followed by {quoted(unit)}. "
-            "To use them as numbers, take that out of the cells."
+            f"Read {quoted(name)} as categories, though it holds numbers followed by "
+            f"{quoted(unit)}. To use them as numbers, take that out of the cells."
         )
     return replace(
         column, unit=table.units.get(name)
