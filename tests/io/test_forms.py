@@ -273,7 +273,7 @@ def test_zones_bytes_and_durations(tmp_path):
     ("content", "message"),
     [
         (b"%PDF-1.7\n", "a PDF document, a format that"),
-        (gzip.compress(b"X\n\0\0\0\3"), "an R object"),
+        (gzip.compress(b"X\n\0\0\0\3", mtime=0), "an R object"),
         (b'[{"x": 1}]', "JSON"),
         (bytes(range(256)) + bytes(99), "unknown format"),
         (b"\0" * 12 + b"\xc2\xea\x81\x60" + bytes(300), "damaged SAS file"),
