@@ -49,6 +49,7 @@ else()
   nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
     native/python/module.cpp
     native/python/additive.cpp
+    native/python/columns.cpp
     native/python/losses.cpp
     native/python/risk.cpp
     native/python/rows.cpp

@@ -61,6 +61,7 @@ inline PlanPtr from_python(nb::handle plan, const Table& table) {
 
 void bind_losses(nb::module_& module);
 void bind_rows(nb::module_& module);
+void bind_columns(nb::module_& module);
 void bind_additive(nb::module_& module);
 void bind_risk(nb::module_& module);
 void bind_rules(nb::module_& module);

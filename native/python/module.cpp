@@ -32,13 +32,6 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-const sweep::Kernels& kernels_named(const std::string& name) {
-  for (const sweep::Kernels* kernels : sweep::available_kernels()) {
-    if (name == kernels->name) return *kernels;
-  }
-  throw std::invalid_argument("this processor lacks the instruction set " + name);
-}
-
 // Each row's part of the unavoidable loss. Rows with equal features always share a leaf, so such a
 // group costs at least what it would in a leaf of its own.
 std::vector<double> floors_of(const Table& table, const Loss& loss, const Array<Row>& rows,
@@ -65,7 +58,7 @@ class Search {
       : cache_(cache_bytes),
         problem_{table,
                  loss,
-                 kernels_named(instruction_set),
+                 sweep::kernels_named(instruction_set),
                  penalty,
                  tie,
                  min_rows,
@@ -155,21 +148,6 @@ std::vector<double> gains(const Table& table, const Loss& impurity, double min_r
   return Grower(table, impurity, 0, min_rows, control).gains(table.features.size());
 }
 
-void gram(const Array<double>& columns, std::size_t width,
-          const std::optional<Array<double>>& weights,
-          const nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>& result,
-          const std::string& instruction_set) {
-  const std::size_t rows = width ? columns.size() / width : 0;
-  if (rows * width != columns.size() || result.size() != width * width ||
-      (weights && weights->size() != rows)) {
-    throw std::invalid_argument("the shapes do not agree");
-  }
-  std::vector<sweep::Block> scratch((width + 3) * (width + 3 + sweep::kGramRows / 4));
-  kernels_named(instruction_set)
-      .gram({columns.data(), weights ? weights->data() : nullptr, width, rows, scratch.data(),
-             result.data()});
-}
-
 }  // namespace
 
 NB_MODULE(_native, module) {
@@ -209,14 +187,13 @@ NB_MODULE(_native, module) {
       .def("solve_remote_trials", &Search::solve_remote_trials, "remote_trials"_a, "seconds"_a,
            "poll"_a.none());
   bind_rows(module);
+  bind_columns(module);
   bind_additive(module);
   bind_risk(module);
   bind_rules(module);
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_rows"_a,
              "seconds"_a, "poll"_a.none());
   module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());
-  module.def("gram", gram, "columns"_a, "width"_a, "weights"_a.none(), "result"_a.noconvert(),
-             "instruction_set"_a, nb::call_guard<nb::gil_scoped_release>());
   module.def("instruction_sets", instruction_sets);
 }
 

@@ -1,6 +1,8 @@
 // Chooses among the compiled instruction sets at run time.
 #pragma once
 
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #ifdef LEASTLOSS_X86
@@ -37,6 +39,13 @@ inline std::vector<const Kernels*> available_kernels() {
 #endif
   kernels.push_back(&portable);
   return kernels;
+}
+
+inline const Kernels& kernels_named(const std::string& name) {
+  for (const Kernels* kernels : available_kernels()) {
+    if (name == kernels->name) return *kernels;
+  }
+  throw std::invalid_argument("this processor lacks the instruction set " + name);
 }
 
 }  // namespace leastloss::sweep

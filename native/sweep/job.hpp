@@ -126,14 +126,19 @@ struct Kernel {
   double effort;  // The work of a sweep, for each value of the node.
 };
 
-inline constexpr std::size_t kGramRows = 128;  // Copied at a time, to stay in the nearest cache.
+inline constexpr std::size_t kChunkRows = 128;  // Of every column, they fit in the nearest cache.
 
-struct GramJob {
-  const double* columns;  // One after another.
-  const double* weights;  // Null for all 1.
+struct ScaledColumn {  // Its entries are (value - centre) * factor.
+  const double* values;
+  double centre, factor;
+};
+
+struct Columns {
+  const ScaledColumn* columns;
   std::size_t width, rows;
-  Block* scratch;  // Zeros: for w = width + 3, w * (w + kGramRows / 4) blocks.
-  double* result;
+
+  // How many blocks of zeros the Gram matrix needs as scratch.
+  std::size_t gram_blocks() const { return (width + 3) * (width + 3 + kChunkRows / 8); }
 };
 
 struct DotProductsJob {
@@ -146,7 +151,9 @@ struct Kernels {
   const char* name;
   Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares, deviance;
   Kernel log_gains, square_gains;
-  void (*gram)(const GramJob&);
+  void (*add_scores)(const Columns&, const double* coefficients, double* scores);
+  void (*column_sums)(const Columns&, const double* amounts, double* sums);
+  void (*gram)(const Columns&, const double* roots, Block* scratch, double* result);
   void (*dot_products)(const DotProductsJob&);
   const pairs::Kernels* pairs;
 };

@@ -1,8 +1,8 @@
 // Compiled once for each instruction set, which KERNELS names.
+#include "columns.hpp"
 #include "deviances.hpp"
 #include "dot_products.hpp"
 #include "gains.hpp"
-#include "gram.hpp"
 #include "information.hpp"
 #include "majority.hpp"
 #include "squares.hpp"
@@ -29,6 +29,8 @@ const Kernels KERNELS = {
     {deviances, kLanes<double>, 4},
     {Gains<true>::run, kGainLanes, 2},
     {Gains<false>::run, kGainLanes, 2},
+    add_scores,
+    column_sums,
     gram,
     dot_products,
     &pairs::KERNELS,

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastloss._data.cache import Cache
-from leastloss._data.dataset import Dataset, Source
+from leastloss._data.dataset import Dataset, Source, unread
+from leastloss._data.rows import Rows
 from leastloss._losses.base import Condensed, Criterion
 from leastloss._schema.targets import Target
 
@@ -27,6 +28,20 @@ def condensed(data: Source, losses: Sequence[Criterion]) -> list[list[Condensed]
         [_CONDENSED.on(data)[loss, index] for index in range(len(data.schema.targets))]
         for loss in losses
     ]
+
+
+def by_class(data: Source) -> Source:
+    """A row for each class, if every constant has the same loss on those as on the whole table."""
+    if not isinstance(data, Dataset) or len(data.targets) > 1 or len(data) < _SAMPLE_ROWS:
+        return data
+    (target,), schema = data.targets, data.schema
+    is_plain = target.exposure is None and target.offset is None and target.follow_up is None
+    if not (is_plain and target.column.has_levels) or schema.is_weighted:
+        return data
+    counts = np.bincount(target.codes)
+    codes = np.flatnonzero(counts)
+    rows = Rows((Target(target.column, codes * 1.0),), counts[codes] * 1.0, None, codes)
+    return Dataset(schema, (unread(len(codes)),) * len(schema.features), rows)
 
 
 def _try_condensing(data: Source, pairs: list[tuple[Criterion, int]], widening: float) -> None:

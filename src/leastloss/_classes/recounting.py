@@ -1,5 +1,6 @@
 """Recomputes a model's loss from its predictions, independently of its optimizer."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,7 +51,8 @@ def recounts(
         return totals
 
     used = sorted({column for fitted, _ in pairs for column in fitted.used_columns()})
-    by_loss = zip(*data.map(totals_of, used), strict=True)
+    by_block = data.fold(lambda part: list(map(totals_of, part.blocks())), operator.add, used)
+    by_loss = zip(*by_block, strict=True)
     return [
         (max(parts), max(parts))
         if loss.is_maximum

@@ -1,9 +1,9 @@
 """Results that several fits on the same rows share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from leastloss._data.dataset import Source
+from leastloss._data.dataset import Dataset, Source
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -27,6 +27,18 @@ class Cache(Generic[K, V]):
         if key not in self.on(data):
             self.on(data).clear()
         return self.get(data, key, compute)
+
+
+_SAMPLES = Cache[tuple[int, int], Dataset]()
+
+
+def shared_sample(
+    data: Source, rows: int, seed: int, features: Sequence[int] | None = None
+) -> Dataset:
+    """`Source.sample`, kept for the next caller, since it reads nearly all of a table's memory."""
+    if not isinstance(data, Dataset) or rows >= len(data):
+        return data.sample(rows, seed, features)
+    return _SAMPLES.latest(data, (rows, seed), lambda: data.sample(rows, seed))
 
 
 def release(data: Source) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from leastloss import _native
 from leastloss._arrays import Floats, Ints
 from leastloss._data.rows import Rows
 from leastloss._messages import Note
@@ -19,6 +20,7 @@ from leastloss._schema.columns import Column, Schema
 from leastloss._schema.targets import Target
 
 T = TypeVar("T")
+_BLOCK_ROWS = 1 << 16
 # A column's least and greatest value (NaN if it has none), and its number of missing values.
 Extent = tuple[float, float, int]
 
@@ -178,6 +180,16 @@ class Dataset(Source):
     def columns(self) -> list[Floats]:
         return [*self.features, *(target.values for target in self.targets)]
 
+    def blocks(self) -> "Iterator[Dataset]":
+        """The rows in runs that fit the processor's cache, unless their losses are coupled."""
+        if len(self) <= _BLOCK_ROWS or self.schema.survival is not None:
+            yield self
+            return
+        for start in range(0, len(self), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            features = tuple(one[rows] for one in self.features)
+            yield Dataset(self.schema, features, self.rows.take(rows), self.line_word)
+
     def take(self, rows: Ints, copies: Floats | None = None) -> "Dataset":
         taken = self.rows.take(rows)
         return Dataset(
@@ -217,24 +229,13 @@ def concatenated(parts: Sequence[Dataset]) -> Dataset:
 
 
 def checksum_of(part: Dataset) -> int:
-    total, block, odd = 0, 1 << 14, np.uint64(0x9E3779B97F4A7C15)
     extras = part.targets[0].exposure, part.rows.copies, part.targets[0].offset
     amounts = [one for one in extras if one is not None]
     if (own := part.targets[0].follow_up) is not None:
         parts = own.events.astype(np.float64), own.entries, own.strata
         amounts += [one for one in parts if one is not None]
-    columns, shift = [one.view(np.uint64) for one in (*part.columns, *amounts)], np.uint64(29)
-    for start in range(0, len(part), block):
-        mixed = part.weights[start : start + block].view(np.uint64).copy()
-        shifted = np.empty_like(mixed)
-        for values in columns:
-            mixed ^= np.right_shift(mixed, shift, out=shifted)
-            mixed *= odd
-            mixed += values[start : start + block]
-        mixed ^= mixed >> shift
-        mixed *= odd
-        total += int((mixed ^ mixed >> np.uint64(32)).sum())
-    return total
+    columns = part.weights, *part.columns, *amounts
+    return _native.checksum([np.ascontiguousarray(one).view(np.uint64) for one in columns])
 
 
 def extents_of(part: Dataset) -> list[Extent]:

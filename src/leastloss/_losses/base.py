@@ -54,7 +54,10 @@ class Predictions(ByRow):
             return cls(chosen)
         log_odds = scores[1] - scores[0] if len(scores) == 2 else None
         scores -= scores.max(axis=0)
-        odds = np.exp(scores)
+        if len(scores) == 2:  # One score is now 0, so only the other needs an exponential.
+            odds = np.maximum(np.exp(scores[0] + scores[1]), scores == 0)
+        else:
+            odds = np.exp(scores)
         total = odds.sum(axis=0)
         odds /= total
         scores -= np.log(total, out=total)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import field, structs
@@ -10,6 +10,7 @@ from msgspec import field, structs
 from leastloss._arrays import EPSILON, Bools, Floats, Ints, sums_by
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.recounting import predictions_for
+from leastloss._data.cache import shared_sample
 from leastloss._data.dataset import Source
 from leastloss._errors import require
 from leastloss._losses.base import Criterion, Predictions
@@ -129,7 +130,7 @@ def training_histograms(
 ) -> tuple[TrainingHistogram, ...]:
     """Histograms of the model's used columns, then of any exposure, then of its predictions."""
     used, schema = fitted.used_columns(), source.schema
-    data = source.sample(SAMPLE_ROWS, 0, used)
+    data = shared_sample(source, SAMPLE_ROWS, 0, used)
     outputs = drift_variables(schema, predictions_for(fitted, data, loss))
     columns = [
         (at, DriftVariable(data.features[at], schema.features[at].has_levels)) for at in used
@@ -152,13 +153,14 @@ def _histogram(
     column: int, own: DriftVariable, design: SamplingDesign, predicted: Floats, fine_bins: int
 ) -> TrainingHistogram:
     present = ~np.isnan(own.values)
-    values = own.values[present]
-    distinct, rows = np.unique(values, return_counts=True)
+    values = own.values if present.all() else own.values[present]
+    distinct, rows = _counted(values)
 
     def by_value(amounts: Floats) -> Floats:
         return sums_by(np.unique(values, return_inverse=True)[1], amounts[present])
 
-    sizes = rows.astype(np.float64) if (design.weights == 1).all() else by_value(design.weights)
+    # Whole numbers are added up several times as fast.
+    sizes: Any = rows if (design.weights == 1).all() else by_value(design.weights)
     # Put no cut between predictions that differ only by rounding error, since they may swap order
     # when recomputed.
     rounding_error = (
@@ -175,7 +177,7 @@ def _histogram(
         cuts = _cuts(distinct, _last_in_bins_at_gaps(distinct, sizes, _BINS, rounding_error))
         histogram = TrainingHistogram(column, (0.0,) * (len(cuts) + 2), cuts)
     bins = histogram.bins_of(distinct)
-    counts = sums_by(bins, sizes, len(histogram.shares))
+    counts = _sums_by_runs(bins, sizes, len(histogram.shares))
     counts[-1] = design.weights[~present].sum()
 
     detail = None
@@ -192,6 +194,22 @@ def _histogram(
     return structs.replace(
         histogram, shares=shares, rows=_rounded(design.effective_rows), detail=detail
     )
+
+
+def _counted(values: Floats) -> tuple[Floats, Ints]:
+    """The distinct values in order, and how often each occurs."""
+    ordered = np.sort(values)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])[: len(values)]
+    if is_new.all():
+        return ordered, np.ones(len(values), np.intp)
+    firsts = np.flatnonzero(is_new)
+    return ordered[firsts], np.diff(firsts, append=len(values))
+
+
+def _sums_by_runs(codes: Ints, amounts: Floats, count: int = 0) -> Floats:
+    """`sums_by`, for codes that come in long runs, on which that is slow."""
+    firsts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1])[: len(codes)])
+    return sums_by(codes[firsts], np.add.reduceat(amounts, firsts), count)
 
 
 def _last_in_bins(sizes: Floats, count: int) -> Ints:
@@ -215,13 +233,17 @@ def _last_in_bins_at_gaps(
 
     With `splits_at_modes`, a value frequent enough to fill a bin gets a bin to itself.
     """
-    gaps = np.flatnonzero(distinct[1:] > distinct[:-1] + rounding_error)
+    gaps = np.arange(max(len(distinct) - 1, 0))
+    if rounding_error:
+        gaps = gaps[distinct[1:] > distinct[:-1] + rounding_error]
     if not len(gaps):
         return gaps
     runs = sizes if len(gaps) + 1 == len(sizes) else np.add.reduceat(sizes, np.append(0, gaps + 1))
-    is_mode = splits_at_modes & (runs * count > runs.sum())
-    beside_modes = np.flatnonzero(is_mode[:-1] | is_mode[1:])
-    return np.asarray(gaps[np.union1d(_last_in_bins(runs, count), beside_modes)])
+    ends = _last_in_bins(runs, count)
+    if splits_at_modes and runs.max() * count > (total := runs.sum()):
+        is_mode = runs * count > total
+        ends = np.union1d(ends, np.flatnonzero(is_mode[:-1] | is_mode[1:]))
+    return np.asarray(gaps[ends])
 
 
 def _cuts(distinct: Floats, ends: Ints) -> tuple[float, ...]:
@@ -246,7 +268,7 @@ def _fine_histogram_of_numbers(
         high + abs(high) * _ROUNDING + rounding_error,
     )
     edges = (low, *_cuts(distinct, ends), high)
-    outside = min((sizes * is_single)[[0, -1]].sum() / sizes.sum(), 1)
+    outside = min(sizes[[0, -1]] @ is_single[[0, -1]] / sizes.sum(), 1)
     return FineHistogram(
         tuple(np.nan_to_num(edges).tolist()), _shares(sizes, ends), _rounded(outside)
     )
@@ -274,8 +296,8 @@ def _with_moments(
     deviation = scale * math.sqrt(shares @ (distinct / scale - mean / scale) ** 2)
     if not math.isfinite(deviation):
         return detail
-    totals = sums_by(groups, shares)
-    centres = sums_by(groups, shares * distinct) / np.where(totals, totals, 1)
+    totals = _sums_by_runs(groups, shares)
+    centres = _sums_by_runs(groups, shares * distinct) / np.where(totals, totals, 1)
     relative_to = mean if distinct[0] >= 0 else 0.0
     if is_probability and mean > 0.5:
         relative_to = mean - 1

@@ -344,7 +344,8 @@ def _column_of_words(
 
 def as_classes(column: Column, values: Floats, are_floats: bool) -> Typed:
     """A numeric column converted to categories, with a class for each distinct value."""
-    distinct, codes = np.unique(values, return_inverse=True)
+    distinct = np.unique(values)
+    codes = values > distinct[0] if len(distinct) == 2 else np.searchsorted(distinct, values)
     whole = not are_floats and bool(np.all(distinct % 1 == 0)) and np.abs(distinct).max() < 2**53
     labels = tuple((distinct.astype(np.int64) if whole else distinct).tolist())
     return replace(column, kind="category", levels=labels), codes.astype(np.float64)

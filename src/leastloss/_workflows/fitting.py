@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from leastloss._budget import Budget
 from leastloss._certificate import Certificate, Claim, certify
-from leastloss._classes.condensing import condensed
+from leastloss._classes.condensing import by_class, condensed
 from leastloss._classes.constant.fitted import FittedConstant
 from leastloss._classes.exactness import fits_exactly
 from leastloss._classes.hypothesis import Hypothesis
@@ -183,13 +183,14 @@ def baselines_of(data: Source, own: Criterion) -> dict[str, Baseline]:
         # With an offset, the one baseline model is scored under every loss.
         has_offset = data.schema.offset is not None
         losses = [own] if has_offset else list(suitable_losses(own, data.schema).values())
+        rows = by_class(data)
         pairs = [
-            (FittedConstant(tuple(loss.best(*rows) for rows in by_target)), loss)
-            for loss, by_target in zip(losses, condensed(data, losses), strict=True)
+            (FittedConstant(tuple(loss.best(*one) for one in by_target)), loss)
+            for loss, by_target in zip(losses, condensed(rows, losses), strict=True)
         ]
         return {
             loss.name: Baseline(constant.estimates, mean)
-            for (constant, loss), (mean, _) in zip(pairs, recounts(pairs, data), strict=True)
+            for (constant, loss), (mean, _) in zip(pairs, recounts(pairs, rows), strict=True)
         }
 
     return _BASELINES.get(data, own, compute)

@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from distributed.protocol import pickle
 
 import leastloss as ll
+from leastloss import _native
 from leastloss._classes.linear import design, likelihood
 from leastloss._classes.linear.newton import Newton
 
@@ -146,3 +147,41 @@ def test_separation_by_a_few_rows_is_found():
     table.loc[table["flag"] == 1, "y"] = 1
     model = ll.fit(table, "y", ll.Linear(), loss="log", features=NAMES)
     assert any("separat" in note.code and "flag" in note.columns for note in model.notes)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (127, 3), (129, 4), (256, 7), (1501, 21)])
+@pytest.mark.parametrize("instruction_set", _native.instruction_sets())
+def test_products_of_scaled_columns(rows, width, instruction_set):
+    rng = np.random.default_rng(0)
+    centres, factors, slopes = rng.normal(size=(3, width)) * [[1e9], [1], [1]]
+    values, roots = rng.normal(size=(width, rows)) + centres[:, None], rng.random(rows)
+    x = (values.T - centres) * factors
+    columns = _native.ScaledColumns(list(values), centres, factors, instruction_set)
+    scores, sums, gram = np.ones(rows), np.empty(width), np.empty((width, width))
+
+    columns.add_scores(slopes, scores)
+    assert scores.tolist() == sum((x * slopes).T, np.ones(rows)).tolist()  # In the same order.
+    columns.sums(roots, sums)
+    assert sums == pytest.approx(roots @ x, abs=1e-11)
+    for given, weights in ((roots, roots**2), (None, 1)):
+        columns.gram(given, gram.ravel())
+        assert gram == pytest.approx(x.T * weights @ x, abs=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["log", "classes", "poisson"])
+def test_recounts_by_block_and_baselines_by_class_are_those_of_the_rows(kind, monkeypatch):
+    monkeypatch.setattr("leastloss._data.dataset._BLOCK_ROWS", 3001)
+    monkeypatch.setattr("leastloss._classes.condensing._SAMPLE_ROWS", 1000)
+    table, loss = made_up(kind, 0), kind.replace("classes", "log")
+    model, y = ll.fit(table, "y", ll.Linear(), loss=loss, features=NAMES), table["y"].to_numpy()
+    if loss == "log":
+        own = -np.log(model.predict_proba(table)[np.arange(ROWS), y]).mean()
+        shares = np.bincount(y) / ROWS
+        baselines = {"log": -shares @ np.log(shares), "zero_one": 1 - shares.max()}
+    else:
+        deviance = FAMILIES[kind][1].deviance
+        own = deviance(y, model.predict(table)) / ROWS
+        baselines = {"poisson": deviance(y, np.full(ROWS, y.mean())) / ROWS}
+    assert model.certificate.loss == pytest.approx(own, rel=1e-12)
+    for name, value in baselines.items():
+        assert model._record.baselines[name].training_loss == pytest.approx(value, rel=1e-12)

@@ -9,7 +9,6 @@ import pytest
 from scipy import optimize, special
 
 import leastloss as ll
-from leastloss import _native
 
 
 def frame(x, y, weights=None):
@@ -304,14 +303,3 @@ def test_many_levels_stay_sparse_and_give_the_dense_optimum(loss):
 
     assert model.certificate.optimal
     assert model.certificate.objective == pytest.approx(dense.certificate.objective, rel=1e-7)
-
-
-@pytest.mark.parametrize(("rows", "width"), [(1, 1), (127, 3), (129, 4), (1500, 21)])
-def test_the_native_gram_matrix_on_every_instruction_set(rows, width):
-    rng = np.random.default_rng(0)
-    columns, weights = rng.normal(size=(width, rows)), rng.random(rows)
-    for name in _native.instruction_sets():
-        for given in (weights, None):
-            gram = np.empty((width, width))
-            _native.gram(columns.ravel(), width, given, gram.ravel(), name)
-            assert gram == pytest.approx(columns * (1 if given is None else given) @ columns.T)

@@ -1,6 +1,6 @@
 """Linear algebra that works alike on dense and sparse matrices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from leastloss._arrays import Floats, Ints
 Matrix = Any  # A NumPy array or a SciPy sparse array.
 CheckTime = Callable[[], None]  # Raises `OutOfTime`.
 STEP_OPERATIONS = 4e9  # The multiplications allowed between two checks of the time limit.
-_NARROW, _LONG = 48, 1024  # Our kernel beats BLAS up to this many columns, from this many rows.
+# Our kernel for X'WX beats BLAS up to this many columns, from this many rows.
+NARROW, _LONG = 48, 1024
 
 
 class MixedMatrix(sparse.csr_array):
@@ -23,12 +24,42 @@ class MixedMatrix(sparse.csr_array):
     split: tuple[Floats, Matrix, Ints] | None = None
 
 
+class ScaledColumns:
+    """A dense matrix whose columns are (values - centre) * factor, worked out as they are read.
+
+    It needs no copy of the values. It serves only for products with vectors and `weighted_gram`.
+    """
+
+    __array_ufunc__ = None  # So that NumPy leaves `vector @ self` to this class.
+
+    def __init__(self, values: Sequence[Floats], centres: Floats, factors: Floats) -> None:
+        self.shape = len(values[0]), len(values)
+        self._own = _native.ScaledColumns(values, centres, factors, _native.instruction_sets()[0])
+
+    def __matmul__(self, coefficients: Floats) -> Floats:
+        scores = np.zeros(self.shape[0])
+        self._own.add_scores(coefficients, scores)
+        return scores
+
+    def __rmatmul__(self, amounts: Floats) -> Floats:
+        sums = np.empty(self.shape[1])
+        self._own.sums(amounts, sums)
+        return sums
+
+    def gram(self, weights: Floats | None) -> Floats:
+        gram = np.empty((self.shape[1],) * 2)
+        self._own.gram(None if weights is None else np.sqrt(weights), gram.ravel())
+        return gram
+
+
 def dense(matrix: Matrix) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 
 
 def weighted_gram(x: Matrix, weights: Floats | None) -> Matrix:
     """X'WX. The weights of a sparse matrix may have either sign."""
+    if isinstance(x, ScaledColumns):
+        return x.gram(weights)
     if isinstance(x, MixedMatrix) and x.split is not None:
         full, rest, order = x.split
         weights = np.ones(len(full)) if weights is None else weights
@@ -43,10 +74,8 @@ def weighted_gram(x: Matrix, weights: Floats | None) -> Matrix:
     if not isinstance(x, np.ndarray):
         return x.T @ (x if weights is None else x.multiply(weights[:, None]).tocsr())
     rows, width = x.shape
-    if 0 < width <= _NARROW and rows >= _LONG and x.flags.f_contiguous:
-        gram = np.empty((width, width))
-        _native.gram(x.T.ravel(), width, weights, gram.ravel(), _native.instruction_sets()[0])
-        return gram
+    if 0 < width <= NARROW and rows >= _LONG and x.flags.f_contiguous:
+        return ScaledColumns(list(x.T), np.zeros(width), np.ones(width)).gram(weights)
     if weights is not None:
         x = x * np.sqrt(weights)[:, None]
     return x.T @ x

@@ -71,7 +71,7 @@ def _calibration(problem: LinearProblem, sample: Design) -> Floats:
 
 def _negative_gradient(problem: LinearProblem, scores: BlockLoss, flat: Floats) -> Floats:
     def read(block: DesignBlock) -> Floats:
-        gradients = scores.gradients(block, flat)
+        gradients = scores.rough_gradients(block, flat)
         return np.concatenate([(one * block.weights) @ block.x for one in gradients])
 
     design = problem.design.for_products() if scores.free == 1 else problem.design

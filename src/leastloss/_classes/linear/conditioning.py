@@ -210,9 +210,9 @@ def _measured(design: Design, sizes: TermSizes, findings: Redundancies) -> Condi
 
     def moments(block: DesignBlock) -> tuple[Matrix, Floats, float]:
         weighted = block.y if block.is_unweighted else block.y * block.weights
-        return block.gram(), block.x.T @ weighted, float(block.y @ weighted)
+        return block.gram(), weighted @ block.x, float(block.y @ weighted)
 
-    gram, cross, squares = design.per_weight(design.fold(moments))
+    gram, cross, squares = design.per_weight(design.for_grams().fold(moments))
     return Conditioned(design.basis, sizes, gram, (cross, squares), findings)
 
 

@@ -8,18 +8,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from leastloss._arrays import Floats, Ints
 from leastloss._classes.linear.algebra import (
+    NARROW,
     STEP_OPERATIONS,
     CheckTime,
     Matrix,
     MixedMatrix,
+    ScaledColumns,
     weighted_gram,
 )
 from leastloss._classes.linear.precision import Combinations
 from leastloss._classes.linear.terms import LinearTerm, covered_by_steps, runs_of, slots_of
+from leastloss._data.cache import shared_sample
 from leastloss._data.dataset import Dataset, Source
 from leastloss._schema.targets import Target
 
@@ -134,6 +136,19 @@ class Basis:
             out *= factor
         return columns.T
 
+    def unbuilt(self, features: Sequence[Floats], rows: int) -> ScaledColumns:
+        """The same numbers as `matrix`, for a dense basis with no remainders."""
+        terms = [self.terms[at] for at in self.kept.tolist()]
+        values = [one.on(features, one.column in self.with_missing) for one in terms]
+        if self.intercept:
+            values.insert(0, np.ones(rows))
+        return ScaledColumns(values, *self._centres_and_factors)
+
+    @functools.cached_property
+    def _centres_and_factors(self) -> tuple[Floats, Floats]:
+        constant = np.ones(int(self.intercept))
+        return np.append(0 * constant, self.centres), np.append(constant, 1 / self.scales)
+
     @functools.cached_property
     def _groups(self) -> list[tuple[LinearTerm, Ints, Ints]]:
         """The kept terms in groups: the first of each group, and their places and codes."""
@@ -192,33 +207,6 @@ class Basis:
         return self.step_sums @ self.to_user
 
 
-class _Unbuilt:
-    """A basis's dense matrix, for products with vectors alone, which then need no copy of the rows.
-
-    The columns are centred only afterwards, so it is too rough for a proof. It has no remainders.
-    """
-
-    __array_ufunc__ = None  # So that NumPy leaves `vector @ self` to this class.
-
-    def __init__(self, basis: Basis, features: Sequence[Floats], rows: int) -> None:
-        self.basis, self.rows = basis, rows
-        terms = (basis.terms[at] for at in basis.kept.tolist())
-        self.columns = [one.on(features, one.column in basis.with_missing) for one in terms]
-
-    def __matmul__(self, flat: Floats) -> Floats:
-        basis, first = self.basis, int(self.basis.intercept)
-        slopes = flat[first:] / basis.scales
-        total = np.full(self.rows, flat[:first].sum() - slopes @ basis.centres)
-        for column, slope in zip(self.columns, slopes.tolist(), strict=True):
-            total = blas.daxpy(column, total, a=slope)
-        return total
-
-    def __rmatmul__(self, amounts: Floats) -> Floats:
-        basis, total = self.basis, amounts.sum()
-        sums = np.array([one @ amounts for one in self.columns]) - total * basis.centres
-        return np.append([total] * basis.intercept, sums / basis.scales)
-
-
 def _joined(parts: Sequence[Any], rows: int) -> Matrix:
     """The sparse matrix of these parts side by side, each a vector or a sparse matrix."""
     first, ends = np.zeros(rows, np.int32), np.arange(rows + 1, dtype=np.int32)
@@ -257,7 +245,7 @@ class Design:
         weighted: False gives every row the weight 1.
         equations: How many sets of coefficients a pass works on, which sets the size of a block.
         is_one_block: True keeps all the rows in one block, for a loss that couples them.
-        is_built: False gives blocks whose `x` serves only for rough products with vectors.
+        is_built: False gives blocks whose `x` is `ScaledColumns`.
     """
 
     data: Source
@@ -304,8 +292,12 @@ class Design:
         return self.is_one_block or self.basis.is_sparse or is_small
 
     def for_products(self) -> "Design":
-        """The design that is fastest for rough products with vectors."""
+        """The design that is fastest for products with vectors."""
         return self if self._is_kept or len(self.basis.replaced) else replace(self, is_built=False)
+
+    def for_grams(self) -> "Design":
+        """The design that is fastest for those and for `weighted_gram`."""
+        return self.for_products() if self.basis.width <= NARROW else self
 
     def _timed(self, blocks: Any) -> Iterator[DesignBlock]:
         for block in blocks:
@@ -336,7 +328,7 @@ class Design:
         return self.fold(lambda block: block)
 
     def sample(self, rows: int, seed: int) -> "Design":
-        return replace(self, data=self.data.sample(rows, seed))
+        return replace(self, data=shared_sample(self.data, rows, seed))
 
 
 def _blocks(
@@ -361,7 +353,7 @@ def _blocks(
         elif baseline_model is not None:
             y = y - baseline_model[0]
         yield DesignBlock(
-            basis.matrix(features, len(y)) if is_built else _Unbuilt(basis, features, len(y)),
+            (basis.matrix if is_built else basis.unbuilt)(features, len(y)),
             y,
             own.totals(data.weights[rows]) if weighted else np.ones(len(y)),
             not weighted or not (data.schema.is_weighted or own.exposure is not None),

@@ -207,26 +207,23 @@ class LinearEquations(Hypothesis, frozen=True):
         return sorted(columns_of(itertools.compress(self.terms, np.any(every, axis=0).tolist())))
 
     def contributions(
-        self,
-        equation: Equation,
-        features: Sequence[Floats],
-        rows: slice = slice(None),
-        fills: bool = True,
+        self, equation: Equation, features: Sequence[Floats]
     ) -> Iterator[tuple[tuple[int, ...], Floats]]:
         """For each term, or column of levels: the columns that it reads, and what it adds."""
-        own = [one[rows] for one in features]
         for piece in pieces_of(self.terms, equation.coefficients, self.averaged):
-            yield piece.columns, piece.on(own, fills)
+            yield piece.columns, piece.on(features, True)
 
     def score(self, equation: Equation, features: Sequence[Floats], rows: int) -> Floats:
         total = np.full(rows, equation.intercept)
         step = _BLOCK if len(self.terms) < 200 else max(rows, 1)
         fills = False  # Skip the filling of missing values until a NaN appears.
-        for start in range(0, rows, step):  # Blocks stay in the processor's cache.
+        pieces = list(pieces_of(self.terms, equation.coefficients, self.averaged))
+        for start in range(0, rows if pieces else 0, step):  # Blocks stay in the processor's cache.
             block = slice(start, start + step)
+            own = [one[block] for one in features]
             while True:
-                for _, added in self.contributions(equation, features, block, fills):
-                    total[block] += added
+                for piece in pieces:
+                    total[block] += piece.on(own, fills)
                 if fills or not np.isnan(total[block].min()):
                     break
                 fills, total[block] = True, equation.intercept

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -54,6 +55,14 @@ class OneScoreLoss(BlockLoss):
         return (
             self.loss.derivatives(self.target(block), self.scores(block, flat))[0][None] / self.unit
         )
+
+    @np.errstate(all="ignore")
+    def rough_gradients(self, block: DesignBlock, flat: Floats) -> Floats:
+        # NumPy's exponential is several times as fast in single precision.
+        y, scores = (cast(Floats, np.float32(one)) for one in (block.y, self.scores(block, flat)))
+        gradients = self.loss.derivatives(Target(self.column, y), scores)[0].astype(np.float64)
+        is_in_range = math.isfinite(gradients.sum())
+        return gradients[None] / self.unit if is_in_range else self.gradients(block, flat)
 
     @np.errstate(all="ignore")
     def measured(self, block: DesignBlock, flat: Floats) -> tuple[float, Floats, Matrix]:

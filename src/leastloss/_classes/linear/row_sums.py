@@ -37,7 +37,7 @@ class RowSums(NamedTuple):
         is_robust = problem.wants_errors and can_be_robust(problem, design)
         groups = group_count(design) if is_robust else None
         read = partial(_sums_of, loss, problem.column, flat, problem.wants_errors, groups)
-        return cls(*design.fold(read))
+        return cls(*(design if groups else design.for_grams()).fold(read))
 
 
 @np.errstate(all="ignore")

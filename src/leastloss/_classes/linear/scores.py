@@ -94,6 +94,10 @@ class BlockLoss(ABC):
     def gradients(self, block: DesignBlock, flat: Floats) -> Floats:
         """The gradient of the loss by each row's score in each equation, for a weight of 1."""
 
+    def rough_gradients(self, block: DesignBlock, flat: Floats) -> Floats:
+        """`gradients`, perhaps faster and to fewer digits. They must enter no proof."""
+        return self.gradients(block, flat)
+
     @abstractmethod
     def measured(self, block: DesignBlock, flat: Floats) -> tuple[float, Floats, Matrix]:
         """The total loss, minus its gradient, and its Hessian."""
