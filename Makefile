@@ -72,7 +72,8 @@ site: $(VENV)/.site
 	cp docs/*.* build/pages/docs && cp examples/README.md build/pages/examples
 	$(BIN)/sphinx-build --quiet --fail-on-warning build/pages build/site
 
-benchmark: $(VENV)/.benchmark $(VENV)/.fasterrisk $(VENV)/release
+# The headline sections need neither of the two peers that are slow to set up.
+benchmark: $(VENV)/.benchmark $(if $(SECTIONS),$(VENV)/.fasterrisk $(VENV)/release)
 	$(BIN)/python benchmarks/run.py $(SECTIONS)
 
 $(BIN)/python:

@@ -119,9 +119,18 @@ def _scored(frame: pd.DataFrame, target: str, way: str) -> Work:
 
 
 def scorecards() -> None:
-    """Held-out log loss in three folds, to optbinning's."""
+    """Held-out log loss in three folds, to optbinning's, on tables that nothing was tuned on."""
+    _beside_optbinning("fresh")
+
+
+def scorecards_when_tuning() -> None:
+    """The same on the tables that the defaults were chosen on."""
+    _beside_optbinning("reference", "tuning")
+
+
+def _beside_optbinning(*groups: str) -> None:
     header("table", "optbinning", "fit", "select", "most terms")
-    for group, cases in _groups().items():
+    for group, cases in ((one, _groups()[one]) for one in groups):
         ratios = []
         for name, frame, target in cases:
             theirs, *ours = (
@@ -258,4 +267,10 @@ def risk_score_calibration(repeats: int = 2) -> None:
             row(f"{kind}: {name}", len(chosen), *slopes, *changes, times(after[3] / before[3]))
 
 
-SECTIONS = (scorecards, risk_scores, risk_score_proofs, risk_score_calibration)
+SECTIONS = (
+    scorecards,
+    scorecards_when_tuning,
+    risk_scores,
+    risk_score_proofs,
+    risk_score_calibration,
+)

@@ -1,5 +1,6 @@
 """Linear models beside their peers, on 20 made-up columns with heavy-tailed noise."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,14 +61,22 @@ def full_program(rows: int, loss: str) -> Work:
 
 def linear() -> None:
     """The whole fit from a pandas frame. Memory is the extra peak, beside the numbers' own size."""
-    header("loss", "rows", "peer", "leastloss", "peer's time", "speed-up", "memory")
-    for loss, rows, name, peer in (
+    _beside(
         ("squared", 1_000_000, "scikit-learn `LinearRegression`", scikit_learn),
         ("absolute", 10_000, "scikit-learn `QuantileRegressor`", scikit_learn),
         ("absolute", 1_000_000, "statsmodels `QuantReg`", statsmodels),
         ("worst_case", 100_000, "the full program in HiGHS", full_program),
-        ("log", 1_000_000, "scikit-learn lbfgs", scikit_learn),
-    ):
+    )
+
+
+def logistic_regression() -> None:
+    """The whole fit from a pandas frame. Ours includes the proof and the standard errors."""
+    _beside(("log", 1_000_000, "scikit-learn lbfgs", scikit_learn))
+
+
+def _beside(*cases: tuple[str, int, str, Callable[[int, str], Work]]) -> None:
+    header("loss", "rows", "peer", "leastloss", "peer's time", "speed-up", "memory")
+    for loss, rows, name, peer in cases:
         own, theirs = measure(ours, rows, loss), measure(peer, rows, loss)
         agree(own.value.loss, theirs.value, loss, 1e-5)
         proved = "" if own.value.optimal else " (not proved)"
@@ -155,4 +164,4 @@ def time_limits() -> None:
         row(case, *(f"{one}{'*' * one.value.optimal}" if one else "" for one in timings))
 
 
-SECTIONS = (linear, many_levels, credibility, time_limits)
+SECTIONS = (linear, logistic_regression, many_levels, credibility, time_limits)

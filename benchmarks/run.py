@@ -1,6 +1,7 @@
 """Runs the headline benchmarks, or others: python benchmarks/run.py [all | SECTION ...]"""
 
 import sys
+import time
 
 import additive
 import cards
@@ -13,7 +14,6 @@ import monotone
 import networks
 import rates
 import reading
-import release
 import scaling
 import shortest_call
 import survival
@@ -26,7 +26,6 @@ SECTIONS = {
         shortest_call,
         survival_choice,
         trees,
-        release,
         few_values,
         linear,
         additive,
@@ -43,9 +42,10 @@ SECTIONS = {
     )
     for section in module.SECTIONS
 }
+# The README's figures.
 _HEADLINES = (
-    "shortest_call", "shortest_call_elsewhere", "depth3", "small_tables", "greedy", "linear",
-    "poisson_regression", "additive_speed",
+    "shortest_call", "shortest_call_elsewhere", "scorecards", "depth3", "logistic_regression",
+    "poisson_regression",
 )  # fmt: skip
 
 if __name__ == "__main__":
@@ -54,4 +54,6 @@ if __name__ == "__main__":
         sys.exit(f"The sections are: {', '.join(SECTIONS)}.")
     for name in names:
         print(f"\n### {name}\n\n{SECTIONS[name].__doc__}\n", flush=True)
+        start = time.monotonic()
         SECTIONS[name]()
+        print(f"\nThe section took {time.monotonic() - start:.0f} s.")

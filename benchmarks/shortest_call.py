@@ -1,8 +1,8 @@
-"""`ll.fit(table, target)` with no other argument, beside a tuned LightGBM."""
+"""`ll.fit(table, target)` with no other argument, beside a tuned LightGBM and EBM."""
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,24 @@ def _tuned_lightgbm(train: pd.DataFrame, target: str, has_classes: bool) -> Any:
     return kind(num_leaves=leaves, n_estimators=rounds, **settings).fit(x, y)
 
 
+def _ebm(train: pd.DataFrame, target: str, has_classes: bool) -> Any:
+    """Its defaults, pairs included, but two outer bags for fourteen."""
+    from interpret import glassbox
+
+    kind = getattr(glassbox, f"ExplainableBoosting{'Classifier' if has_classes else 'Regressor'}")
+    return kind(outer_bags=2, n_jobs=1).fit(train.drop(columns=target), train[target])
+
+
+# By name: how a peer is fitted, and how many numbers its predictions are added up from.
+_PEERS = {
+    "LightGBM": (
+        _tuned_lightgbm,
+        lambda model: sum(one["num_leaves"] for one in model.booster_.dump_model()["tree_info"]),
+    ),
+    "EBM": (_ebm, lambda model: sum(len(np.unique(one)) for one in model.term_scores_)),
+}
+
+
 def _loss(model: Any, x: pd.DataFrame, y: pd.Series, classes: Any) -> float:
     if classes is None:
         return float(np.mean(np.square(y - model.predict(x))))
@@ -80,8 +98,9 @@ def _timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[A
         return work(*arguments, **options), time.process_time() - started
 
 
-def _beside_lightgbm(cases: Iterable[Case], **options: Any) -> None:
-    header("table", "chosen", "terms", "loss, to LightGBM's", "CPU time", "to LightGBM's")
+def _beside(peers: Sequence[str], cases: Iterable[Case], **options: Any) -> None:
+    each = ("loss, to {}'s", "time, to {}'s", "{}'s size")
+    header("table", "chosen", "terms", "CPU time", *(b.format(a) for a in peers for b in each))
     figures = []
     for name, whole, target, has_classes in cases:
         frame = whole.dropna(subset=[target])
@@ -92,34 +111,42 @@ def _beside_lightgbm(cases: Iterable[Case], **options: Any) -> None:
         coded, cut = frame.astype(dict.fromkeys(texts, "category")), len(frame) * 2 // 3
         kinds = {target: "verbatim"} if has_classes else {}  # Some classes are coded as numbers.
         model, ours = _timed(ll.fit, frame[:cut], target, columns=kinds, threads=1, **options)
-        peer, theirs = _timed(_tuned_lightgbm, coded[:cut], target, has_classes)
         y, x = frame[target][cut:], coded[cut:].drop(columns=target)
-        ratio = _loss(model, frame[cut:], y, model.classes if has_classes else None) / _loss(
-            peer, x, y, peer.classes_ if has_classes else None
-        )
-        choice, terms = model._record.choice, model.describe()["terms"]
-        figures.append((terms, ratio, ours, ours / theirs))
-        kind = choice.standings[choice.chosen].kind.replace(" model", "")
-        row(name, kind, terms, f"{ratio:.3f}", seconds(ours), times(ours / theirs))
-    sizes, *others = zip(*figures, strict=True)
-    loss, own, slower = map(geometric_mean, others)
-    median = f"median {np.median(sizes):.0f}"
-    row("geometric mean", "", median, f"{loss:.3f}", seconds(own), times(slower))
+        own = _loss(model, frame[cut:], y, model.classes if has_classes else None)
+        figures.append([model.describe()["terms"], ours])
+        for fit, size_of in map(_PEERS.get, peers):
+            peer, theirs = _timed(fit, coded[:cut], target, has_classes)
+            loss = _loss(peer, x, y, peer.classes_ if has_classes else None)
+            figures[-1] += own / loss, ours / theirs, size_of(peer)
+        choice = model._record.choice
+        row(name, choice.standings[choice.chosen].kind.replace(" model", ""), *_shown(figures[-1]))
+    is_size = [True, False, *(False, False, True) * len(peers)]
+    columns = zip(is_size, np.transpose(figures), strict=True)
+    means = [np.median(one) if by_median else geometric_mean(one) for by_median, one in columns]
+    row("geometric mean, or median size", "", *_shown(means))
+
+
+def _shown(figures: Sequence[float]) -> list[str]:
+    terms, spent, *others = figures
+    cells = [f"{terms:.0f}", seconds(spent)]
+    for loss, slower, size in np.reshape(others, (-1, 3)):
+        cells += f"{loss:.3f}", times(slower), f"{size:,.0f}"
+    return cells
 
 
 def shortest_call() -> None:
     """Twelve tables with interactions, on which the defaults were tuned."""
-    _beside_lightgbm(_hard_cases())
+    _beside(["LightGBM", "EBM"], _hard_cases())
 
 
 def shortest_call_in_60_terms() -> None:
     """The same with `max_terms=60`."""
-    _beside_lightgbm(_hard_cases(), max_terms=60)
+    _beside(["LightGBM"], _hard_cases(), max_terms=60)
 
 
 def shortest_call_elsewhere() -> None:
     """Thirteen tables of over 3,000 rows, on which nothing was tuned."""
-    _beside_lightgbm(_other_cases())
+    _beside(["LightGBM"], _other_cases())
 
 
 def shortest_call_on_readable() -> None:
