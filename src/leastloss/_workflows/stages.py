@@ -13,7 +13,7 @@ from leastloss._workflows.held_out.trials import Candidate, limited, needs_limit
 # Under a limit, a table with more values than this is cross-validated on a sample.
 _MOST_CELLS = 1_000_000
 # The least work that all the folds of the usual trees share, in default work limits.
-_LEAST_FOR_TRIALS = 0.17
+_LEAST_FOR_TRIALS = 0.06
 _CELLS_FOR_A_WHOLE_LIMIT = 1_000_000
 # The work for fitting the other sizes to all the rows, as a share of the folds' work.
 _FOR_A_CURVE = 0.25
