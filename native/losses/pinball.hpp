@@ -4,6 +4,8 @@
 #include <bit>
 #include <optional>
 
+#include "../stump.hpp"
+#include "../sweep/quantile_sweeper.hpp"
 #include "running_quantile.hpp"
 
 namespace leastloss {
@@ -11,8 +13,10 @@ namespace leastloss {
 class Pinball {
  public:
   // `under` is the cost of predicting one unit too little, and `over` of one unit too much.
-  Pinball(const Table& table, const std::vector<double>& values, double under, double over)
-      : under_(under), over_(over), places_(values.size()) {
+  // A `careful` loss has no sweep, whose rounding error grows with the loss of a whole node.
+  Pinball(const Table& table, const std::vector<double>& values, double under, double over,
+          bool careful)
+      : under_(under), over_(over), careful_(careful), places_(values.size()) {
     std::vector<Row> rows(values.size());
     std::iota(rows.begin(), rows.end(), Row{0});
     std::stable_sort(rows.begin(), rows.end(), [&](Row a, Row b) { return values[a] < values[b]; });
@@ -100,12 +104,18 @@ class Pinball {
     double pull_ = 0;  // How fast the cost falls as the prediction rises from `at_`.
   };
 
+  std::unique_ptr<Sweeper> sweeper(const Table& table, const sweep::Kernels& kernels) const {
+    const QuantileTarget target{points_, places_, under_, over_};
+    if (careful_ || !QuantileSweeper::suits(table, target)) return nullptr;
+    auto scorer = std::make_unique<TallyScorer<Pinball>>(*this, table);
+    return std::make_unique<QuantileSweeper>(table, target, std::move(scorer), kernels);
+  }
+
  private:
-  struct Point {
-    double value, weight;
-  };
+  using Point = WeightedValue;
 
   double under_, over_;
+  bool careful_;
   std::vector<std::uint32_t> places_;
   std::vector<Point> points_;
   std::vector<double> values_;  // By place, if every weight is 1.

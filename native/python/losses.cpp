@@ -74,9 +74,9 @@ auto deviance(const Table& table, const Numbers& rates, const Numbers& units, do
   });
 }
 
-auto pinball(const Table& table, const Numbers& values, double under, double over) {
+auto pinball(const Table& table, const Numbers& values, double under, double over, bool careful) {
   return for_targets(table, values.size(), [&](std::size_t at) {
-    return Pinball(table, by_row(values[at], table), under, over);
+    return Pinball(table, by_row(values[at], table), under, over, careful);
   });
 }
 

@@ -147,6 +147,8 @@ struct DotProductsJob {
   float* result;  // Zeros: a line for each of `ones`, with an entry for each of `others`.
 };
 
+struct QuantileKernels;
+
 struct Kernels {
   const char* name;
   Kernel two_classes16, two_classes32, majority16, majority32, entropy, squares, deviance;
@@ -156,6 +158,7 @@ struct Kernels {
   void (*gram)(const Columns&, const double* roots, Block* scratch, double* result);
   void (*dot_products)(const DotProductsJob&);
   const pairs::Kernels* pairs;
+  const QuantileKernels* quantiles;  // One for each of `kGridSizes`.
 };
 
 }  // namespace leastloss::sweep

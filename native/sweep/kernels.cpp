@@ -5,6 +5,7 @@
 #include "gains.hpp"
 #include "information.hpp"
 #include "majority.hpp"
+#include "quantiles.hpp"
 #include "squares.hpp"
 #include "two_classes.hpp"
 
@@ -34,6 +35,7 @@ const Kernels KERNELS = {
     gram,
     dot_products,
     &pairs::KERNELS,
+    kQuantileKernels,
 };
 
 }  // namespace leastloss::sweep

@@ -127,7 +127,8 @@ class Pinball(Kinked, Tallied):
             middle = Pinball().best(target, rows.weights).value
             scale += steeper * float((rows.weights * np.abs(target.values - middle)).sum())
         values = [np.ascontiguousarray(target.values) for target in rows.targets]
-        return NativeLoss(_native.pinball(rows.table, values, self.under, self.over), scale, caps)
+        loss = _native.pinball(rows.table, values, self.under, self.over, careful)
+        return NativeLoss(loss, scale, caps)
 
     def impurity(self) -> Criterion:
         return self
