@@ -45,10 +45,14 @@ class Sweeper {
   // A cell for each row. The caller sets bit i of its `mask` if the row passes test i.
   virtual sweep::Cell* cells() = 0;
   virtual void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) = 0;
+  // Raises the last sweep's scores by slower means, and returns whether it has any. It is called
+  // only if a test might still win.
+  virtual bool tighten(sweep::Scores&, WorkCounter&) { return false; }
 
   std::uint32_t stumps_wanted[2] = {};  // By side: a bit for each test that needs its best stump.
   bool exact = true;                    // If false, the scores are only lower bounds.
   bool counts_sizes = true;             // If false, `min_weight` must be 0.
+  bool sums_counts = false;             // Whether a side's `weight` is its sum of `Table::counts`.
   bool skips_blocks = true;             // Whether to skip blocks of cuts that a bound rules out.
 };
 

@@ -19,13 +19,23 @@ class LaneTrials {
   bool solve(const Node& node, bool sized, std::vector<Trial>& trials, WorkCounter& work_counter) {
     set_masks(node, trials);
     ask_for_stumps(trials);
-    raise_bounds(trials, 0, work_counter);
-    if (!sized) return sweeper_->exact;
-    const auto promising = [](const Trial& trial) { return trial.bound() < trial.limit; };
-    const bool counts_sizes = sweeper_->counts_sizes && problem_.table.weights_are_counts;
-    if (!counts_sizes || std::ranges::none_of(trials, promising)) return false;
-    raise_bounds(trials, problem_.min_rows, work_counter);
-    return sweeper_->exact;
+    const auto any_promising = [&] {
+      return std::ranges::any_of(trials, [](const Trial& one) { return one.bound() < one.limit; });
+    };
+    const bool counts_sizes =
+        sweeper_->counts_sizes && (sweeper_->sums_counts || problem_.table.weights_are_counts);
+    sweeper_->sweep(0, scores_, work_counter);
+    raise_bounds(trials, 0);
+    const bool sweeps_again = sized && counts_sizes && any_promising();
+    const double min_weight = sweeps_again ? problem_.min_rows : 0;
+    if (sweeps_again) {
+      sweeper_->sweep(min_weight, scores_, work_counter);
+      raise_bounds(trials, min_weight);
+    }
+    if (!sweeper_->exact && any_promising() && sweeper_->tighten(scores_, work_counter)) {
+      raise_bounds(trials, min_weight);
+    }
+    return sweeper_->exact && (!sized || sweeps_again);
   }
 
   PlanPtr plan_of(const Trial& trial, std::size_t lane) const {
@@ -45,8 +55,7 @@ class LaneTrials {
     }
   }
 
-  void raise_bounds(std::vector<Trial>& trials, double min_weight, WorkCounter& work_counter) {
-    sweeper_->sweep(min_weight, scores_, work_counter);
+  void raise_bounds(std::vector<Trial>& trials, double min_weight) {
     for (std::size_t lane = 0; lane < trials.size(); ++lane) {
       for (int side : {0, 1}) {
         Side& bounds = side ? trials[lane].point.second : trials[lane].point.first;

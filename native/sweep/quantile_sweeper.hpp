@@ -34,6 +34,7 @@ class QuantileSweeper final : public Sweeper {
         cells_(table.size()) {
     exact = false;
     counts_sizes = layout_.counts_sizes;
+    sums_counts = true;
   }
 
   sweep::Cell* cells() override { return cells_.data(); }
@@ -72,7 +73,7 @@ class QuantileSweeper final : public Sweeper {
 
   // Makes the last sweep's scores exact. Without this, every cut whose cost is within the bounds'
   // shortfall of the best would need a trial of its own.
-  bool tighten(sweep::Scores& scores, WorkCounter& work_counter) {
+  bool tighten(sweep::Scores& scores, WorkCounter& work_counter) override {
     for (int index : {0, 1}) {
       const Side& side = sides_[index];
       side_rows_.clear();
