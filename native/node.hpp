@@ -34,6 +34,7 @@ struct Node {
   std::vector<Order> orders;  // Only features that can split the node.
   bool sorted = false;
   Node* parent = nullptr;
+  Node* sibling = nullptr;  // The other side of its cut, if that should be sorted along with it.
   // Below a binary cut: that cut's feature and key, and whether this is its first side.
   int feature = -1;
   std::uint32_t key = 0;
@@ -61,6 +62,36 @@ void for_each_level(const Entry* entries, std::uint32_t size, Visit visit) {
   }
 }
 
+// Whether a feature has a test of its own for rows whose ranks span this range.
+inline bool can_split(Kind kind, std::uint32_t lowest, std::uint32_t highest) {
+  return lowest != highest && (kind != Kind::missing_first || lowest == 0);
+}
+
+// The range of cut positions that leave `min_rows` on both sides. `count_at` reads a sorted order.
+template <class Count>
+std::pair<std::uint32_t, std::uint32_t> allowed_cuts(std::uint32_t size, double min_rows,
+                                                     Count count_at) {
+  std::uint32_t first = 1, last = size - 1;
+  if (min_rows > 0) {
+    for (double count = 0; first < size && (count += count_at(first - 1)) < min_rows;) ++first;
+    for (double count = 0; last > 0 && (count += count_at(last)) < min_rows;) --last;
+  }
+  return {first, last};
+}
+
+// Calls `use(passes)` once, where `passes(row)` says whether a row is on a binary cut's first side.
+template <class Use>
+void with_test(const Feature& feature, const Cut& cut, Use use) {
+  const std::uint32_t *ranks = feature.ranks, key = cut.key;
+  if (const LevelSet* levels = cut.levels.get()) {
+    use([=](Row row) { return ranks[row] < levels->size() && (*levels)[ranks[row]]; });
+  } else if (feature.kind == Kind::subsets) {
+    use([=](Row row) { return bool(key >> ranks[row] & 1); });
+  } else {
+    use([=](Row row) { return ranks[row] <= key; });
+  }
+}
+
 // Splits a node into child nodes. Each thread has its own splitter.
 class Splitter {
  public:
@@ -72,16 +103,27 @@ class Splitter {
       : table_(table), floors_(floors), hidden_(hidden), marks_(table.size()) {}
 
   Lease root() {
+    Lease node = unsorted_root();
+    sort_root(*node);
+    return node;
+  }
+
+  // Pruning a given tree needs no orders.
+  Lease unsorted_root() {
     Lease node = fresh(nullptr);
     node->rows.resize(table_.size());
     std::iota(node->rows.begin(), node->rows.end(), Row{0});
     add_up(*node);
+    return node;
+  }
+
+  void sort_root(Node& root) const {
+    if (root.sorted) return;
     for (std::size_t index = 0; index < table_.features.size(); ++index) {
       if (table_.features[index].kind == hidden_) continue;
-      keep_if_useful(*node, {int(index), table_.features[index].kind, table_.sorted(index)});
+      keep_if_useful(root, {int(index), table_.features[index].kind, table_.sorted(index)});
     }
-    node->sorted = true;
-    return node;
+    root.sorted = true;
   }
 
   // The child node on one side of a binary cut.
@@ -91,19 +133,12 @@ class Splitter {
     node->feature = cut.feature, node->key = cut.key, node->is_first = first;
     node->rows.resize(parent.size());
     Row* out = node->rows.data();
-    const auto keep = [&](auto passes) {
-      for (Row row : parent.rows) {
+    with_test(feature, cut, [&](auto passes) {
+      in_batches<Row>(parent.rows, passes, [&](Row row, bool passed) {
         *out = row;
-        out += passes(feature.ranks[row]) == first;
-      }
-    };
-    if (const LevelSet* levels = cut.levels.get()) {
-      keep([=](std::uint32_t rank) { return rank < levels->size() && (*levels)[rank]; });
-    } else if (feature.kind == Kind::subsets) {
-      keep([key = cut.key](std::uint32_t rank) { return bool(key >> rank & 1); });
-    } else {
-      keep([key = cut.key](std::uint32_t rank) { return rank <= key; });
-    }
+        out += passed == first;
+      });
+    });
     node->rows.resize(out - node->rows.data());
     add_up(*node);
     return node;
@@ -137,16 +172,15 @@ class Splitter {
 
   void sort(Node& node, WorkCounter& work_counter) {
     if (node.sorted) return;
+    if (!node.parent) return sort_root(node);
     const Node& parent = *node.parent;
     sort(*node.parent, work_counter);
+    if (node.sibling && !node.sibling->sorted) return sort_both(node, *node.sibling, work_counter);
     node.orders.clear();
     // The filter writes one entry past the last that it keeps.
     Entry* out = node.entries.reserve(parent.orders.size() * node.size() + 1);
     const bool tiny = std::size_t{node.size()} * 32 < parent.size();
-    if (!tiny) {
-      for (Row row : parent.rows) marks_[row] = 0;
-      for (Row row : node.rows) marks_[row] = 1;
-    }
+    if (!tiny) mark(node, parent);
     for (const Order& order : parent.orders) {
       work_counter.tick(tiny ? node.size() : parent.size());
       if (tiny) {
@@ -164,18 +198,15 @@ class Splitter {
     const Node& parent = *first.parent;
     Entry* outs[2] = {second.entries.reserve(parent.orders.size() * second.size() + 1),
                       first.entries.reserve(parent.orders.size() * first.size() + 1)};
-    for (Row row : second.rows) marks_[row] = 0;
-    for (Row row : first.rows) marks_[row] = 1;
-    const std::uint8_t* marks = marks_.data();
+    mark(first, second);
     for (const Order& order : parent.orders) {
       work_counter.tick(parent.size());
       Entry *unmarked = outs[0], *marked = outs[1];
-      for (const Entry entry : std::span(order.entries, parent.size())) {
-        const std::size_t mark = marks[entry.row];
+      for_each_mark({order.entries, parent.size()}, [&](Entry entry, std::size_t mark) {
         *unmarked = *marked = entry;
         marked += mark;
         unmarked += 1 - mark;
-      }
+      });
       if (keep_if_useful(second, {order.feature, order.kind, outs[0]})) outs[0] = unmarked;
       if (keep_if_useful(first, {order.feature, order.kind, outs[1]})) outs[1] = marked;
     }
@@ -189,6 +220,7 @@ class Splitter {
     node->orders.clear();
     node->sorted = false;
     node->parent = parent;
+    node->sibling = nullptr;
     node->stump_bounds = nullptr;
     return node;
   }
@@ -203,13 +235,32 @@ class Splitter {
     node.floor = floors_.empty() ? 0 : sum(floors_.data());
   }
 
-  void keep_marked(std::span<const Entry> entries, Entry* out) const {
-    const std::uint8_t* marks = marks_.data();
-#pragma GCC unroll 4
-    for (const Entry entry : entries) {
-      *out = entry;
-      out += marks[entry.row];
+  // Unmarks the rows of `others`, and then marks those of `node`.
+  void mark(const Node& node, const Node& others) {
+    if (others.size() > marks_.size() / 16) {
+      std::ranges::fill(marks_, 0);
+    } else {
+      set_marks(others, 0);
     }
+    set_marks(node, 1);
+  }
+
+  void set_marks(const Node& node, std::uint8_t value) {
+    std::uint8_t* marks = marks_.data();
+    in_batches<Row, 8>(node.rows, std::identity(), [=](Row row, Row) { marks[row] = value; });
+  }
+
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_mark(std::span<const Entry> entries, Visit visit) const {
+    const std::uint8_t* marks = marks_.data();
+    in_batches(entries, [=](Entry entry) -> std::size_t { return marks[entry.row]; }, visit);
+  }
+
+  void keep_marked(std::span<const Entry> entries, Entry* out) const {
+    for_each_mark(entries, [&](Entry entry, std::size_t mark) {
+      *out = entry;
+      out += mark;
+    });
   }
 
   static void sort_rows(const Node& node, const Feature& feature, Entry* out) {
@@ -221,9 +272,9 @@ class Splitter {
   }
 
   static bool keep_if_useful(Node& node, Order order) {
-    const std::uint32_t lowest = order.entries[0].rank;
-    if (lowest == order.entries[node.size() - 1].rank) return false;
-    if (order.kind == Kind::missing_first && lowest != 0) return false;
+    if (!can_split(order.kind, order.entries[0].rank, order.entries[node.size() - 1].rank)) {
+      return false;
+    }
     node.orders.push_back(order);
     return true;
   }

@@ -13,6 +13,9 @@ namespace leastloss {
 template <class Target>
 class TallyScorer final : public Scorer {
   using Tally = typename Target::Tally;
+  // Whether many rows are added faster at once. Skipping blocks then pays under any budget.
+  static constexpr bool kAddsMany =
+      requires(Tally tally, std::span<const Row> rows) { tally.add_all(rows); };
 
  public:
   TallyScorer(const Target& target, const Table& table)
@@ -24,7 +27,11 @@ class TallyScorer final : public Scorer {
 
   double leaf(std::span<const Row> rows) override {
     tally_.clear();
-    for (Row row : rows) tally_.add(row);
+    if constexpr (kAddsMany) {
+      tally_.add_all(rows);
+    } else {
+      for (Row row : rows) tally_.add(row);
+    }
     return tally_.cost();
   }
 
@@ -62,20 +69,10 @@ class TallyScorer final : public Scorer {
     rules_.budget = cost - rules_.tie;
   }
 
-  // The range of cut positions that leave the minimum number of rows on both sides.
   std::pair<std::uint32_t, std::uint32_t> allowed_cuts(const Entry* entries,
                                                        std::uint32_t size) const {
-    std::uint32_t first = 1, last = size - 1;
-    if (rules_.min_rows > 0) {
-      double count = 0;
-      while (first < size && (count += counts_[entries[first - 1].row]) < rules_.min_rows) {
-        ++first;
-      }
-      for (count = 0; last > 0 && (count += counts_[entries[last].row]) < rules_.min_rows;) {
-        --last;
-      }
-    }
-    return {first, last};
+    return leastloss::allowed_cuts(size, rules_.min_rows,
+                                   [&](std::uint32_t at) { return counts_[entries[at].row]; });
   }
 
   void scan_cuts(const Order& order, std::uint32_t size) {
@@ -134,8 +131,9 @@ class TallyScorer final : public Scorer {
     if constexpr (!Mergeable<Tally>) {
       return false;
     } else {
-      if (!rules_.in_blocks) return false;
-      const auto step = std::uint32_t(std::max(std::sqrt(size) / 2, 4.0 * tally_.width()));
+      if (!rules_.in_blocks && !kAddsMany) return false;
+      const auto step =
+          std::uint32_t(std::max(std::sqrt(size) / 2, (kAddsMany ? 8.0 : 4.0) * tally_.width()));
       if (size < 8 * step) return false;
       const std::uint32_t count = (size + step - 1) / step;
       tally_blocks(order, size, step, count);
@@ -250,7 +248,11 @@ class TallyScorer final : public Scorer {
   }
 
   static void add_rows(Tally& tally, const Order& order, std::uint32_t begin, std::uint32_t end) {
-    for (std::uint32_t at = begin; at < end; ++at) tally.add(order.entries[at].row);
+    if constexpr (kAddsMany) {
+      if (begin < end) tally.add_all(std::span(order.entries + begin, end - begin));
+    } else {
+      for (std::uint32_t at = begin; at < end; ++at) tally.add(order.entries[at].row);
+    }
   }
 
   double count_of(const Order& order, std::uint32_t begin, std::uint32_t end) const {
@@ -275,7 +277,7 @@ class TallyScorer final : public Scorer {
 };
 
 // Builds a `Loss` from a target with a tally. A target may also offer `sweeper(table, kernels)`,
-// and `shape()` with `summary(table, rows)`.
+// `response()`, and `shape()` with `summary(table, rows)`.
 template <class Target>
 class TallyLoss final : public Loss {
  public:
@@ -297,6 +299,10 @@ class TallyLoss final : public Loss {
   }
   std::optional<pairs::Summary> summary([[maybe_unused]] std::span<const Row> rows) const override {
     if constexpr (requires { target_.shape(); }) return target_.summary(table_, rows);
+    return {};
+  }
+  std::optional<Response> response() const override {
+    if constexpr (requires { target_.response(); }) return target_.response();
     return {};
   }
   bool superadditive() const override { return is_superadditive(target_); }

@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <stdexcept>
 #include <vector>
 
+#include "batches.hpp"
 #include "buffer.hpp"
 #include "entry.hpp"
 
@@ -23,6 +26,10 @@ enum class Kind : std::uint8_t {
   level_order,   // One ordering of a `many_subsets` column's levels, cut like numbers.
 };
 
+inline bool is_ordered(Kind kind) {
+  return kind == Kind::ordered || kind == Kind::missing_first || kind == Kind::level_order;
+}
+
 struct Feature {
   Kind kind;
   std::uint32_t levels;
@@ -35,16 +42,41 @@ class Table {
       : features(std::move(features_)), weights(std::move(weights_)), counts(std::move(counts_)) {
     if (counts.size() != weights.size()) throw std::invalid_argument("one count per row is needed");
     if (weights.empty() || weights.size() >= (1u << 31)) throw std::invalid_argument("row count");
-    Entry* entries = entries_.reserve(features.size() * size());
     for (const Feature& feature : features) {
-      sort(feature, entries);
-      entries += size();
+      check(feature);
       has_multiway |= feature.kind == Kind::multiway;
     }
   }
 
   std::size_t size() const { return weights.size(); }
-  const Entry* sorted(std::size_t feature) const { return entries_.data() + feature * size(); }
+
+  // The features are sorted on first use, since the quick greedy grower keeps orders of its own.
+  const Entry* sorted(std::size_t feature) const {
+    const std::lock_guard lock(mutex_);
+    if (!is_sorted_) {
+      Entry* entries = entries_.reserve(features.size() * size());
+      for (const Feature& one : features) {
+        sort(one, [=](Entry entry, std::uint32_t at) { entries[at] = entry; });
+        entries += size();
+      }
+      is_sorted_ = true;
+    }
+    return entries_.data() + feature * size();
+  }
+
+  // Calls `put(entry, position)` for each row. Rows of one rank stay in order.
+  template <class Put>
+  void sort(const Feature& feature, Put put) const {
+    const std::uint32_t* ranks = feature.ranks;
+    std::vector<std::uint32_t> starts(std::size_t{feature.levels} + 1);
+    std::uint32_t* sizes = starts.data() + 1;
+    in_batches<std::uint32_t, 8>({ranks, size()}, std::identity(),
+                                 [=](std::uint32_t rank, std::uint32_t) { ++sizes[rank]; });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    deal_out<8>(
+        size(), starts.data(), [=](std::size_t row) { return Entry{Row(row), ranks[row]}; },
+        [](Entry entry) { return entry.rank; }, put);
+  }
 
   const std::vector<Feature> features;
   const std::vector<double> weights;
@@ -56,22 +88,18 @@ class Table {
   bool has_multiway = false;
 
  private:
-  void sort(const Feature& feature, Entry* entries) const {
+  void check(const Feature& feature) const {
     if (feature.kind == Kind::subsets && feature.levels > kMaxSubsetLevels) {
       throw std::invalid_argument("too many levels for a search of all subsets");
     }
-    std::vector<std::uint32_t> starts(std::size_t{feature.levels} + 1);
-    for (Row row = 0; row < size(); ++row) {
-      if (feature.ranks[row] >= feature.levels) throw std::invalid_argument("rank out of range");
-      ++starts[feature.ranks[row] + 1];
-    }
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (Row row = 0; row < size(); ++row) {
-      entries[starts[feature.ranks[row]]++] = {row, feature.ranks[row]};
-    }
+    std::uint32_t highest = 0;
+    for (std::uint32_t rank : std::span(feature.ranks, size())) highest = std::max(highest, rank);
+    if (highest >= feature.levels) throw std::invalid_argument("rank out of range");
   }
 
-  Buffer<Entry> entries_;
+  mutable std::mutex mutex_;
+  mutable bool is_sorted_ = false;
+  mutable Buffer<Entry> entries_;
 };
 
 }  // namespace leastloss

@@ -73,6 +73,10 @@ class Entropy {
     double total_ = 0;
   };
 
+  std::optional<Response> response() const {
+    if (smoothing_ > 0) return {};
+    return Response{nullptr, labels_.of_row.data(), labels_.classes};
+  }
   std::optional<pairs::Shape> shape() const {
     const int classes = labels_.classes;
     return pairs::Shape{classes == 2 ? pairs::Formula::two_classes : pairs::Formula::entropy,

@@ -53,6 +53,10 @@ struct Squared {
     double smoothing_, weight_ = 0, sum_ = 0, squares_ = 0;
   };
 
+  std::optional<Response> response() const {
+    if (smoothing > 0) return {};
+    return Response{values.data()};
+  }
   std::optional<pairs::Shape> shape() const { return pairs::Shape{pairs::Formula::squared, 2}; }
   std::optional<pairs::Summary> summary(const Table& table, std::span<const Row> rows) const {
     return pairs::of_numbers(rows, table.weights.data(), values.data(), smoothing);

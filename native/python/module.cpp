@@ -1,10 +1,11 @@
 // The module `leastloss._native`. Its types are described in `_native.pyi`.
 #include "../search/anytime.hpp"
-#include "../search/greedy.hpp"
+#include "../search/screened_greedy.hpp"
 #include "../subset_search.hpp"
 #include "../sweep/dispatch.hpp"
 #include "arrays.hpp"
 #include "remote_trials.hpp"
+#include "tree_columns.hpp"
 
 namespace leastloss {
 namespace {
@@ -131,13 +132,13 @@ class Search {
 };
 
 nb::tuple grow(const Table& table, const Loss& impurity, int depth, int leaves, double tie,
-               double min_rows, double seconds, const Poll& poll) {
+               double min_rows, double seconds, const Poll& poll, bool screens) {
   PlanPtr plan;
   Allowance allowance{seconds};
   Control control(allowance, poll.value_or(nullptr));
   {
     const nb::gil_scoped_release released;
-    plan = Grower(table, impurity, tie, min_rows, control).grow(depth, leaves);
+    plan = grow_greedily(table, impurity, depth, leaves, tie, min_rows, screens, control);
   }
   return nb::make_tuple(to_python(plan), !control.stopped());
 }
@@ -192,7 +193,11 @@ NB_MODULE(_native, module) {
   bind_risk(module);
   bind_rules(module);
   module.def("grow", grow, "table"_a, "impurity"_a, "depth"_a, "leaves"_a, "tie"_a, "min_rows"_a,
-             "seconds"_a, "poll"_a.none());
+             "seconds"_a, "poll"_a.none(), "screens"_a = true);
+  module.def("rank_values", rank_values, "values"_a, "ranks"_a.noconvert(),
+             nb::call_guard<nb::gil_scoped_release>());
+  module.def("sum_bars", sum_bars, "values"_a, "weights"_a, "classes"_a.none(), "most_classes"_a,
+             "bars"_a, "start"_a, "span"_a.none());
   module.def("gains", gains, nb::call_guard<nb::gil_scoped_release>());
   module.def("instruction_sets", instruction_sets);
 }

@@ -19,7 +19,7 @@ class Anytime {
         control_(control),
         parallel_(problem, threads, control, root_pairs),
         lead_(parallel_.lead()),
-        root_(lead_.splitter.root()) {}
+        root_(lead_.splitter.unsorted_root()) {}
 
   // The best pruning of any of the starting trees.
   Result start(const std::vector<PlanPtr>& plans, Size size) {
@@ -34,12 +34,14 @@ class Anytime {
   }
 
   void improve(Result& result, Size size, int reach) {
+    lead_.splitter.sort_root(*root_);
     result.tree = LocalSearch(problem_, parallel_, reach).improved(*root_, result.tree, size);
     control_.best = result.tree.cost;
   }
 
   // Improves and proves the result, ignoring trees that cost `ceiling` or more.
   void prove(Result& result, Size size, double ceiling, const Workers* workers) {
+    lead_.splitter.sort_root(*root_);
     const int last = problem_.normalized(size, root_->size()).depth;
     const bool ties = problem_.breaks_ties();
     const auto budget = [&] {

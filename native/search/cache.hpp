@@ -30,9 +30,12 @@ class Cache {
     const std::uint64_t limits =
         std::uint64_t(size.leaves) << 32 | size.depth << 2 | size.rough << 1 | size.sized;
     Key key{mixed(~limits), mixed(mixed(~limits))};
-    for (Row row : node.rows) {
-      key.low += mixed(2 * std::uint64_t{row} + 1);
-      key.high += mixed(2 * std::uint64_t{row} + 2);
+    // The rows ascend, so a set is known by its successive pairs. A last odd row pairs with itself.
+    for (std::size_t at = 0, last = node.size() - 1; at < node.size(); at += 2) {
+      const std::uint64_t pair =
+          std::uint64_t{node.rows[at]} << 32 | node.rows[std::min(at + 1, last)];
+      key.low += mixed(2 * pair + 1);
+      key.high += mixed(2 * pair + 2);
     }
     return key;
   }

@@ -49,10 +49,7 @@ class Frontier {
     return chain.moved ? chain.moved[position] : cap_ * position;
   }
   Kind kind_of(const Span& span) const { return chains_[span.chain].order->kind; }
-  bool is_ordered(const Span& span) const {
-    const Kind kind = kind_of(span);
-    return kind == Kind::ordered || kind == Kind::missing_first || kind == Kind::level_order;
-  }
+  bool is_ordered(const Span& span) const { return leastloss::is_ordered(kind_of(span)); }
 
   const Problem* problem_ = nullptr;
   std::uint32_t size_ = 0;

@@ -1,4 +1,5 @@
 // Greedy top-down growth, as in CART: each node takes the test that most reduces impurity.
+// This grower serves every loss. `screened_greedy.hpp` has a faster one for the commonest.
 #pragma once
 
 #include "../loss.hpp"

@@ -94,7 +94,8 @@ class LaneTrials {
       const bool is_ordered = trial.chain->order->kind != Kind::subsets;
       mostly_passing |= std::uint32_t(is_ordered && trial.point.position > size / 2) << lane;
     }
-    for (Row row : node.rows) cells[row].mask = mostly_passing;
+    in_batches<Row, 8>(node.rows, std::identity(),
+                       [=](Row row, Row) { cells[row].mask = mostly_passing; });
     std::sort(keys, keys + trials.size());
     for (std::size_t begin = 0, end = 0; begin < trials.size(); begin = end) {
       const Order& order = *trials[keys[begin] & 31].chain->order;
@@ -110,10 +111,9 @@ class LaneTrials {
       const auto flip_up_to = [&](std::uint32_t position) {
         // Local copies, which a store to a mask cannot alias, stay in registers.
         if (const std::uint32_t bits = flips) {
-          const Entry* entries = order.entries;
-#pragma GCC unroll 4
-          for (std::size_t index = at; index < position; ++index)
-            cells[entries[index].row].mask ^= bits;
+          in_batches<Entry, 8>(
+              {order.entries + at, order.entries + position}, [](Entry entry) { return entry.row; },
+              [=](Entry, Row row) { cells[row].mask ^= bits; });
         }
         at = position;
       };

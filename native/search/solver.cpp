@@ -221,6 +221,7 @@ void Solver::try_sides(Node& node, Size size, Trial& trial, bool with_floors) {
   work_counter.tick(2 * node.size());
   const auto first_node = splitter.side(node, trial.cut, true);
   const auto second_node = splitter.side(node, trial.cut, false);
+  if (size.depth > 2) first_node->sibling = second_node.get();  // Nearly always, both are needed.
   if (double* stumps = trial.point.stumps) {
     first_node->stump_bounds = stumps;
     second_node->stump_bounds = stumps + problem_.table.features.size();

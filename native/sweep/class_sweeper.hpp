@@ -1,6 +1,7 @@
 // Prepares the input of the kernels that count classes in integers.
 #pragma once
 
+#include "class_layout.hpp"
 #include "kernel_sweeper.hpp"
 
 namespace leastloss {
@@ -19,16 +20,21 @@ struct Units {
     }
     for (std::size_t row = 0; row < amounts.size(); ++row) {
       counts[row] = static_cast<std::int32_t>(amounts[row] / unit);
+      sum_of_all += counts[row];
       exact &= counts[row] * unit == amounts[row];
     }
   }
 
-  std::int64_t total(const Node& node) const {
+  // Whether this node's sums fit in 16 bits.
+  bool are_narrow(const Node& node) const {
+    constexpr std::int64_t kMost = 32767;
+    if (sum_of_all <= kMost) return true;
     std::int64_t sum = 0;
     for (Row row : node.rows) sum += counts[row];
-    return sum;
+    return sum <= kMost;
   }
 
+  std::int64_t sum_of_all = 0;
   std::vector<std::int32_t> counts;
   double unit = 1;
   bool exact = true;
@@ -37,10 +43,19 @@ struct Units {
 class CountingSweeper : public KernelSweeper {
  protected:
   using KernelSweeper::KernelSweeper;
-  static constexpr std::int64_t kMost16 = 32767;
 
-  void set_amount(Row row, std::int32_t amount, bool narrow) {
-    cells_[row].amount = narrow ? std::uint16_t(amount) * 0x10001u : std::uint32_t(amount);
+  // The factor that turns 16 or 32 bits into a `Cell::amount`.
+  static std::uint32_t form_of(bool narrow) { return narrow ? 0x10001u : 1; }
+
+  // Fills the cells of the node's rows, or once and for all if every node has 16-bit sums.
+  template <class Amount>
+  void set_amounts(const Node& node, bool narrow, Amount amount_of) {
+    if (has_every_amount_) return;
+    for (Row row : node.rows) {
+      const std::int32_t amount = amount_of(row);
+      cells_[row].amount = narrow ? std::uint16_t(amount) * form_of(narrow) : std::uint32_t(amount);
+    }
+    has_every_amount_ = narrow && node.size() == cells_.size();
   }
 
   void run_in_units(const std::vector<sweep::Column>& columns, double min_weight, double cost_unit,
@@ -58,6 +73,7 @@ class CountingSweeper : public KernelSweeper {
   }
 
   Buffer<sweep::Block> scratch_;
+  bool has_every_amount_ = false;
 };
 
 class TwoClassSweeper final : public CountingSweeper {
@@ -85,17 +101,28 @@ class TwoClassSweeper final : public CountingSweeper {
       packed_.push_back(amounts_.counts[row] * (labels.of_row[row] ? 0x10001u : 0x1000100u));
     }
     job_.packed = packed_.data();
+    // With more rows, their vectors would not stay in the cache.
+    constexpr std::size_t kMostSpreadRows = 1 << 15;
+    if (table.size() > kMostSpreadRows || std::ranges::max(amounts_.counts) > 1) return;
+    job_.packed_lanes = packed_lanes_.reserve(table.size() / 2 + 1);
   }
 
   int prepare(const Node& node) override {
     take_columns(node);
-    find_levels();
-    const bool narrow = amounts_.total(node) <= kMost16 && sizes_.total(node) <= kMost16;
-    for (Row row : node.rows) {
-      set_amount(row, (2 * labels_.of_row[row] - 1) * amounts_.counts[row], narrow);
-    }
-    const std::size_t blocks = node.size() / sweep::kRowsInBlock + 1;
+    const bool narrow = amounts_.are_narrow(node) && sizes_.are_narrow(node);
+    const bool has_blocks =
+        narrow && job_.packed && skips_blocks && node.size() >= sweep::kFewestRowsForShortBlocks;
+    // Blocks of spread rows are so quick that only a column of very few values is quicker by level.
+    find_levels(has_blocks && job_.packed_lanes ? std::max(24u, node.size() / 8) : 24);
+    set_amounts(node, narrow,
+                [&](Row row) { return (2 * labels_.of_row[row] - 1) * amounts_.counts[row]; });
+    const std::size_t blocks =
+        std::max(node.size() / sweep::kRowsInLongBlock + 1, sweep::kBlocksAtOnce);
     job_.scratch = scratch_.reserve(sweep::kScratchVectorsPerBlock * blocks);
+    if (has_blocks) {
+      const bool is_long = node.size() >= sweep::kFewestRowsForLongBlocks;
+      is_long ? sum_blocks<sweep::kRowsInLongBlock>() : sum_blocks<sweep::kRowsInShortBlock>();
+    }
     kernel_ = narrow ? kernels_.two_classes16 : kernels_.two_classes32;
     return kernel_.lanes;
   }
@@ -105,10 +132,31 @@ class TwoClassSweeper final : public CountingSweeper {
   }
 
  private:
+  // A block's amounts are the same in every sweep of the node.
+  template <std::uint32_t Rows>
+  void sum_blocks() {
+    std::uint32_t* out = packed_blocks_.reserve(columns_.size() * (job_.size / Rows + 1));
+    const auto sum = [packed = job_.packed](const Entry* entries, std::size_t count) {
+      std::uint32_t amounts = 0;
+#pragma GCC unroll 15
+      for (std::size_t at = 0; at < count; ++at) amounts += packed[entries[at].row];
+      return amounts;
+    };
+    for (sweep::Column& column : columns_) {
+      if (column.level_starts) continue;
+      column.packed_blocks = out;
+      const Entry *entries = column.entries, *end = entries + job_.size;
+      for (; end - entries > Rows; entries += Rows) *out++ = sum(entries, Rows);
+      *out++ = sum(entries, end - entries);
+    }
+  }
+
   const Labels& labels_;
   const sweep::Kernels& kernels_;
   const Units sizes_, amounts_;
   std::vector<std::uint32_t> packed_;
+  Buffer<std::uint32_t> packed_blocks_;
+  Buffer<sweep::Block> packed_lanes_;
 };
 
 // For losses that are concave in the class counts. The best cut then never lies between rows of
@@ -134,9 +182,10 @@ class RunSweeper final : public CountingSweeper {
 
   int prepare(const Node& node) override {
     take_columns(node);
-    const bool narrow = narrow_.run && weights_.total(node) <= kMost16;
-    for (Row row : node.rows) set_amount(row, weights_.counts[row], narrow);
-    kernel_ = narrow ? narrow_ : wide_;
+    node_ = &node;
+    is_narrow_ = narrow_.run && weights_.are_narrow(node);
+    set_amounts(node, is_narrow_, [&](Row row) { return weights_.counts[row]; });
+    kernel_ = is_narrow_ ? narrow_ : wide_;
     job_.scratch = scratch_.reserve(sweep::kScratchVectorsPerRun * (node.size() + 1));
     merged_.columns.clear();
     every_cut_.columns.clear();
@@ -146,12 +195,14 @@ class RunSweeper final : public CountingSweeper {
   void sweep(double min_weight, sweep::Scores& scores, WorkCounter& work_counter) override {
     Layout& layout = min_weight > 0 ? every_cut_ : merged_;
     if (layout.columns.empty()) lay_out(layout, min_weight == 0, work_counter);
+    job_.by_class = layout.by_class;
     run_in_units(layout.columns, min_weight, weights_.unit, weights_.unit, scores, work_counter);
   }
 
  private:
   struct Layout {
     std::vector<sweep::Column> columns;
+    const sweep::ClassNode* by_class = nullptr;
     Buffer<sweep::Run> runs;
     Buffer<std::uint8_t> ends;
   };
@@ -160,8 +211,18 @@ class RunSweeper final : public CountingSweeper {
     sweep::Run* runs = layout.runs.reserve(columns_.size() * (job_.size + 1));
     std::uint8_t* ends = layout.ends.reserve(columns_.size() * job_.size);
     std::vector<sweep::Column> columns = columns_;
+    const bool is_majority = narrow_.run;
+    layout.by_class = nullptr;
+    if (is_majority && merge && skips_blocks && job_.size >= ClassLayout::kFewestRows) {
+      layout.by_class =
+          by_class_.take(*node_, labels_.of_row, weights_.counts.data(), form_of(is_narrow_));
+    }
     for (sweep::Column& column : columns) {
       if (job_.size > WorkCounter::kWorkPerCheck) work_counter.check();
+      if (layout.by_class && !column.subsets) {
+        column.by_class = by_class_.lay_out(&column - columns.data(), column.entries);
+        continue;
+      }
       *runs++ = {};
       column.runs = runs;
       column.run_count = find_runs(column.entries, runs);
@@ -220,7 +281,10 @@ class RunSweeper final : public CountingSweeper {
   const Labels& labels_;
   const sweep::Kernel narrow_, wide_;
   const Units weights_;
+  const Node* node_ = nullptr;
+  bool is_narrow_ = false;
   Layout merged_, every_cut_;
+  ClassLayout by_class_;
 };
 
 }  // namespace leastloss

@@ -31,14 +31,14 @@ class KernelSweeper : public Sweeper {
     }
   }
 
-  void find_levels() {
-    constexpr std::uint32_t kLeastRowsPerLevel = 24;
+  // Lists the levels of categories, and of columns with about this many rows to a level or more.
+  void find_levels(std::uint32_t rows_per_level) {
     const std::uint32_t size = job_.size;
-    const std::uint32_t most = std::max(size / kLeastRowsPerLevel, kMaxSubsetLevels);
+    const std::uint32_t most = std::max(size / rows_per_level, kMaxSubsetLevels);
     std::uint32_t* starts = level_starts_.reserve(columns_.size() * (most + 1));
     for (sweep::Column& column : columns_) {
       const std::uint32_t span = column.entries[size - 1].rank - column.entries[0].rank;
-      if (!column.subsets && span >= size / kLeastRowsPerLevel) continue;
+      if (!column.subsets && span >= size / rows_per_level) continue;
       column.level_starts = starts;
       std::uint32_t largest = 0;
       for_each_level(column.entries, size, [&](std::uint32_t begin, std::uint32_t end) {

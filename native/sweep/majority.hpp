@@ -1,6 +1,7 @@
 // 0/1 loss with many classes: the running majority count, forwards and then backwards.
 #pragma once
 
+#include "class_counts.hpp"
 #include "majority_blocks.hpp"
 
 namespace leastloss::sweep {
@@ -9,34 +10,36 @@ namespace {
 template <class T, bool Sized>
 struct Majority {
   using V = Vector<T>;
-  using Right = CorrectWeight<T>;
+  struct Right {  // The most weight that a leaf or stump gets right, by side.
+    V on[2] = {};
+  };
 
   static void run(const Job& job, Scores& scores) {
+    Correct<T> correct;
+    if (job.by_class) correct = MajorityBlocks<T>::run(job);
     Counts<T> total;
-    Right best, leaf;
-    for (std::size_t index = 0; index < job.column_count; ++index) {
-      const RunCounts<T> runs(job, job.columns[index]);
-      if (index == 0) {
+    Right best{{correct.stump[0], correct.stump[1]}};
+    bool has_total = false;
+    for (const Column* column = job.columns; column < job.columns + job.column_count; ++column) {
+      if (column->by_class) continue;
+      const RunCounts<T> runs(job, *column);
+      if (!has_total) {
         total = runs.total(job.classes);
+        has_total = true;
         for (int side = 0; side < 2; ++side) {
+          correct.weight[side] = total.weight[side];
           for (int label = 0; label < job.classes; ++label) {
-            leaf.on[side] = most<V>(leaf.on[side], total.of[side][label]);
+            correct.leaf[side] = most<V>(correct.leaf[side], total.of[side][label]);
           }
+          best.on[side] = most<V>(best.on[side], correct.leaf[side]);
         }
-        best = leaf;
       }
-      if (job.columns[index].subsets) {
-        best = subsets(job, runs, total, best);
-      } else if (!Sized && job.skips_blocks && MajorityBlocks<T>::suit(job, runs)) {
-        best = MajorityBlocks<T>(job, runs, total).cuts(best);
-      } else {
-        best = cuts(job, runs, total, best);
-      }
+      best = column->subsets ? subsets(job, runs, total, best) : cuts(job, runs, total, best);
     }
     for (int side = 0; side < 2; ++side) {
       for (int lane = 0; lane < kLanes<T>; ++lane) {
-        const double weight = scores.weight[side][lane] = total.weight[side][lane];
-        scores.leaf[side][lane] = weight - leaf.on[side][lane];
+        const double weight = scores.weight[side][lane] = correct.weight[side][lane];
+        scores.leaf[side][lane] = weight - correct.leaf[side][lane];
         scores.stump[side][lane] = weight - best.on[side][lane];
       }
     }

@@ -2,6 +2,7 @@
 // running sum and rows of the other subtract it, so the best stump is at an extreme of that sum.
 #pragma once
 
+#include "class_job.hpp"
 #include "lanes.hpp"
 
 namespace leastloss::sweep {
@@ -37,29 +38,61 @@ class TwoClasses {
     V high[2] = {}, low[2] = {};
   };
 
+  using Packed = Vector<std::uint16_t>;
+  // A byte for each lane, with class 1's count in its low half and class 0's above.
+  typedef std::uint8_t Nibbles __attribute__((vector_size(kBytes / 2), may_alias));
+
+  struct Tallies {
+    V of[2][2];  // By side and class.
+
+    V balance(int side) const { return of[side][1] - of[side][0]; }
+    void add(const Tallies& other) {
+      for (int side = 0; side < 2; ++side) {
+        for (int label = 0; label < 2; ++label) of[side][label] += other.of[side][label];
+      }
+    }
+  };
+  static_assert(sizeof(Tallies) <= kScratchVectorsPerBlock * sizeof(Block));
+
  public:
   static void run(const Job& job, Scores& scores) {
+    const bool packs = !Sized && sizeof(T) == 2 && job.packed && job.skips_blocks &&
+                       job.size >= kFewestRowsForShortBlocks;
+    bool spreads = false;
+    for (std::size_t index = 0; packs && job.packed_lanes && index < job.column_count; ++index) {
+      spreads |= !job.columns[index].level_starts;
+    }
     Sums total;
     V amounts[2] = {};
-    for (std::uint32_t at = 0; at < job.size; ++at) {
-      const Row row = job.columns[0].entries[at].row;
-      total.add(job, row);
-      const V amount = amount_of<T>(job.cells[row]);
-      share(job.cells[row].mask, most<V>(amount, -amount), amounts);
+    if (spreads) {
+      const Tallies whole = spread_rows(job);
+      for (int side = 0; side < 2; ++side) {
+        total.balance[side] = whole.balance(side);
+        amounts[side] = whole.of[side][0] + whole.of[side][1];
+      }
+    } else {
+      for (std::uint32_t at = 0; at < job.size; ++at) {
+        const Row row = job.columns[0].entries[at].row;
+        total.add(job, row);
+        const V amount = amount_of<T>(job.cells[row]);
+        share(job.cells[row].mask, most<V>(amount, -amount), amounts);
+      }
     }
     Extremes best;
     note(total, total, all<T>(job.min_weight), best);  // Start from the unsplit leaf's score.
-    const bool blocks = !Sized && sizeof(T) == 2 && job.packed && job.skips_blocks &&
-                        job.size > kFewestBlocks * kRowsInBlock;
-    for (std::size_t index = 0; index < job.column_count; ++index) {
-      const Column& column = job.columns[index];
-      if (column.subsets) {
-        best = subsets(job, column, total, best);
-      } else if (column.level_starts) {
-        best = few_cuts(job, column, total, best);
-      } else {
-        best = blocks ? cuts_by_block(job, column, best) : cuts(job, column, total, best);
+    for (const Column* column = job.columns; column < job.columns + job.column_count; ++column) {
+      if (column->subsets) {
+        best = subsets(job, *column, total, best);
+      } else if (column->level_starts) {
+        best = few_cuts(job, *column, total, best);
+      } else if (!packs) {
+        best = cuts(job, *column, total, best);
       }
+    }
+    if (packs && job.size < kFewestRowsForLongBlocks) {
+      best = cuts_by_block<kRowsInShortBlock>(job, best);
+    } else if (packs) {
+      best = cuts_by_block<kRowsInLongBlock>(job, best);
     }
     for (int side = 0; side < 2; ++side) {
       for (int lane = 0; lane < kLanes<T>; ++lane) {
@@ -104,49 +137,131 @@ class TwoClasses {
     }
   }
 
-  // Within a block, the sum rises at most by the amounts of class 1, and falls at most by those of
-  // class 0. Adding those up takes one operation a row, and few blocks then need a scan.
-  static Extremes cuts_by_block(const Job job, const Column& column, Extremes best) {
-    using Packed = Vector<std::uint16_t>;
-    const std::uint32_t blocks = (job.size - 1) / kRowsInBlock;
-    V* const amounts = reinterpret_cast<V*>(job.scratch);  // By block, side and class.
-    Sums sums;
-    for (std::uint32_t block = 0; block < blocks; ++block) {
-      const Entry* entries = column.entries + block * kRowsInBlock;
-      Packed passing[2] = {}, both = {};
-#pragma GCC unroll 32
-      for (std::uint32_t at = 0; at < kRowsInBlock; ++at) {
-        const Packed packed = (Packed)all<std::uint32_t>(job.packed[entries[at].row]);
-        passing[at % 2] = add_where(passing[at % 2], job.cells[entries[at].row].mask, packed);
-        both += packed;
+  // Spreads each row's amount over its lanes, which leaves one addition for each column. Returns
+  // the tallies of all the rows.
+  static Tallies spread_rows(const Job job) {
+    constexpr int kBatch = 5;  // Reads go before writes: see `batches.hpp`.
+    Nibbles* const lanes = reinterpret_cast<Nibbles*>(job.packed_lanes);
+    const Entry *entries = job.columns[0].entries, *end = entries + job.size;
+    Tallies whole{};
+    while (entries < end) {
+      Packed passing{};
+      std::uint32_t both = 0;
+      const auto read = [&](Row row) {
+        const Packed packed = (Packed)all<std::uint32_t>(job.packed[row]);
+        const Packed own = where<std::uint16_t>(job.cells[row].mask, packed);
+        passing += own, both += job.packed[row];
+        return __builtin_convertvector(own | own >> 4, Nibbles);
+      };
+      const Entry* stop = entries + least<std::ptrdiff_t>(end - entries, 255);  // Bytes count them.
+      for (; stop - entries >= kBatch; entries += kBatch) {
+        Row rows[kBatch];
+        Nibbles own[kBatch];
+#pragma GCC unroll 5
+        for (int at = 0; at < kBatch; ++at) own[at] = read(rows[at] = entries[at].row);
+#pragma GCC unroll 5
+        for (int at = 0; at < kBatch; ++at) lanes[rows[at]] = own[at];
       }
-      const Packed sides[2] = {passing[0] + passing[1], both - passing[0] - passing[1]};
-      for (int side = 0; side < 2; ++side) {
-        V* own = amounts + kScratchVectorsPerBlock * block + 2 * side;
-        own[0] = (V)(sides[side] >> 8);
-        own[1] = (V)(sides[side] & 255);
-        sums.balance[side] += own[1] - own[0];
-      }
-      if (entries[kRowsInBlock - 1].rank != entries[kRowsInBlock].rank) note(sums, {}, V{}, best);
+      for (; entries < stop; ++entries) lanes[entries->row] = read(entries->row);
+      whole.add(tallies_of(passing, both));
     }
-    scan(job, column.entries + blocks * kRowsInBlock, (job.size - 1) % kRowsInBlock, sums, {},
-         best);
-    sums = {};
-    for (std::uint32_t block = 0; block < blocks; ++block) {
-      const Entry* entries = column.entries + block * kRowsInBlock;
-      const Sums before = sums;
-      V gain = {};
-      for (int side = 0; side < 2; ++side) {
-        const V* own = amounts + kScratchVectorsPerBlock * block + 2 * side;
-        const V highest = sums.balance[side] + own[1], lowest = sums.balance[side] - own[0];
-        gain = most<V>(gain, most<V>(highest - best.high[side], best.low[side] - lowest));
-        sums.balance[side] = highest - own[0];
+    return whole;
+  }
+
+  // Both arguments are sums of `Job::packed`: over the rows that pass each test, and over all.
+  static Tallies tallies_of(Packed passing, std::uint32_t both) {
+    const Packed failing = (Packed)all<std::uint32_t>(both) - passing;
+    return {{{(V)(passing >> 8), (V)(passing & 255)}, {(V)(failing >> 8), (V)(failing & 255)}}};
+  }
+
+  // The packed amounts that pass each test, in at most a long block.
+  template <bool Spread>
+  [[gnu::always_inline]] static Packed passing_in(const Job& job, const Entry* entries,
+                                                  std::size_t count) {
+    const Nibbles* lanes = reinterpret_cast<const Nibbles*>(job.packed_lanes);
+    Packed passing{};
+#pragma GCC unroll 2
+    for (std::size_t begin = 0; begin < count; begin += kRowsInShortBlock) {
+      const std::size_t rows = least<std::size_t>(count - begin, kRowsInShortBlock);
+      Nibbles nibbles{};
+#pragma GCC unroll 15
+      for (std::size_t at = 0; at < rows; ++at) {
+        const Row row = entries[begin + at].row;
+        if (Spread) {
+          nibbles += lanes[row];
+        } else {
+          const Packed packed = (Packed)all<std::uint32_t>(job.packed[row]);
+          passing = add_where(passing, job.cells[row].mask, packed);
+        }
       }
-      if (any_above(gain, V{}) && entries[0].rank != entries[kRowsInBlock - 1].rank) {
-        scan(job, entries, kRowsInBlock - 1, before, {}, best);
+      const Packed wide = __builtin_convertvector(nibbles, Packed);
+      if (Spread) passing += (wide | wide << 4) & 0x0f0f;
+    }
+    return passing;
+  }
+
+  // Sweeps all the columns of many values. Within a block, the sum rises at most by the amounts of
+  // class 1, and falls at most by those of class 0. Adding those up takes one operation a row, and
+  // few blocks then need a scan.
+  template <std::uint32_t Rows>
+  static Extremes cuts_by_block(const Job job, Extremes best) {
+    const std::uint32_t blocks = (job.size + Rows - 1) / Rows;
+    const std::size_t at_once = most<std::uint32_t>(kBlocksAtOnce / blocks, 1);
+    for (std::size_t first = 0; first < job.column_count; first += at_once) {
+      const std::size_t count = least(at_once, job.column_count - first);
+      const Column* columns = job.columns + first;
+      Tallies* const tallies = reinterpret_cast<Tallies*>(job.scratch);
+      for (std::size_t index = 0; index < count; ++index) {
+        if (columns[index].level_starts) continue;
+        const auto run = job.packed_lanes ? try_borders<Rows, true> : try_borders<Rows, false>;
+        best = run(job, columns[index], tallies + index * blocks, best);
+      }
+      for (std::size_t index = 0; index < count; ++index) {
+        if (columns[index].level_starts) continue;
+        best = scan_blocks<Rows>(job, columns[index].entries, tallies + index * blocks, best);
       }
     }
     return best;
+  }
+
+  template <std::uint32_t Rows, bool Spread>
+  static Extremes try_borders(const Job& given, const Column& column, Tallies* out, Extremes best) {
+    const Job job = given;  // A copy, which no store of a vector can alias.
+    Extremes found = best;
+    Sums sums;
+    const Entry *entries = column.entries, *end = entries + job.size;
+    const std::uint32_t* both = column.packed_blocks;
+    for (; end - entries > Rows; entries += Rows) {
+      const Tallies own = *out++ = tallies_of(passing_in<Spread>(job, entries, Rows), *both++);
+      for (int side = 0; side < 2; ++side) sums.balance[side] += own.balance(side);
+      if (entries[Rows - 1].rank != entries[Rows].rank) note(sums, {}, V{}, found);
+    }
+    *out = tallies_of(passing_in<Spread>(job, entries, end - entries), *both);
+    return found;
+  }
+
+  // In a function of its own, the extremes stay in registers.
+  template <std::uint32_t Rows>
+  [[gnu::noinline]] static Extremes scan_blocks(const Job& given, const Entry* entries,
+                                                const Tallies* own, const Extremes& so_far) {
+    const Job job = given;
+    Extremes best{{so_far.high[0], so_far.high[1]}, {so_far.low[0], so_far.low[1]}};
+    Sums sums;
+    for (std::uint32_t at = 0; at < job.size; at += Rows, ++own) {
+      const Sums before = sums;
+      V gain = {};
+      for (int side = 0; side < 2; ++side) {
+        const V highest = sums.balance[side] + own->of[side][1];
+        const V lowest = sums.balance[side] - own->of[side][0];
+        gain = most<V>(gain, most<V>(highest - best.high[side], best.low[side] - lowest));
+        sums.balance[side] = highest - own->of[side][0];
+      }
+      if (!any_above(gain, V{})) continue;
+      const std::uint32_t last = least(Rows, job.size - at) - 1;
+      if (entries[at].rank != entries[at + last].rank)
+        scan(job, entries + at, last, before, {}, best);
+    }
+    return {{best.high[0], best.high[1]}, {best.low[0], best.low[1]}};
   }
 
   [[gnu::always_inline]] static Sums level_sums(const Job& job, const Column& column,

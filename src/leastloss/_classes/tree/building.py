@@ -13,7 +13,7 @@ from leastloss._classes.tree.ranking import Feature
 from leastloss._classes.tree.thresholds import between_moments, between_numbers
 from leastloss._data.dataset import Dataset
 from leastloss._losses.base import Criterion, Smoothing
-from leastloss._native import Kind
+from leastloss._native import Kind, sum_bars
 from leastloss._schema.columns import Column
 
 # None for a leaf, else the feature, the key of its cut, and a plan for each branch.
@@ -80,9 +80,10 @@ def build_tree(
     def add(plan: Plan, rows: Ints) -> int:
         index = len(nodes)
         weights = data.weights[: len(rows)] if is_unweighted else data.weights[rows]
+        targets = [target.take(rows) for target in data.targets]
         estimates = tuple(
-            loss.best(target.take(rows), weights, pseudo)
-            for target, pseudo in zip(data.targets, smoothing, strict=True)
+            loss.best(target, weights, pseudo)
+            for target, pseudo in zip(targets, smoothing, strict=True)
         )
         size = len(rows) if counts is None else int(counts[rows].sum())
         nodes.append(Node(size, float(weights.sum()), estimates))
@@ -93,19 +94,16 @@ def build_tree(
                 data.features[feature.column],
             )
             branches = branches_of(plan, features, rows)
-            parts = [values[part] for _, part in branches]
+            classes = targets[0].codes if estimates[0].counts else None
+            histogram = histogram_of(column, values.take(rows), weights, classes)
+            del targets, classes  # A deep tree would hold a copy for every level.
+            parts = [values.take(part) for _, part in branches]
             if np.isnan(parts[0][0]) and np.isnan(parts[0]).all():  # "Is missing" comes second.
                 branches, parts = [*branches[1:], branches[0]], [*parts[1:], parts[0]]
             children = tuple(add(*branch) for branch in branches)
             heavier = int(nodes[children[1]].weight > nodes[children[0]].weight)
-            classes = data.targets[0].codes[rows] if estimates[0].counts else None
             test = test_between(feature, column, parts, heavier)
-            nodes[index] = replace(
-                nodes[index],
-                test=test,
-                children=children,
-                histogram=histogram_of(column, values[rows], weights, classes),
-            )
+            nodes[index] = replace(nodes[index], test=test, children=children, histogram=histogram)
         return index
 
     add(plan, np.arange(len(data)))
@@ -145,14 +143,7 @@ def histogram_of(
     steps = len(column.levels) or _HISTOGRAM_STEPS
     if steps > 2 * _HISTOGRAM_STEPS or column.low / 2 == column.high / 2:
         return ()
-    if not column.has_levels:
-        values = np.minimum(
-            (values / 2 - column.low / 2) / (column.high / 2 - column.low / 2) * steps, steps - 1
-        )
-    # Missing values go to an extra bar, which is dropped.
-    places, rows = np.fmin(values, steps).astype(np.intp), 1
-    if classes is not None:
-        classes = np.minimum(classes, _HISTOGRAM_CLASSES - 1)
-        places, rows = places + classes * (steps + 1), int(classes.max()) + 1
-    sums = np.bincount(places, weights, rows * (steps + 1)).reshape(rows, -1)
-    return tuple(map(tuple, sums[:, :steps].tolist()))
+    start = column.low / 2
+    span = None if column.has_levels else column.high / 2 - start
+    sums = sum_bars(values, weights, classes, _HISTOGRAM_CLASSES, steps, start, span)
+    return tuple(map(tuple, sums))

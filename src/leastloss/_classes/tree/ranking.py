@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from leastloss._arrays import Floats, Ints, sums_by
 from leastloss._budget import Budget, OutOfTime
 from leastloss._data.dataset import Dataset
-from leastloss._native import MAX_SUBSET_LEVELS, Kind
+from leastloss._native import MAX_SUBSET_LEVELS, Kind, rank_values
 from leastloss._quantiles import quantile_bins
 from leastloss._schema.columns import Column
 from leastloss._schema.targets import Target
@@ -29,7 +29,7 @@ class Feature:
     levels: int
 
     def branches(self, key: int | bytes, rows: Ints) -> Ints:
-        ranks = self.ranks[rows]
+        ranks = self.ranks.take(rows)
         if self.kind is Kind.MULTIWAY:
             return ranks
         if isinstance(key, bytes):  # 1 for each level of the first branch.
@@ -95,15 +95,9 @@ def _ranks(values: Floats, declared_levels: int) -> tuple[Ranks, int, bool]:
             int(present.sum()),
             bool(present[-1]),
         )
-    has_missing = bool(np.isnan(values.min()))
-    if has_missing:
-        values = np.where(np.isnan(values), np.inf, values)  # Sorting is far slower with NaN.
-    order, ordered = _sorted(values)
-    steps = np.zeros(len(values), np.uint32)
-    np.cumsum(ordered[1:] != ordered[:-1], out=steps[1:])
-    ranks = np.empty_like(steps)
-    ranks[order] = steps
-    return ranks, int(steps[-1]) + 1, has_missing
+    ranks = np.empty(len(values), np.uint32)
+    levels = rank_values(np.ascontiguousarray(values), ranks)
+    return ranks, levels, bool(np.isnan(values.min()))
 
 
 def _in_bins(ranks: Ranks, weights: Floats, present: int, bins: int) -> tuple[Ranks, int]:
@@ -113,27 +107,6 @@ def _in_bins(ranks: Ranks, weights: Floats, present: int, bins: int) -> tuple[Ra
     places[:present] = quantile_bins(by_rank[:present], bins)
     joined = np.cumsum(np.diff(places, prepend=places[0]) > 0, dtype=np.uint32)
     return joined[ranks], int(joined[-1]) + 1
-
-
-def _sorted(values: Floats) -> tuple[Ints, Floats]:
-    """The values' argsort, and the sorted values.
-
-    NumPy's sort is much faster than its argsort, so each index is packed into its value's low bits.
-    """
-    if len(values) < 5_000:
-        order = values.argsort()
-        return order, values[order]
-    low_bits = (1 << len(values).bit_length()) - 1
-    keys = np.minimum(values, np.finfo(np.float64).max).view(np.int64)
-    keys &= ~low_bits
-    keys |= np.arange(1, len(values) + 1)  # From 1, since a sort may rewrite -0.0 as 0.0.
-    keys.view(np.float64).sort()
-    order = (keys & low_bits) - 1
-    ordered = values[order]
-    if (ordered[1:] < ordered[:-1]).any():  # Some values differed only in those bits.
-        mended = ordered.argsort(kind="stable")
-        return order[mended], ordered[mended]
-    return order, ordered
 
 
 def _orders_by_target(
