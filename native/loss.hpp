@@ -6,6 +6,7 @@
 
 #include "node.hpp"
 #include "pairs/summary.hpp"
+#include "response.hpp"
 #include "sweep/job.hpp"
 
 namespace leastloss {
@@ -64,6 +65,8 @@ class Loss {
   // For tables of pairs: the formula of a leaf's loss if it has one, and these rows' part in it.
   virtual std::optional<pairs::Shape> shape() const { return {}; }
   virtual std::optional<pairs::Summary> summary(std::span<const Row>) const { return {}; }
+  // The target, if the loss is the plain squared or log loss of one.
+  virtual std::optional<Response> response() const { return {}; }
   // Whether to scan every cut. False for a loss so slow that it is quicker to bound the cuts.
   virtual bool scans() const { return true; }
   // Whether splitting a leaf's rows into several leaves can never raise their total loss.

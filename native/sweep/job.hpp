@@ -17,8 +17,6 @@ inline constexpr int kMaxClasses = 64;
 inline constexpr int kMaxEntropyClasses = 16;
 inline constexpr std::size_t kScratchVectorsPerRun = 3;
 
-// 0/1 loss: in a shorter column, too few blocks are skipped to pay for the pass that finds them.
-inline constexpr std::uint32_t kFewestBlocks = 16;
 // For two classes: a block is short enough for each class's weight in it to fit in a byte.
 inline constexpr std::uint32_t kRowsInBlock = 32;
 inline constexpr std::int32_t kMostPackedAmount = 255 / kRowsInBlock;
@@ -75,6 +73,9 @@ struct GainJob {
   double square_unit, error, cost_unit;
 };
 
+struct ClassColumn;
+struct ClassNode;
+
 struct Column {
   const Entry* entries;
   bool subsets;
@@ -86,6 +87,8 @@ struct Column {
   const std::uint8_t* run_ends = nullptr;  // Only if runs are short. By entry: 1 where one ends.
   const Stretch* stretches = nullptr;      // If set, `largest_level` indexes these.
   std::uint32_t stretch_count = 0;
+  const std::uint32_t* packed_blocks = nullptr;  // The sum of `Job::packed` over each block.
+  const ClassColumn* by_class = nullptr;         // If set, it has no runs.
 };
 
 struct Job {
@@ -98,7 +101,9 @@ struct Job {
   // Two classes, if all amounts are small. Each half holds class 1's in its low byte, class 0's
   // above.
   const std::uint32_t* packed;
-  const Amounts* amounts;  // This and the next three are for deviances.
+  Block* packed_lanes;        // Scratch, with a byte for each row and lane. Only for amounts of 1.
+  const ClassNode* by_class;  // For 0/1 loss with several classes.
+  const Amounts* amounts;     // This and the next three are for deviances.
   const double* weights;
   Amounts least;  // The smallest positive value of each amount among the rows.
   double degree;

@@ -135,7 +135,22 @@ def grow(
     min_rows: float,
     seconds: float,
     poll: _Poll,
+    screens: bool = True,  # If false, every loss takes the general grower.
 ) -> tuple[_Plan, bool]: ...
+def rank_values(values: _Floats, ranks: _Rows) -> int:
+    """Fills the dense ranks, with NaN last, and returns their number."""
+
+def sum_bars(
+    values: _Floats,
+    weights: _Floats,
+    classes: NDArray[np.integer] | None,
+    most_classes: int,
+    bars: int,
+    start: float,
+    span: float | None,
+) -> list[list[float]]:
+    """By class, the weights in equal bars. `start` and `span` measure the values' halves."""
+
 def gains(table: Table, impurity: Loss, min_rows: float, /) -> list[float]: ...
 def route(
     columns: Sequence[_Floats], tests: Sequence[_Test], ends: NDArray[np.int32], /
