@@ -69,7 +69,7 @@ dist: $(VENV)/.dist
 site: $(VENV)/.site
 	rm -rf build/pages build/site && mkdir -p build/pages/docs build/pages/examples
 	cp docs/site/*.* README.md CHANGELOG.md CONTRIBUTING.md LICENSE build/pages
-	cp docs/*.* build/pages/docs && cp examples/README.md build/pages/examples
+	cp -r docs/*.md docs/pictures build/pages/docs && cp examples/README.md build/pages/examples
 	$(BIN)/sphinx-build --quiet --fail-on-warning build/pages build/site
 
 # The headline sections need neither of the two peers that are slow to set up.

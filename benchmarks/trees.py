@@ -1,6 +1,5 @@
 """Trees beside their peers."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -13,13 +12,11 @@ import polars as pl
 import leastloss as ll
 import tree_work as work
 from harness import (
-    OUTPUT,
     Timing,
     agree,
     data_folder,
     geometric_mean,
     header,
-    keep,
     measure,
     row,
     seconds,
@@ -63,7 +60,6 @@ def _beside_contree(depth: int, names: list[str]) -> None:
             figures[name] = (ours.seconds, theirs.seconds)
     mean = geometric_mean(theirs / ours for ours, theirs in figures.values())
     row("geometric mean, where both ended", "", "", times(mean))
-    keep(f"depth{depth}", figures)
 
 
 def depth3() -> None:
@@ -224,31 +220,6 @@ def start_up() -> None:
     row(seconds(ours), seconds(imports), times(ours / imports))
 
 
-def plot() -> None:
-    """Draws the last run of `depth3` and `depth4`."""
-    from matplotlib.figure import Figure
-
-    runs = {depth: json.loads((OUTPUT / f"depth{depth}.json").read_text()) for depth in (3, 4)}
-    figure = Figure(figsize=(7, 5), layout="constrained")
-    panels = figure.subplots(2, sharex=True, height_ratios=[len(run) + 1 for run in runs.values()])
-    for axes, (depth, run) in zip(panels, runs.items(), strict=True):
-        names = sorted(run, key=lambda name: run[name][1])
-        ours, theirs = zip(*(run[name] for name in names), strict=True)
-        axes.hlines(names, ours, theirs, color="#bbbbbb", zorder=1)
-        axes.scatter(ours, names, color="#0072b2", label="leastloss")
-        axes.scatter(theirs, names, color="#d55e00", marker="s", label="pycontree")
-        for line, (own, other) in enumerate(zip(ours, theirs, strict=True)):
-            place = (max(own, other), line)
-            axes.annotate(times(other / own), place, (8, -3), textcoords="offset points")
-        axes.set(xscale="log", ylim=(-0.8, len(names) - 0.2), xmargin=0.12)
-        axes.set_title(f"Depth {depth}", loc="left")
-    panels[0].legend(frameon=False, loc="lower right")
-    panels[1].xaxis.set_major_formatter("{x:g}")
-    panels[1].set_xlabel("seconds to prove the best tree, on one thread")
-    figure.savefig(OUTPUT / "speed.png", dpi=110)
-    print("Wrote build/benchmarks/speed.png.")
-
-
 SECTIONS = (
     depth3,
     depth4,
@@ -263,5 +234,4 @@ SECTIONS = (
     threads,
     million,
     start_up,
-    plot,
 )

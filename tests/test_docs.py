@@ -1,13 +1,13 @@
-"""The manual's examples run, its links lead somewhere, and its support table is the real one."""
+"""The manual's outputs, pictures, links and support table are the real ones."""
 
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
 
 import leastloss as ll
+import manual
 from leastloss._classes.table import MODEL_CLASSES
 from leastloss._losses.table import resolve_loss
 
@@ -22,16 +22,39 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.long
-def test_a_pages_examples_run_and_its_links_lead_somewhere(page, run):
-    if page.name != "README.md":  # It starts from an empty folder.
-        run("examples")
-    text, names = page.read_text("utf-8"), {}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-        for line in code.replace("\\\n", "").splitlines():
-            if line.startswith("leastloss "):
-                run(*shlex.split(line, comments=True)[1:])
+def test_a_pages_code_gives_what_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    faults = manual.faults_of(page)
+    assert not faults, "\n\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    ("shown", "varies", "is_right"),
+    [
+        ("loss 0.4221 on\n4,454 rows", False, True),
+        ("loss 0.4222 ... rows", False, True),
+        ("loss 0.4251", False, False),
+        ("loss -0.4221", False, False),
+        ("rows ... loss", False, False),
+        ("loss 0.4221 rows", False, False),
+        ("3 terms", False, False),
+        ("loss 0.44\n4,454 rows\n3 terms", True, True),
+        ("loss 0.54\n4,454 rows\n3 terms", True, False),
+    ],
+)
+def test_the_check_of_outputs_allows_only_for_rounding(shown, varies, is_right):
+    printed = "The loss 0.4221 on 4,454 rows, with 4 terms."
+    assert bool(manual.missing_from(printed, shown, varies)) != is_right
+
+
+def test_every_picture_is_shown():
+    shown = {name for page in PAGES for name in manual.pictures_of(page)}
+    assert {one.name for one in (ROOT / "docs" / "pictures").iterdir()} == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    text = page.read_text("utf-8")
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", "".join(text.split("```")[::2])):
         target = page.parent / path if path else page
         assert target.exists()
