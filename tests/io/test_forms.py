@@ -226,7 +226,7 @@ def test_a_table_with_a_log_is_refused(tmp_path):
 def test_a_name_like_a_pattern(write, tmp_path):
     path = write("^x.*$,^n$,^y$\n" + "red,1.25,1\nblue,2.5,5\n" * 15_000)
     for source in (path, tmp_path / "*.csv"):
-        model = ll.fit(source, "^y$", ll.Linear())
+        model = ll.fit(source, "^y$", ll.Linear(), loss="squared")
         assert list(model.describe()["columns"]) == ["^x.*$", "^n$", "^y$"]
     ll.write_predictions(model, write("^x.*$,^n$\nblue,2.5\n", "u.tsv"), tmp_path / "out.xlsx")
     assert pd.read_excel(tmp_path / "out.xlsx")["prediction"][0] == pytest.approx(5)
