@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import additive
 import cards
@@ -52,6 +53,7 @@ if __name__ == "__main__":
     names = list(SECTIONS) if sys.argv[1:] == ["all"] else sys.argv[1:] or list(_HEADLINES)
     if not set(names) <= set(SECTIONS):
         sys.exit(f"The sections are: {', '.join(SECTIONS)}.")
+    warnings.simplefilter("ignore")  # The peers' would break up the tables.
     for name in names:
         print(f"\n### {name}\n\n{SECTIONS[name].__doc__}\n", flush=True)
         start = time.monotonic()
