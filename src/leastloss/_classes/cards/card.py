@@ -1,5 +1,6 @@
 """The base of scorecards and risk scores: whole points, with log odds linear in their total."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Protocol, Self
 
@@ -114,9 +115,30 @@ class Card(Hypothesis, frozen=True):
     def predict(
         self, features: Sequence[Floats], rows: int, with_probabilities: bool
     ) -> list[Predictions]:
-        scores = np.zeros((2, rows))
-        scores[self.event] = self.log_odds(self.points(features, rows))
-        return [Predictions.of_scores(scores, with_probabilities)]
+        return [self._predictions_at(self.points(features, rows), with_probabilities)]
+
+    def _predictions_at(self, totals: Ints, with_probabilities: bool) -> Predictions:
+        scores = np.zeros((2, len(totals)))
+        scores[self.event] = self.log_odds(totals)
+        return Predictions.of_scores(scores, with_probabilities)
+
+    def cutoff_in_points(self, cutoff: float) -> str:
+        """A sentence that gives the totals whose probability of the event reaches the cut-off."""
+        intercept, slope = self.intercept_and_slope
+        if not (slope and 0 < cutoff < 1):
+            return ""
+        border = (math.log(cutoff) - math.log1p(-cutoff) - intercept) / slope
+        if abs(border) > MOST_POINTS:
+            return ""
+        # A cut-off is often one total's own probability, so compare as a prediction would.
+        totals = round(border) + np.arange(-1, 2)
+        chances = self._predictions_at(totals, True).probabilities
+        assert chances is not None
+        reaching = totals[chances[:, self.event] >= cutoff]
+        if len(reaching) in (0, len(totals)):  # The probabilities differ only by rounding here.
+            return ""
+        limit = f"{reaching.min()} or more" if slope > 0 else f"{reaching.max()} or less"
+        return f"That is a score of {limit}."
 
     def total_expression(self, schema: Schema) -> ex.Affine:
         added = ((1.0, part.to_expression(schema.features[part.column])) for part in self.parts)

@@ -78,7 +78,7 @@ def charts_of(card: Card, bands: Sequence[Band], schema: Schema) -> list[Chart]:
             label = " " + fitted_text(words.level(target, code), 150)
             style = {"fill": True, "alpha": 0.55, "color": svg.COLOURS[colour], "label": label}
             axes.stairs(own / (own.sum() or 1), edges - 0.5, **style)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set(xlabel="total points", ylabel="share of the class")
 
@@ -93,7 +93,7 @@ def charts_of(card: Card, bands: Sequence[Band], schema: Schema) -> list[Chart]:
         middles = [_middle(card, band) for band in bands]
         observed = [band.events / band.weight for band in bands]
         axes.plot(middles, observed, "o", color=svg.COLOURS[1], label="observed")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set(xlabel="total points", ylabel="risk")
     return [histograms, rates]

@@ -18,6 +18,7 @@ from leastloss._classes.hypothesis import Training
 from leastloss._classes.reasons import Reason
 from leastloss._classes.recalibration import Recalibration
 from leastloss._classes.scorecard.bins import Bin, Characteristic
+from leastloss._classes.scorecard.charts import evidence_sections
 from leastloss._classes.scorecard.settings import Scale
 from leastloss._data.dataset import Dataset
 from leastloss._display import words
@@ -257,6 +258,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
                 text=self._how_to_read(schema), table=card if self.parts else [], text_columns=2
             ),
             Section(text=footnote if self.parts else ""),
+            *evidence_sections(self.parts, schema),
             Section(
                 title="Scores of the training rows",
                 table=[["score", "share of rows", "predicted rate", "observed rate"], *rates],
