@@ -145,3 +145,8 @@ def test_an_export_gives_the_risk_in_each_stratum(runner):
 def test_a_plain_fit_of_a_time_beside_its_status_points_to_survival(names, target, is_noted):
     model = ll.fit(dict(zip(names, (A["t"], A["s"]), strict=True)), names[target], ll.Constant())
     assert ("looks_like_survival" in [one.code for one in model.notes]) == is_noted
+
+
+def test_a_loans_term_beside_good_or_bad_is_not_taken_for_follow_up(examples):
+    model = ll.fit(examples / "loans.csv", "Status", ll.Constant())
+    assert "looks_like_survival" not in [one.code for one in model.notes]

@@ -208,6 +208,10 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
     def points(self, features: Sequence[Floats], rows: int) -> Ints:
         raise InputError(f"Only a scorecard or a risk score has points; this is {self._named}.")
 
+    def cutoff_in_points(self, cutoff: float) -> str:
+        """For a card, a sentence that gives a probability cut-off as a score."""
+        return ""
+
     def reasons(self, schema: Schema) -> list[Reason]:
         """What can count against a row, from which each row's reason codes are ranked."""
         raise InputError(

@@ -19,13 +19,15 @@ _ROUNDING = 1e-13
 _PROBES, _MOST_CHANGES = 20_000, 60
 
 
-def cutoff_sentence(column: Column, cutoff: float, is_as_fitted: bool) -> str:
+def cutoff_sentence(column: Column, cutoff: float, is_as_fitted: bool, in_points: str) -> str:
     event = words.level(column, column.event_code)
-    return f"It predicts {event} where the probability of that is at least {cutoff:.6g}. " + (
+    rule = f"It predicts {event} where the probability of that is at least {cutoff:.6g}."
+    caveat = (
         "The training loss and the proof are about the model as it was fitted, before this cut-off."
         if is_as_fitted
-        else "That is the recalibrated probability, so some decisions differ from the original's."
+        else "The probability is recalibrated, so some decisions differ from the original's."
     )
+    return " ".join(filter(None, (rule, in_points, caveat)))
 
 
 def decided_estimate(column: Column, cutoff: float, estimate: Estimate) -> Estimate:

@@ -177,8 +177,9 @@ def explanation(record: ModelRecord) -> str:
     if names := [one.name for one in record.schema.protected if one.name not in offered]:
         sentences.append(f"Protected, and so never offered to the fit: {joined(names)}.")
     if record.cutoff is not None:
+        in_points = record.model.cutoff_in_points(record.cutoff)
         sentences.append(
-            cutoff_sentence(record.schema.targets[0], record.cutoff, record.is_as_fitted)
+            cutoff_sentence(record.schema.targets[0], record.cutoff, record.is_as_fitted, in_points)
         )
     return words.safe(" ".join(filter(None, sentences)))
 

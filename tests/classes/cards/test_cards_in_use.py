@@ -284,3 +284,8 @@ def test_with_no_time_to_find_questions_a_risk_score_is_the_constant(loans, monk
     model = ll.fit(loans, "Status", ll.RiskScore(), time_limit=0)
     assert model.certificate.stopped_by == "time_limit" and model.certificate.lower_bound == 0
     assert model.predict_proba(loans[:1])[0, 0] == pytest.approx((loans["Status"] == "bad").mean())
+
+
+def test_the_text_gives_a_cut_off_as_a_score(card):
+    # At 600 the odds are 50 to 1, so at 520 they are 3.125 to 1, a risk of 24.2%.
+    assert "That is a score of 519 or less." in " ".join(str(card.with_cutoff(0.245)).split())

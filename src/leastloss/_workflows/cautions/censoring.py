@@ -67,6 +67,9 @@ def _is_a_time(column: Column) -> bool:
 
 def _is_a_status(column: Column) -> bool:
     name = _words(column.name)
+    # Good or bad is a lender's verdict, and a time beside it is usually the loan's agreed term.
+    if {str(level).lower() for level in column.levels} == {"good", "bad"}:
+        return False
     return _has_few_codes(column) and bool(_STATUS.search(name)) and not _OTHER.search(name)
 
 
