@@ -80,7 +80,8 @@ class Tree(TreeLimits, Branching):
         "multiway" gives each category its own branch.
     smoothing : float, default 0
         Pseudo-rows in each leaf: of each class, or at the target's mean. For a time to an event the
-        default is 1, so that no leaf has a risk of 0.
+        default is 1, so that no leaf has a risk of 0. With 0, a leaf's probability or rate is that
+        of its own rows, which can be exactly 0.
     monotone : dict, optional
         "rising" or "falling", by column. It is about the predicted number, or the event's
         probability, and holds for every possible row. It takes one target, of numbers or of two
@@ -158,6 +159,10 @@ class Tree(TreeLimits, Branching):
 
     def _pseudo_rows(self, loss: Criterion) -> float:
         return self.smoothing or super()._pseudo_rows(loss)
+
+    def _unchosen(self, loss: Criterion) -> "Tree":
+        is_open = isinstance(self.smoothing, UsualSmoothing) and loss.needs_smoothing
+        return replace(self, smoothing=self._pseudo_rows(loss)) if is_open else self
 
     def _within(self, terms: int) -> "Tree":
         return self if self._most_leaves <= terms + 1 else replace(self, max_leaves=terms + 1)
