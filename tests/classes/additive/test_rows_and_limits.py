@@ -49,11 +49,25 @@ def test_scaling_the_weights_changes_nothing(seed, spec):
         assert risks(scaled, spec, table, weights="n") == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("seed", range(8))
+def test_copies_give_the_expanded_tables_rules_where_every_rule_is_tried(seed):
+    # On larger tables the search is a heuristic, whose path can turn on the rounding of a sum.
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.integers(3, size=(3, 300))
+    score = 2.5 * (a > 0) * (b > 1) - 2 * (b > 0) * (c > 1)
+    table = pl.DataFrame(
+        {"a": a, "b": b, "c": c, "y": score > rng.logistic(size=300), "n": rng.integers(1, 4, 300)}
+    )
+    expanded = table[np.repeat(np.arange(300), table["n"])].drop("n")
+    spec = ll.Additive(rules=5, shapes="steps")
+    counted, written = ll.fit(table, "y", spec, copies="n"), ll.fit(expanded, "y", spec)
+    assert counted.describe()["rules"]
+    assert counted.predict_proba(table) == pytest.approx(written.predict_proba(table), abs=1e-5)
+
+
+@pytest.mark.parametrize("spec", [one for one in SPECS if not getattr(one, "rules", 0)])
 @pytest.mark.parametrize("seed", range(3))
-def test_copies_give_the_expanded_tables_fit(seed, spec, request):
-    if getattr(spec, "rules", 0) and seed == 2:
-        request.applymarker(pytest.mark.xfail(reason="the search for rules takes another path"))
+def test_copies_give_the_expanded_tables_fit(seed, spec):
     table = table_of(seed).with_columns(w=np.random.default_rng(seed).uniform(1, 5, 700))
     options = {"weights": "w"} if seed % 2 else {"ignore": "w"}
     expanded = table[np.repeat(np.arange(700), table["n"])].drop("n")
