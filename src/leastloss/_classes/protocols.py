@@ -39,6 +39,10 @@ class Tunable(ModelClass):
         """The class for `ratio` times as many rows as its penalty or leaf size was chosen on."""
         return self
 
+    def _unchosen(self, loss: Criterion) -> "Tunable":
+        """The class to fit if its size was left open, but there are no folds to choose it by."""
+        return self
+
     def _pseudo_rows(self, loss: Criterion) -> float:
         """The smoothing for `select`'s candidates: one pseudo-row if the loss needs it, else 0."""
         return float(loss.needs_smoothing)

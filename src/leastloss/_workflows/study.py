@@ -7,6 +7,7 @@ from typing import Any
 
 from leastloss import _limits
 from leastloss._classes.model_class import ModelClass
+from leastloss._classes.protocols import Tunable
 from leastloss._data.dataset import Source
 from leastloss._data.encoding import usable_rows
 from leastloss._errors import Interrupted, require
@@ -249,8 +250,9 @@ def study(
         option("choose", True),
         " needs a size or a penalty, and cross-validation.",
     )
-    chooses = bool(count) and (kinds.is_open if choose is None else choose)
-    plan = _Plan(kinds, chooses, bool(folds or choose or group or time_order), size_curve)
+    is_open = kinds.is_open if choose is None else choose
+    chooses = bool(count) and is_open
+    plan = _Plan(kinds, chooses, bool(folds or choose or group or time_order), size_curve, is_open)
     given = {"cutoff": cutoff, "sensitivity": sensitivity, "specificity": specificity}
     aims = {key: _limits.share(key, aim) for key, aim in given.items() if aim is not None}
     require(
@@ -315,6 +317,7 @@ class _Plan:
     chooses: bool
     insists: bool  # Whether the user asked for folds, so that too few rows is an error.
     wants_curve: bool
+    is_open: bool  # Whether the user left the size to us, even if no folds can choose it.
 
 
 def _studied(problem: Problem, plan: _Plan) -> Study:
@@ -334,12 +337,12 @@ def _studied(problem: Problem, plan: _Plan) -> Study:
             Note(
                 "too_few_rows_to_choose",
                 f"There are too few rows to choose a size by, so this is the best "
-                f"{plan.kinds.fallback._as_code()}.",
+                f"{_without_choice(problem, plan)[1]._as_code()}.",
             )
         )
     elif plan.chooses and isinstance(problem.folds, PartFolds) and not plan.kinds.is_raced:
         plan = replace(plan, chooses=False)
-        remarks.append(_no_choice_note(plan.kinds.fallback))
+        remarks.append(_no_choice_note(_without_choice(problem, plan)[1]))
     found = _chosen(problem, plan) if plan.chooses else _fixed(problem, plan)
     found._remarks += remarks
     is_cut_short = found.model.certificate.stopped_by in ("time_limit", "interrupt") or bool(
@@ -372,12 +375,21 @@ def _chosen(problem: Problem, plan: _Plan) -> Study:
     return Study(problem.data, outcome, _remarks=[note])
 
 
-def _fixed(problem: Problem, plan: _Plan) -> Study:
+def _without_choice(problem: Problem, plan: _Plan) -> tuple[Problem, ModelClass]:
+    """The problem and the class to fit when cross-validation chooses nothing."""
+    model_class = plan.kinds.fallback
     if plan.kinds.is_automatic:
-        problem = problem.for_class(plan.kinds.fallback)
-    elif not plan.kinds.fallback._serves(problem.loss):
-        plan = replace(plan, kinds=replace(plan.kinds, classes=plan.kinds.classes[:1]))
-    candidate, budget = problem.candidate(plan.kinds.fallback), problem.budget
+        problem = problem.for_class(model_class)
+    elif not model_class._serves(problem.loss):
+        model_class = replace(plan.kinds, classes=plan.kinds.classes[:1]).fallback
+    if plan.is_open and isinstance(model_class, Tunable):
+        model_class = model_class._unchosen(problem.loss)
+    return problem, model_class
+
+
+def _fixed(problem: Problem, plan: _Plan) -> Study:
+    problem, model_class = _without_choice(problem, plan)
+    candidate, budget = problem.candidate(model_class), problem.budget
     problem.check_folds()
     model = problem.fit(candidate, budget.share(0.6 if problem.folds else 1))
     found = Study(problem.data, recorded(model, problem))
