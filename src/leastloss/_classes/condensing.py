@@ -40,7 +40,9 @@ def by_class(data: Source) -> Source:
         return data
     counts = np.bincount(target.codes)
     codes = np.flatnonzero(counts)
-    rows = Rows((Target(target.column, codes * 1.0),), counts[codes] * 1.0, None, codes)
+    rows = Rows(
+        (Target(target.column, codes.astype(float)),), counts[codes].astype(float), None, codes
+    )
     return Dataset(schema, (unread(len(codes)),) * len(schema.features), rows)
 
 
