@@ -154,10 +154,6 @@ def test_unedited_bins_are_found_again_in_each_fold(run):
     noise.write_csv("t.csv")
     first = run("fit", "t.csv", "--target=y", "--model=scorecard", "--l1=0.015", "-o", "first.json")
     assert run("fit", "t.csv", "--request=first.json").stdout == first.stdout
-    bins = ll.load("first.json").bins()
-    for given, is_noted in ((bins, True), ({"column_0": ll.Bands([0])}, False)):
-        notes = ll.cross_validate(noise, "y", ll.Linear(), columns=given).notes
-        assert ("bins_from_outcomes" in [one.code for one in notes]) == is_noted
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,14 @@ from leastloss._arrays import Floats, Ints
 from leastloss._data.dataset import Dataset, Source
 from leastloss._data.groups import groups_in
 from leastloss._data.rows import Rows
-from leastloss._errors import InputError, counted, listed, quoted
+from leastloss._errors import InputError, counted, quoted
 from leastloss._io.table import Table
 from leastloss._messages import Note, option
 from leastloss._metrics.scoring import FoldedBy
 from leastloss._metrics.strata import By, Grouping
 from leastloss._schema.inference import infer
 from leastloss._workflows.held_out.copies import dealt_copies
+from leastloss._workflows.held_out.found_bins import refuse_found_bins, with_found_bins
 from leastloss._workflows.held_out.repeats import merged_groups, repeats_in
 
 S = TypeVar("S", bound=Source)
@@ -75,6 +76,7 @@ class Folds:
     grouping: Grouping | None  # The groups of `by=`, by which the held-out figures are broken down.
     notes: tuple[Note, ...]
     cells: Table | None = None  # The table as it was read, for held-out figures by every column.
+    found_bins: tuple[str, ...] = ()  # Features whose bins rule out any honest fold.
 
     @classmethod
     def of(cls, table: Table | None, source: Source, settings: FoldSettings) -> "Folds":
@@ -94,7 +96,7 @@ class Folds:
                     f"The time order {quoted(time_order)} needs a number or a date in every row."
                 )
             manner += f", testing only on later {quoted(time_order)}"
-        count, notes = settings.count or 0, _found_bins_notes(data)
+        count, notes = settings.count or 0, []
         if (together := _with_repeats(groups, repeats_in(source, time_order), count)) is not None:
             groups = together
             notes.append(_repeats_note(data, together, is_grouped=group is not None))
@@ -118,6 +120,7 @@ class Folds:
             grouping,
             (*notes,),
             cells,
+            with_found_bins(data.schema),
         )
 
     @property
@@ -138,6 +141,7 @@ class Folds:
         )
 
     def outer(self, rows: Ints) -> list[Split]:
+        refuse_found_bins(self.found_bins)
         splits = self._splits(rows, self.count, "outer")
         if len(splits) < self.count:
             if self.times is not None:
@@ -251,17 +255,6 @@ class Folds:
             folds[hand] = takers
             filled[takers] += sizes[hand]
         return folds[units]
-
-
-def _found_bins_notes(data: Dataset) -> list[Note]:
-    if not (names := [one.name for one in data.schema.features if one.has_found_bins]):
-        return []
-    text = (
-        f"An earlier fit found the bins of {listed(names)}. If it saw these rows, the held-out "
-        "figures flatter the model. Give only the bins that you changed, and each fold finds the "
-        "rest."
-    )
-    return [Note("bins_from_outcomes", text, columns=names)]
 
 
 def _repeats_note(data: Dataset, groups: Ints, is_grouped: bool) -> Note:
