@@ -16,7 +16,7 @@ from leastloss._io.numerals import DECIMAL_MARKS, read_numbers
 from leastloss._io.singles import as_doubles
 from leastloss._io.table import Table
 from leastloss._messages import AS_CATEGORIES, input_option, option
-from leastloss._schema import dates, labelled, levels, numbers, times
+from leastloss._schema import dates, labelled, levels, numbers, times, units
 from leastloss._schema.columns import DATE_RANGE, Column, Schema
 from leastloss._schema.missing import (
     markers_for,
@@ -26,7 +26,6 @@ from leastloss._schema.missing import (
     without_markers,
 )
 from leastloss._schema.precision import floats_in
-from leastloss._schema.units import check_unit
 
 
 def follow(table: Table, schema: Schema) -> None:
@@ -102,7 +101,7 @@ def encode(table: Table, name: str, column: Column) -> Floats:
     are_dates = column.kind == "date"
     floats = floats_in(values, "widened" if table.follows_format_2 else column.precision)
     floats = checked_finite(without_codes(floats, table, column), table, name, are_dates)
-    check_unit(floats, cells, table, column)
+    units.check_unit(floats, cells, table, column)
     written = table.column(name)
     return note_merged_values(
         floats, written if written.dtype.is_decimal() else cells, table, are_dates
@@ -200,17 +199,23 @@ def _numbers(cells: pl.Series, table: Table, column: Column) -> pl.Series:
     name = name_of(cells)
     if cells.dtype.is_temporal():
         raise InputError(f"{quoted(name)} should hold numbers, but holds dates.")
-    if not column.time and (kind := times.kind_of_dtype(table.column(name).dtype)):
+    kind = times.kind_of_dtype(table.column(name).dtype)
+    if kind and not column.time:
         # A statistical file has the same formats for times of day and for short durations.
         if kind == "clock" and name not in table.date_counts:
             raise InputError(f"{quoted(name)} should hold numbers, but holds times of day.")
+        if not table.follows_format_2:  # Its file does not say whether it was fitted to durations.
+            units.check_seconds_suit(cells, column)
         times.note_seconds(Column(name, "number", time="duration"), table)
     if cells.dtype != pl.String:
+        if column.time and not kind:
+            units.check_are_seconds(cells, table, column)
         return cells
     written, cells = cells, trimmed_measurements(cells, table)
     note_placeholders(written, cells, table)
     values = numbers.parse_for(cells, table, column)
     if column.time:
+        units.check_are_seconds(values.rename(name), table, column)
         values = _filled_in(values, cells, read_seconds)
     if column.value_labels:
         values = _filled_in(values, cells, lambda rest: labelled.numbers_of_labels(rest, column))
@@ -243,7 +248,9 @@ def _moments(cells: pl.Series, table: Table, column: Column) -> pl.Series:
     cells = trimmed_measurements(cells.cast(pl.String), table)
     values = cells.cast(pl.Float64, strict=False)
     if values.count():
-        values = dates.of_numbers(values)
+        counts, values = values, dates.of_numbers(values)
+        if not table.follows_format_2:
+            units.check_day_counts(counts, values, table, column)
         table.note(
             "numbers_as_dates",
             f"Read the numbers in {quoted(name_of(cells))} as dates: 20240131, a year, or a "

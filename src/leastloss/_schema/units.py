@@ -5,11 +5,15 @@ import polars as pl
 
 from leastloss._arrays import Floats
 from leastloss._errors import InputError, quoted
+from leastloss._io.clock import SECONDS_PER_DAY
+from leastloss._io.labels import spell_label
 from leastloss._io.names import name_of
 from leastloss._io.table import Table
-from leastloss._schema.columns import Column
+from leastloss._schema.columns import MICROSECONDS_PER_DAY, Column
 
 _SIGNS = {"USD": "$", "CAD": "$", "AUD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_NEAR, _FAR = 3, 10  # As multiples of an end of the training range.
+_OTHER_ORIGINS = (-3_653, 0)  # The first days of 1960 and 1970, in days since 1970.
 
 
 def check_unit(values: Floats, cells: pl.Series, table: Table, column: Column) -> None:
@@ -41,3 +45,77 @@ def check_unit(values: Floats, cells: pl.Series, table: Table, column: Column) -
             f"{quoted(name)} ran from {' to '.join(ends)} in training, but has "
             f"{table.cite(name, pl.Series(~np.isnan(values)), 3)} here. Write it in the same unit."
         )
+
+
+def check_are_seconds(numbers: pl.Series, table: Table, column: Column) -> None:
+    """Raises an error if the plain numbers in a column of times seem to count another unit.
+
+    pandas writes a duration to a spreadsheet as days, and to a database as nanoseconds.
+    """
+    if (largest := _largest(column)) is None or not len(sizes := _sizes(numbers)):
+        return
+    assert column.low is not None
+    if np.median(sizes) > _FAR * largest:
+        unit = "a smaller unit, such as the nanoseconds that pandas writes to a database"
+    # Training often starts at 0, and then days lie inside its range, but all at the very start.
+    elif _FAR * sizes.max() < column.low or SECONDS_PER_DAY * sizes.max() < _NEAR * largest:
+        unit = "a larger unit, such as the days that pandas writes to a spreadsheet"
+    else:
+        return
+    raise InputError(
+        f"{quoted(column.name)} held times from {_range(column)} seconds in training, but has the "
+        f"plain numbers {table.cite(name_of(numbers), numbers.is_not_null(), 3)} here. They seem "
+        f"to count {unit}. Convert them to seconds. If they are seconds, write them as 00:00:20."
+    )
+
+
+def check_seconds_suit(seconds: pl.Series, column: Column) -> None:
+    """Raises an error if durations, read as seconds, are far above a column of plain numbers."""
+    largest, sizes = _largest(column), _sizes(seconds)
+    if largest is not None and len(sizes) and np.median(sizes) > _FAR * largest:
+        raise InputError(
+            f"{quoted(column.name)} held plain numbers from {_range(column)} in training, but "
+            f"holds durations here, which are read as seconds: about {np.median(sizes):g}. Convert "
+            "them to numbers in the unit of training, such as days."
+        )
+
+
+def check_day_counts(numbers: pl.Series, moments: pl.Series, table: Table, column: Column) -> None:
+    """Raises an error if the plain numbers that were read as `moments` count from another day."""
+    is_count = ((numbers < 1e7) & moments.is_not_null()).fill_null(False)  # Unlike 20240131.
+    if column.low is None or column.high is None or not is_count.any():
+        return
+    low, high = column.low / MICROSECONDS_PER_DAY, column.high / MICROSECONDS_PER_DAY
+
+    def days_outside(days: Floats) -> float:
+        return float(np.abs(days - np.clip(days, low, high)).mean())
+
+    read = moments.filter(is_count).to_numpy()
+    distance, counts = (
+        days_outside(read / MICROSECONDS_PER_DAY),
+        numbers.filter(is_count).to_numpy(),
+    )
+    nearest = min(days_outside(counts + origin) for origin in _OTHER_ORIGINS)
+    if distance > 365 and 2 * nearest < distance:
+        raise InputError(
+            f"{quoted(column.name)} held dates from {_range(column)} in training, but has the "
+            f"plain numbers {table.cite(name_of(numbers), is_count, 3)} here. A spreadsheet would "
+            f"mean {column.spell(read[0])} by the first. They seem to count days from 1960, as "
+            "Stata and SAS do, or from 1970, as R does. Write them as dates, such as 2024-01-31."
+        )
+
+
+def _sizes(numbers: pl.Series) -> Floats:
+    """The absolute values, without gaps, and without 0, which is the same in any unit."""
+    sizes = np.abs(numbers.cast(pl.Float64).to_numpy())
+    return np.asarray(sizes[sizes > 0])
+
+
+def _largest(column: Column) -> float | None:
+    """The largest absolute value in training, unless that is unknown or 0."""
+    return max(-(column.low or 0.0), column.high or 0.0) or None
+
+
+def _range(column: Column) -> str:
+    spell = column.spell if column.kind == "date" else spell_label
+    return " to ".join(spell(one or 0.0) for one in (column.low, column.high))
