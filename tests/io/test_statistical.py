@@ -210,3 +210,28 @@ def test_old_stata_files_are_in_windows_1252(tmp_path):
     frame = pd.DataFrame({"x": ["Köln"], "day": [datetime(2020, 1, 5)]})
     frame.to_stata(path := tmp_path / "t.dta", version=114, convert_dates={"day": "td"})
     assert (spelled(path), spelled(path, "day")) == (["Köln"], ["2020-01-05"])
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav"])
+def test_the_word_ordinal_takes_the_order_of_the_codes(write, kind):
+    path = write(kind, {"x": [4, 1, 3, 1], "y": [4.0, 1.0, 3.0, 1.0]}, {"x": SCALE})
+    column, codes = infer(open_table(path), "x", "ordinal")
+    assert (column.kind, list(column.levels), codes.tolist()) == ("ordinal", NAMES, [3, 0, 2, 0])
+    model = ll.fit(path, "y", ll.Lookup(), columns={"x": "ordinal"})
+    assert model.predict({"x": ["often", "4"]}).tolist() == [3, 4]
+
+
+def test_the_word_ordinal_needs_an_order_to_take(write, run):
+    few = write("dta", {"x": [10, 2, 7]}, {"x": {10: "top"}})
+    for table in (
+        few,
+        {"x": [10, 2, 7]},
+        {"x": pd.Categorical(["a", "c", "b"], ["c", "b", "a"], True)},
+    ):
+        column, codes = infer(open_table(table), "x", "ordinal")
+        assert column.kind == "ordinal" and codes.tolist() == [2, 0, 1]
+    with pytest.raises(ll.InputError, match="order is not known"):
+        infer(open_table({"x": ["low", "high"]}), "x", "ordinal")
+    pd.DataFrame({"x": [10, 2, 7], "y": [3.5, 1, 2]}).to_csv("t.csv", index=False)
+    run("fit", "t.csv", "--target=y", "--ordinal=x", "--max-depth=1", "-o", "model.json")
+    assert '"ordinal": [2, 7, 10]' in ll.load("model.json").show("request")

@@ -28,7 +28,10 @@ from leastloss._messages import Message, Note, Part, input_option, option, prefi
 from leastloss._note_codes import Code
 
 Declared = (
-    Literal["number", "boolean", "date", "categorical", "verbatim"] | Ordinal | Bands | Groups
+    Literal["number", "boolean", "date", "categorical", "verbatim", "ordinal"]
+    | Ordinal
+    | Bands
+    | Groups
 )
 
 

@@ -16,7 +16,7 @@ from leastloss._io.labels import MISSING_MARKERS, Ordinal, spell_label
 from leastloss._io.names import name_of
 from leastloss._io.singles import as_doubles
 from leastloss._io.table import Declared, Table
-from leastloss._messages import Cells, input_option
+from leastloss._messages import AS_ORDINAL, Cells, input_option
 from leastloss._schema import binning, dates, labelled, levels, numbers, times
 from leastloss._schema.cells import (
     cells_of,
@@ -39,7 +39,7 @@ from leastloss._schema.precision import precision_of
 Typed = tuple[Column, Floats]
 
 _SYNONYMS = {"category": "categorical", "numeric": "number"}
-_DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim")
+_DECLARABLE = ("number", "boolean", "date", "categorical", "verbatim", "ordinal")
 _TYPES = ("ll.Ordinal([...])", "ll.Bands([...])", "ll.Groups({...})")
 FEWEST_ROWS_FOR_IDENTIFIERS = 50
 _LONG_COLUMN = 2_000
@@ -115,6 +115,8 @@ def _common_unit(values: Sequence[object]) -> str | None:
 def _typed(table: Table, name: str, declared: Declared | None) -> Typed:
     is_undeclared = declared is None
     declared = table.declared.get(name) if declared is None else _checked(declared)
+    if declared == "ordinal":
+        return _in_own_order(table, name)
     if declared is None and name not in table.labelled and (plain := _plain_text(table, name)):
         return plain
     cells = cells_of(table, name)
@@ -142,6 +144,24 @@ def _typed(table: Table, name: str, declared: Declared | None) -> Typed:
     time = None if is_date else times.kind_of_dtype(table.column(name).dtype)
     column = Column(name, "date" if is_date else "number", time=time)
     return column, encode(table, name, column)
+
+
+def _in_own_order(table: Table, name: str) -> Typed:
+    """An ordinal column, in the order that its source declares, or that of its codes or numbers."""
+    if isinstance(order := table.declared.get(name), Ordinal):
+        return _typed(table, name, order)
+    labels = table.labelled.get(name)
+    if labels and labelled.is_mostly_labelled(cells_of(table, name), labels):
+        return _typed(dataclasses.replace(table, in_code_order={name}, declared={}), name, None)
+    column = _typed(table, name, "categorical")[0]
+    if not levels.is_numeric(column):
+        raise InputError(
+            f"{quoted(name)} holds neither numbers nor labelled codes, so its order is not known. "
+            "List its values, lowest first, with ",
+            AS_ORDINAL,
+            ".",
+        )
+    return _typed(table, name, Ordinal(column.levels))
 
 
 def _labelled(cells: pl.Series, table: Table, declared: Declared | None) -> Typed | None:
