@@ -15,6 +15,7 @@ from leastloss._export import export
 from leastloss._io.column_types import Bands, Groups
 from leastloss._io.labels import Ordinal
 from leastloss._io.table import Input
+from leastloss._io.warning import InputWarning
 from leastloss._losses.custom import Loss
 from leastloss._losses.decisions import Costs
 from leastloss._losses.deviance import Tweedie
@@ -59,6 +60,7 @@ __all__ = [
     "Groups",
     "Input",
     "InputError",
+    "InputWarning",
     "Interrupted",
     "LeastLossError",
     "Linear",

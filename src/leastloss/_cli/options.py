@@ -149,7 +149,8 @@ class ColumnOptions:
         declared: dict[str, Any] = dict.fromkeys(self.categorical, "categorical")
         declared |= dict.fromkeys(self.number, "number")
         declared |= dict.fromkeys(self.date, "date")
-        for text in self.ordinal:
+        declared |= {name: "ordinal" for name in self.ordinal if "=" not in name}
+        for text in (one for one in self.ordinal if "=" in one):
             name, values = column_and_values("ordinal", text, "low,mid,high")
             declared[name] = ll.Ordinal(values)
         for text in self.bands:
@@ -227,7 +228,7 @@ columns = bundle(
         "--ordinal",
         multiple=True,
         metavar="'COL=a,b,c'",
-        help="Read as ordered values, lowest first.",
+        help="Read as ordered values, lowest first. Numbers and labelled codes need only COL.",
     ),
     option(
         "--bands",

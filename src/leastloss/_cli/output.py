@@ -19,6 +19,7 @@ from leastloss._io.outputs import check_outputs as check_outputs
 from leastloss._messages import described_notes as described_notes
 from leastloss._messages import options_worded_by, worded
 from leastloss._model.request import fingerprint as fingerprint
+from leastloss._model.request import held_as_found as held_as_found
 
 
 def with_flags() -> AbstractContextManager[None]:

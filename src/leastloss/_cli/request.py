@@ -31,14 +31,21 @@ class _Levels(msgspec.Struct, forbid_unknown_fields=True):
         fields = msgspec.structs.asdict(self).items()
         return {key: one for key, one in fields if one is not None and key != "unedited"}
 
+    @property
+    def is_unedited(self) -> bool:
+        return self.unedited == output.fingerprint(self.given)
+
     def declared(self, name: str) -> ll.Bands | ll.Groups | ll.Ordinal:
         if len(self.given) != 1:
             raise ll.InputError(f"The request must give {name!r} exactly one type.")
-        if self.bands is not None:
-            return ll.Bands(self.bands)
         if self.ordinal is not None:
             return ll.Ordinal(self.ordinal)
-        return ll.Groups(self.groups or self.ordered_groups or {}, ordered=self.groups is None)
+        bins = (
+            ll.Groups(self.groups or self.ordered_groups or {}, ordered=self.groups is None)
+            if self.bands is None
+            else ll.Bands(self.bands)
+        )
+        return output.held_as_found(bins) if self.is_unedited else bins
 
 
 class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,11 +79,11 @@ class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
 
         Unedited bins are left for each fold to find again, since they were chosen by the outcomes.
         """
-        edited = {
-            name: one
-            for name, one in self.bins.items()
-            if one.unedited != output.fingerprint(one.given)
-        }
+        edited = {name: one for name, one in self.bins.items() if not one.is_unedited}
+        for name in (name for name, one in self.bins.items() if one.unedited is None):
+            # Deleting the key holds the bins as they were found.
+            fingerprint = output.fingerprint(self.bins[name].given)
+            edited[name] = msgspec.structs.replace(self.bins[name], unedited=fingerprint)
         types = (self.columns | edited).items()
         return {name: one if isinstance(one, str) else one.declared(name) for name, one in types}
 

@@ -32,6 +32,7 @@ from leastloss._io.parts import is_in_parts, parts_of
 from leastloss._io.passes import fold_parts
 from leastloss._io.sources import open_table
 from leastloss._io.table import Table
+from leastloss._io.warning import warn_of
 from leastloss._io.writing import write_table
 from leastloss._losses.base import Criterion, Predictions
 from leastloss._losses.predictions import answers_of, as_read_by, labels_of
@@ -164,7 +165,8 @@ class Model:
         """Predicts a label or a number for each row; with an exposure, the row's expected total.
 
         For a time to an event it is the risk by the horizon. That is NaN in a stratum which
-        training never saw, or did not follow for so long.
+        training never saw, or did not follow for so long. A category that training never saw gives
+        an `InputWarning`.
 
         Parameters
         ----------
@@ -385,7 +387,7 @@ class Model:
         >>> model.flags({"x": [2, 9]}).tolist()
         ['', 'extrapolation: x']
         """
-        return self._by_part(table, lambda one: [flags_of(self._record, one)])[0]
+        return self._by_part(table, lambda one: [flags_of(self._record, one)], warns=False)[0]
 
     def explain(self, table: Any) -> list[str]:
         """Says why each row got its prediction.
@@ -487,7 +489,8 @@ class Model:
         -------
         dict
             By column, `Bands` or `Groups`, as `columns=` takes them. Any model gives back those
-            that it was fitted with.
+            that it was fitted with. Bins that a fit found were chosen by the outcomes, so a new fit
+            that is given them is not cross-validated.
 
         Examples
         --------
@@ -659,14 +662,23 @@ class Model:
         return open_table(source, as_text=self._as_text, every_row=True)
 
     def _by_part(
-        self, source: Any, read: Callable[[Table], list[NDArray[Any]]]
+        self, source: Any, read: Callable[[Table], list[NDArray[Any]]], warns: bool = True
     ) -> list[NDArray[Any]]:
         """Applies `read` to a table. For a table in parts, it joins each part's results."""
-        if not is_in_parts(source):
-            return read(self._whole(source))
-        jobs = [(part, lambda table: [read(table)]) for part in parts_of(source, every_row=True)]
-        answers = fold_parts(jobs, operator.add, self._as_text) or []
-        return [np.concatenate(pieces) for pieces in zip(*answers, strict=True)]
+
+        def with_notes(table: Table) -> list[tuple[list[NDArray[Any]], list[Note]]]:
+            return [(read(table), table.notes)]
+
+        if is_in_parts(source):
+            jobs = [(part, with_notes) for part in parts_of(source, every_row=True)]
+            found = fold_parts(jobs, operator.add, self._as_text) or []
+        else:
+            found = with_notes(self._whole(source))
+        # The estimators pass a `Table`. In scikit-learn's folds an unseen category is routine.
+        if warns and not isinstance(source, Table):
+            warn_of(note for _, notes in found for note in notes)
+        by_answer = zip(*(answers for answers, _ in found), strict=True)
+        return [np.concatenate(pieces) if pieces[1:] else pieces[0] for pieces in by_answer]
 
     def _features(self, table: Table) -> list[Floats]:
         return encoded_features(table, self._record.schema, self._record.model.used_columns())

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from leastloss._io.column_types import Bands, Groups
+from leastloss._io.column_types import Bands, Groups, as_found
 from leastloss._io.labels import MISSING_MARKERS
 from leastloss._model.record import ModelRecord
 from leastloss._model.survival import described_survival
@@ -20,11 +20,9 @@ def request_text(record: ModelRecord) -> str:
     # A target's type follows from the loss, unless it has an order.
     typed = (*schema.features, *(one for one in schema.targets if one.kind == "ordinal"))
     columns = {one.name: kind for one in typed if (kind := _type(one))}
-    columns |= {name: _plain(one) for name, one in given.items()}
+    columns |= {name: (_unedited if one._is_found else _plain)(one) for name, one in given.items()}
     settled = {*given, *(one.name for one in schema.features if one.kind == "boolean")}
-    found = {
-        name: _plain(one) for name, one in record.model.bins(schema).items() if name not in settled
-    }
+    found = {name: one for name, one in record.model.bins(schema).items() if name not in settled}
     for one in schema.protected:
         if (own := declared_type(one)) is not None:
             columns[one.name] = _plain(own) if isinstance(own, Bands | Groups) else own
@@ -48,7 +46,7 @@ def request_text(record: ModelRecord) -> str:
         "settings": _changed_settings(record),
         "features": [one.name for one in schema.features],
         "columns": columns,
-        "bins": {name: one | {"unedited": fingerprint(one)} for name, one in found.items()} or None,
+        "bins": {name: _unedited(one) for name, one in found.items()} or None,
     }
     return _written({key: value for key, value in request.items() if value is not None}, "")
 
@@ -56,6 +54,11 @@ def request_text(record: ModelRecord) -> str:
 def fingerprint(bins: Mapping[str, Any]) -> str:
     """A short checksum, by which the command tells the bins that the user has edited."""
     return f"{zlib.crc32(json.dumps(bins).encode()):08x}"
+
+
+def held_as_found(bins: Bands | Groups) -> Bands | Groups:
+    """Bins that a request holds just as a fit found them, marked so that no fold scores them."""
+    return as_found(bins)
 
 
 def _changed_settings(record: ModelRecord) -> dict[str, Any]:
@@ -86,6 +89,10 @@ def _plain(bins: Bands | Groups) -> dict[str, Any]:
     if isinstance(bins, Bands):
         return {"bands": bins.cuts}
     return {"ordered_groups" if bins.ordered else "groups": bins.groups}
+
+
+def _unedited(bins: Bands | Groups) -> dict[str, Any]:
+    return _plain(bins) | {"unedited": fingerprint(_plain(bins))}
 
 
 def _written(value: Any, indent: str) -> str:
