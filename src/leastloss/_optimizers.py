@@ -74,6 +74,8 @@ class Local:
 class Gradient:
     """Gradient descent for linear models.
 
+    The model is the best pass, and `plot(model, "descent")` draws the way there.
+
     Parameters
     ----------
     batch_size : int, optional
@@ -82,7 +84,8 @@ class Gradient:
         The most passes over the rows.
     learning_rate : float, optional
         Each step is this times the gradient of the mean loss, on columns scaled to a mean of 0 and
-        a standard deviation of 1. By default it chooses its own steps.
+        a standard deviation of 1. By default it chooses its own steps. If the rate is too large,
+        the model's text and notes say so. Under squared loss on one column, keep it below 1.
 
     Examples
     --------

@@ -1,4 +1,6 @@
-"""Charts of a linear model: its coefficients, its residuals and its descent."""
+"""Charts of a linear model: its coefficients, its residuals and its line."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -9,10 +11,10 @@ from leastloss._data.dataset import Dataset
 from leastloss._display import svg, words
 from leastloss._display.charts import as_factors, drawing, fitted_text, sampling_sentence, scatter
 from leastloss._display.sections import Chart
-from leastloss._display.svg import COLOURS, FAINT, MUTED
+from leastloss._display.svg import COLOURS, FAINT
 from leastloss._losses.base import Predictions
 from leastloss._losses.links import LINKS
-from leastloss._schema.columns import DATE_RANGE, Schema, moment_of
+from leastloss._schema.columns import DATE_RANGE, Column, Schema, moment_of
 
 _MOST_COEFFICIENTS = 20
 
@@ -127,29 +129,15 @@ def residual_charts(model: LinearEquations, schema: Schema, data: Dataset) -> li
     return charts
 
 
-def descent_charts(model: LinearEquations, lower_bound: float) -> list[Chart]:
-    charts = []
-    if model.history:
-        charts.append(
-            Chart(
-                "The objective after each pass of gradient descent, from "
-                f"{words.number(model.history[0])} to {words.number(min(model.history))}.",
-                name="descent",
+def label_dates(axis: Any, column: Column) -> None:
+    """Labels the axis with dates, if the column holds them."""
+    if column.kind == "date":
+        axis.set_major_locator(MaxNLocator(3))
+        axis.set_major_formatter(
+            FuncFormatter(
+                lambda value, _: moment_of(np.clip(value, *DATE_RANGE)).date().isoformat()
             )
         )
-        with drawing(charts[-1]) as axes:
-            axes.plot(model.history, color=COLOURS[0], label="objective")
-            if lower_bound:
-                axes.axhline(
-                    lower_bound,
-                    color=MUTED,
-                    linestyle="--",
-                    linewidth=1,
-                    label="lower bound",
-                )
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            axes.set(xlabel="passes over the rows")
-    return charts
 
 
 def _fitted_line(schema: Schema, model: LinearEquations, data: Dataset) -> Chart:
@@ -174,13 +162,7 @@ def _fitted_line(schema: Schema, model: LinearEquations, data: Dataset) -> Chart
             color=COLOURS[5],
             label="model",
         )
-        if column.kind == "date":
-            axes.xaxis.set_major_locator(MaxNLocator(3))
-            axes.xaxis.set_major_formatter(
-                FuncFormatter(
-                    lambda value, _: moment_of(np.clip(value, *DATE_RANGE)).date().isoformat()
-                )
-            )
+        label_dates(axes.xaxis, column)
         axes.set(
             xlim=(x[0], x[-1]),
             xlabel=fitted_text(column.name, 360),

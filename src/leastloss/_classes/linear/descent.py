@@ -5,7 +5,8 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import EPSILON, Floats
+from leastloss._classes.linear.descent_path import Outcome
 from leastloss._classes.linear.design import DesignBlock
 from leastloss._classes.linear.one_score import CurvedLoss, class_loss, class_start
 from leastloss._classes.linear.problem import LinearProblem, Solution
@@ -15,35 +16,16 @@ from leastloss._optimizers import Gradient
 from leastloss._schema.targets import Target
 
 _RUNAWAY = 1e140
+_MOST_GROWTH = 1e12  # A fixed rate is given up when the objective is this many times its first.
+# A line's path keeps each of its first steps, and then ever fewer, so that its file stays small.
+_STEPS_KEPT, _THINNING = 30, 1.25
 
 
-def descend(problem: LinearProblem, settings: Gradient) -> Solution:
-    descent = _Descent(problem)
-    best = descent.start
-    history = [descent.objective(best)]
-    least = history[0]
-    for flat in descent.passes(settings) if len(best) else ():
-        with np.errstate(all="ignore"):
-            objective = descent.objective(flat) if np.abs(flat).max() < _RUNAWAY else math.inf
-        if not objective < _RUNAWAY:
-            history.append(_RUNAWAY)
-            break
-        history.append(objective)
-        if history[-1] <= least:
-            best, least = flat, history[-1]
-        if len(history) > settings.max_epochs or problem.should_stop(least):
-            break
-    coefficients = (
-        descent.scores.by_class(best, problem.width)[descent.scores.order]
-        if descent.scores
-        else best[None]
-    )
-    return Solution(coefficients, least, timed_out=problem.budget.spent, history=history)
+class Descent:
+    """One run of gradient descent, on coefficients in the solvers' basis."""
 
-
-class _Descent:
-    def __init__(self, problem: LinearProblem) -> None:
-        self.problem, self.rows = problem, problem.design.whole()
+    def __init__(self, problem: LinearProblem, settings: Gradient) -> None:
+        self.problem, self.settings, self.rows = problem, settings, problem.design.whole()
         loss, intercept = problem.loss, problem.design.basis.intercept
         self.scores: BlockLoss | None = None
         self.penalty, self.ridge, self.start = (
@@ -67,13 +49,65 @@ class _Descent:
                 ).value
                 self.start[0] = level
             self.unit = float(np.abs(self.rows.y - self.rows.x @ self.start).mean()) or 1.0
+        terms = problem.design.basis.terms
+        self.is_line = intercept and len(terms) == 1 and len(self.start) == problem.width == 2
+        self.visited = {0: self.start}  # For a line, the coefficients after some of its steps.
+        self._steps, self._latest = 0, self.start
 
-    def loss(self, flat: Floats) -> float:
+    def run(self) -> Solution:
+        """The best pass, with the objective after each."""
+        problem, is_fixed = self.problem, self.settings.learning_rate is not None
+        best = before = self.start
+        history = [self.objective(best)]
+        least, stride = history[0], 0.0
+        ceiling = min(_MOST_GROWTH * least, _RUNAWAY) if is_fixed and least > 0 else _RUNAWAY
+        for flat in self.passes() if len(best) else ():
+            with np.errstate(all="ignore"):
+                objective = self.objective(flat) if np.abs(flat).max() < _RUNAWAY else math.inf
+            history.append(objective if objective < _RUNAWAY else _RUNAWAY)
+            if not objective < ceiling:
+                break
+            if objective <= least:
+                best, least = flat, objective
+            before, stride = flat, float(np.abs(flat - before).max())
+            has_settled = is_fixed and stride <= EPSILON * np.abs(flat).max()
+            if has_settled or len(history) > self.settings.max_epochs or problem.should_stop(least):
+                break
+        self.visited[self._steps] = self._latest
+        scores = self.scores
+        return Solution(
+            scores.by_class(best, problem.width)[scores.order] if scores else best[None],
+            least,
+            timed_out=problem.budget.spent,
+            history=history,
+            outcome=self._outcome(history, stride) if is_fixed else "falls",
+        )
+
+    def _outcome(self, history: list[float], last_stride: float) -> Outcome:
+        """Whether a fixed learning rate was too large, and how that showed."""
+        if history[-1] > history[0] * (1 + 1e-9):
+            return "diverges" if history[-1] > 2 * history[0] else "bounces"
+        # Batches and kinks make the loss wander at any rate. Without them a long step must gain.
+        is_whole = (self.settings.batch_size or math.inf) >= len(self.rows)
+        if is_whole and self.problem.loss.is_smooth and last_stride > 1e-3 * self.unit:
+            return "falls" if history[-1] < min(history[:-1]) * (1 - 1e-9) else "bounces"
+        return "falls"
+
+    def _visit(self, flat: Floats) -> None:
+        """Counts a step, and keeps it if the path is to show it."""
+        if not self.is_line:
+            return
+        self._steps += 1
+        self._latest = np.nan_to_num(flat).clip(-_RUNAWAY, _RUNAWAY)
+        if self._steps <= _STEPS_KEPT or self._steps >= _THINNING * next(reversed(self.visited)):
+            self.visited[self._steps] = self._latest
+
+    def loss(self, flat: Floats, rows: DesignBlock | None = None) -> float:
         """The smooth part of the objective: the mean loss, and the prior if there is one."""
-        return self._mean_loss(flat) + (self.ridge.value(flat) if self.ridge else 0.0)
+        mean = self._mean_loss(self.rows if rows is None else rows, flat)
+        return mean + (self.ridge.value(flat) if self.ridge else 0.0)
 
-    def _mean_loss(self, flat: Floats) -> float:
-        rows = self.rows
+    def _mean_loss(self, rows: DesignBlock, flat: Floats) -> float:
         if self.scores:
             return self.scores.unit * self.scores.total(rows, flat) / float(rows.weights.sum())
         costs = self.problem.loss.costs(
@@ -81,8 +115,8 @@ class _Descent:
         )
         return float(costs @ rows.weights / rows.weights.sum())
 
-    def objective(self, flat: Floats) -> float:
-        return self.loss(flat) + self.penalty.value(flat)
+    def objective(self, flat: Floats, rows: DesignBlock | None = None) -> float:
+        return self.loss(flat, rows) + self.penalty.value(flat)
 
     def gradient(self, rows: DesignBlock, flat: Floats) -> Floats:
         gradient = self._loss_gradient(rows, flat)
@@ -106,11 +140,13 @@ class _Descent:
                     current = self.penalty.shrunk(
                         current - rate * self.gradient(batch, current), rate
                     )
+                self._visit(current)
                 if not np.abs(current).max() < _RUNAWAY or self.problem.budget.spent:
                     break
             yield current
 
-    def passes(self, settings: Gradient) -> Iterator[Floats]:
+    def passes(self) -> Iterator[Floats]:
+        settings = self.settings
         current, batch_size = self.start, settings.batch_size
         if settings.learning_rate is not None:
             yield from self._fixed(settings.learning_rate, batch_size or len(self.rows))
@@ -146,6 +182,7 @@ class _Descent:
                     moved + run / (run + 3) * (moved - current),
                     reached,
                 )
+                self._visit(current)
                 yield current
             elif run:
                 ahead, run = current, 0
@@ -173,6 +210,7 @@ class _Descent:
                 power += max(0.001, 1 / steps) * (gradient**2 - power)
                 step = rate / (np.sqrt(power) + 1e-6 * np.sqrt(power.max()) + 1e-150)
                 current = self.penalty.shrunk(current - step * momentum, step)
+                self._visit(current)
                 if self.problem.budget.spent:
                     break
             yield current
