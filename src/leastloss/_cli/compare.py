@@ -11,6 +11,24 @@ from leastloss._cli.sections import Sectioned
 @class_options.formula
 @options.loss
 @class_options.tree
+@click.option(
+    "--optimizer",
+    multiple=True,
+    metavar="NAME",
+    help="Compare one class under each of these: exact, greedy, local or gradient. Repeatable.",
+)
+@click.option(
+    "--model",
+    type=click.Choice(["tree", "linear"]),
+    help="The class that --optimizer searches. By default a tree.",
+)
+@click.option(
+    "--learning-rate",
+    multiple=True,
+    type=float,
+    metavar="X",
+    help="For --optimizer gradient: a fixed size of step. Repeatable.",
+)
 @options.folds
 @options.split
 @options.effort
@@ -24,6 +42,9 @@ def command(
     formula: tuple[str, ...],
     loss: options.LossOptions,
     tree: class_options.TreeOptions,
+    optimizer: tuple[str, ...],
+    model: str | None,
+    learning_rate: tuple[float, ...],
     folds: options.FoldOptions,
     split: options.SplitOptions,
     effort: options.EffortOptions,
@@ -39,13 +60,26 @@ def command(
 
     \b
       leastloss compare loans.csv --target status --event bad --formula "debt > 0.4 * income"
+      leastloss compare diners.csv --target wait --max-leaves 6 --optimizer greedy --optimizer exact
     """
     output.check_outputs([report], [table])
     if folds.cv == 0:
         raise ll.InputError("compare needs cross-validation: --cv must be 2 or more.")
+    if model is not None and not optimizer:
+        raise ll.InputError("--model names the class for --optimizer here, so give that too.")
+    if model == "linear" and tree.given:
+        raise ll.InputError("A tree's options do not apply to --model linear.")
+    if learning_rate and "gradient" not in optimizer:
+        raise ll.InputError("--learning-rate needs --optimizer gradient.")
+    descents = [ll.Gradient(learning_rate=one) for one in learning_rate] or [ll.Gradient()]
+    optimizers: list[str | ll.Gradient] = []
+    for name in optimizer:
+        optimizers += descents if name == "gradient" else [name]
     with output.even_if_interrupted(
         lambda: ll.compare(
             reading.of(table),
+            candidates=[ll.Linear()] if model == "linear" else None,
+            optimizer=optimizers or "auto",
             formula=class_options.formula_of(formula),
             tree=tree.tree,
             choose=None,

@@ -34,12 +34,14 @@ from leastloss._workflows.candidates import (
 )
 from leastloss._workflows.cautions.columns import deciding_column_notes, row_number_notes
 from leastloss._workflows.cautions.few_rows import rare_class_notes
-from leastloss._workflows.comparison import Comparison, Entry
+from leastloss._workflows.comparison import Comparison
+from leastloss._workflows.comparison_entry import Entry
 from leastloss._workflows.held_out.trials import Candidate
 from leastloss._workflows.kinds import Kinds
 from leastloss._workflows.problem import Problem, Request
 from leastloss._workflows.procedures import choosing_of, recorded_choice, usual_range
 from leastloss._workflows.protecting import check_not_named
+from leastloss._workflows.rival_optimizers import label_of, optimizers_in, paired
 from leastloss._workflows.selecting import selected
 from leastloss._workflows.selection import Selection
 
@@ -61,6 +63,7 @@ def compare(
     formula: str | Mapping[Any, Any] | Formula | None = None,
     tree: Tree = Tree(),  # noqa: B008 (it is immutable)
     choose: bool | None = True,
+    optimizer: str | Optimizer | Sequence[str | Optimizer] = "auto",
     folds: int = 5,
     group: str | None = None,
     time_order: str | None = None,
@@ -101,6 +104,9 @@ def compare(
     choose : bool or None, default True
         Whether those trees' size is chosen within the limits, or is the limits themselves. None
         chooses only if `tree` is given no size, as the command does.
+    optimizer : str, optimizer or list of them, default "auto"
+        As for `fit`. With a list, such as `["greedy", "exact"]`, each candidate is fitted by each.
+        With no `candidates`, naming any means `tree` alone.
     folds, group, time_order, by, period
         As for `cross_validate`.
     loss, features, ignore, columns, weights, copies, event, exposure, offset
@@ -124,8 +130,11 @@ def compare(
     >>> table = {"x": list(range(40)), "y": ["no"] * 20 + ["yes"] * 20}
     >>> list(ll.compare(table, "y", {"stump": ll.Tree(max_depth=1)}).results)
     ['constant', 'stump']
+    >>> list(ll.compare(table, "y", [ll.Tree(max_depth=2)], optimizer=["greedy", "exact"]).results)
+    ['constant', 'greedy tree', 'exact tree']
     """
-    request = Request.of(locals())
+    request = Request.of(locals() | {"optimizer": "auto"})
+    optimizers = optimizers_in(optimizer)
     named = {} if candidates is None else _named(candidates)
     named |= _unrestricted_twins(named)
     if formula is not None:
@@ -157,21 +166,23 @@ def compare(
     problem = _problem_for(request, classes)
     criterion, unfolded = problem.loss, replace(unfolded, loss=problem.loss)
     contenders = {"constant": _Contender([Candidate(Constant(), criterion, None)], 0.1, False)}
-    for done, (name, some) in enumerate(named.items()):
+    pairings = paired(named, optimizers)
+    for done, (name, (some, searcher)) in enumerate(pairings.items()):
         if some != [Constant()]:
             require(name not in contenders, "The name 'constant' is kept for ll.Constant().")
             own = Problem.in_memory(unfolded, some).dataset if name in written else None
-            share = 1 / (len(named) - done)
-            tried = candidates_of(some, _loss_to_fit(some, criterion), None)
+            share = 1 / (len(pairings) - done)
+            tried = candidates_of(some, _loss_to_fit(some, criterion), searcher)
+            if len(tried) == 1:  # A class that lacks this optimizer must not pass for having it.
+                tried = [replace(tried[0], optimizer=searcher)]
             # A formula is not optional: if it fails, the user gets an error and not a note.
             contenders[name] = _Contender(tried, share, name not in written, own)
     if formula is not None and (rival := written["formula"]._rival()):
         contenders[rival[0]] = _rival(rival[1], contenders["formula"].data, criterion)
     with problem.budget.running():
         if candidates is None:
-            contenders |= _usual(
-                problem, tree, tree._leaves_size_open if choose is None else choose
-            )
+            chooses = tree._leaves_size_open if choose is None else choose
+            contenders |= _usual(problem, tree, chooses, optimizers)
         comparison = _compared(problem, contenders)
     if problem.budget.interrupted or comparison._unfinished:
         raise Interrupted(comparison)
@@ -238,8 +249,13 @@ def _unrestricted_twins(named: dict[str, list[ModelClass]]) -> dict[str, list[Mo
     return twins
 
 
-def _usual(problem: Problem, tree: Tree, choose: bool) -> dict[str, _Contender]:
-    """The default contenders: two trees, a linear model and an additive model."""
+def _usual(
+    problem: Problem, tree: Tree, choose: bool, optimizers: Sequence[Optimizer | None]
+) -> dict[str, _Contender]:
+    """The default contenders: two trees, a linear model and an additive model.
+
+    If optimizers were named, there is only a tree for each.
+    """
     loss = problem.loss
 
     def trees(optimizer: Optimizer | None, share: float) -> _Contender:
@@ -250,6 +266,11 @@ def _usual(problem: Problem, tree: Tree, choose: bool) -> dict[str, _Contender]:
             return _Contender(tried, share, top=tree)
         return _Contender(plain, share)
 
+    if any(optimizers):
+        return {
+            f"{label_of(one)} tree": trees(one, 1 / (len(optimizers) - done))
+            for done, one in enumerate(optimizers)
+        }
     smooth = LOSSES["log"] if loss.form is Form.DECISIONS else loss
     contenders = {"greedy tree": trees(Greedy(), 0.2), "exact tree": trees(None, 0.45)}
     for name, top, share in (("linear model", Linear(), 0.5), ("additive model", Additive(), 1.0)):
@@ -285,7 +306,11 @@ def _compared(problem: Problem, contenders: dict[str, _Contender]) -> Comparison
         unfinished.remove(name)
         entries.append(entry)
         title = name[:1].upper() + name[1:]
-        remarks = entry.selection.held_out.notes + entry.selection.best.notes * entry.is_written
+        remarks = entry.selection.held_out.notes + [
+            note
+            for note in entry.selection.best.notes
+            if entry.is_written or note.code == "learning_rate_too_large"
+        ]
         notes += prefixed(f"{title}: ", (note for note in remarks if note not in notes))
     if errors and len(entries) == 1 and not unfinished:
         raise errors[0]
@@ -334,4 +359,5 @@ def _entry(name: str, contender: _Contender, problem: Problem, notes: list[Note]
             )
         )
     training_loss = loss.mean_and_total(loss.row_costs(data.targets, predictions), data.weights)[0]
-    return Entry(name, selection, training_loss, time.monotonic() - started, contender.is_rival)
+    seconds, optimizer = time.monotonic() - started, candidates[-1].optimizer
+    return Entry(name, selection, training_loss, seconds, contender.is_rival, optimizer)

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from html import escape
 from typing import Any
 
-from leastloss._classes.protocols import Written
 from leastloss._classes.steering import restrictions_of, without_restriction
 from leastloss._display import words
 from leastloss._display.html import table_html
@@ -24,30 +23,13 @@ from leastloss._metrics.tables import metric_text, shows_metrics
 from leastloss._model import summary
 from leastloss._model.model import Model
 from leastloss._workflows import prices
+from leastloss._workflows.comparison_entry import Entry
 from leastloss._workflows.differences import difference, difference_in_auc
 from leastloss._workflows.prices import Price
+from leastloss._workflows.rival_optimizers import optimizer_sentences
 from leastloss._workflows.selection import Selection
 
 _ByName = dict[str, Measure]
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    selection: Selection
-    training_loss: float
-    seconds: float
-    is_rival: bool = False  # Whether it is a fitted model of the same size as the user's formula.
-
-    @property
-    def standing(self) -> float:
-        """The held-out loss. Cox loss is less the constant's, as it grows with the rows scored."""
-        own = self.selection.held_out
-        return own.loss - own.baseline_loss if own._schema.survival else own.loss
-
-    @property
-    def is_written(self) -> bool:
-        return isinstance(self.selection.model_class, Written)
 
 
 def _restricts(one: Selection, other: Selection) -> bool:
@@ -135,7 +117,8 @@ class Comparison:
         found = {}
         for entry in self._entries:
             own = entry.selection
-            freer = [one.selection for one in self._entries if _restricts(own, one.selection)]
+            alike = (one.selection for one in self._entries if one.optimizer == entry.optimizer)
+            freer = [one for one in alike if _restricts(own, one)]
             if freer:
                 free = min(freer, key=lambda one: len(restrictions_of(one.model_class)))
                 change = difference(own.held_out, free.held_out)
@@ -165,6 +148,10 @@ class Comparison:
     @cached_property
     def _auc_differences(self) -> _ByName:
         return self._paired(difference_in_auc)
+
+    def _findings(self) -> list[str]:
+        """The sentences that follow the verdict."""
+        return [*self._against_formula(), *optimizer_sentences(self._entries)]
 
     def _against_formula(self) -> list[str]:
         """Sentences that compare the formula with the best model, and with models of its size."""
@@ -258,7 +245,7 @@ class Comparison:
         paired = table_html(self._difference_rows()) if self._differences else ""
         paired += table_html(prices.price_rows(self._prices)) if self._prices else ""
         paired += sections_html(self._protected_sections())
-        text = escape(" ".join([self.verdict, *self._against_formula()]))
+        text = escape(" ".join([self.verdict, *self._findings()]))
         return f"<div>{table_html(self._table_rows(), 2)}{paired}<p>{text}</p></div>"
 
     def _table_rows(self) -> list[list[str]]:
@@ -317,7 +304,7 @@ class Comparison:
         text = f"{self.verdict} The rest of this page describes the {self._best.name}."
         return [
             Section(text=text, table=self._table_rows(), text_columns=2),
-            Section(text=" ".join(self._against_formula()), table=self._difference_rows()),
+            Section(text=" ".join(self._findings()), table=self._difference_rows()),
             *prices.price_sections(self._prices),
             *self._disparity_sections(),
             *(Section(warning=worded(one)) for one in self.warnings),
@@ -337,7 +324,7 @@ class Comparison:
         remarks = [
             words.wrapped(words.safe(text))
             for text in (
-                " ".join([self.verdict, *self._against_formula()]),
+                " ".join([self.verdict, *self._findings()]),
                 *(worded("Warning: ", one) for one in self.warnings),
             )
         ]
@@ -370,6 +357,7 @@ class Comparison:
             {
                 "name": entry.name,
                 "size": entry.selection.best._record.model.size_text(),
+                "optimizer": entry.selection.best._record.optimizer,
                 "training_loss": entry.training_loss,
                 "held_out_loss": entry.selection.held_out.loss,
                 "standard_error": entry.selection.held_out.standard_error,
