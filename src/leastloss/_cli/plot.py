@@ -13,7 +13,9 @@ _FORMATS = ("png", "svg", "pdf")
 @click.command("plot")
 @click.argument("model")
 @click.argument("name")
-@option("--table", metavar="TABLE", help="The rows, for charts of the predictions.")
+@option(
+    "--table", metavar="TABLE", help="The rows, for charts of the predictions or of the points."
+)
 @against.flags
 @option("-o", "--output", "path", metavar="FILE", required=True, help="A .png, .svg or .pdf file.")
 @options.reading
@@ -30,6 +32,8 @@ def command(
     \b
       leastloss plot model.json roc --table validation.csv -o roc.pdf
       leastloss plot model.json shape:age -o age.png
+      leastloss plot line.json descent -o descent.png
+      leastloss plot line.json losses --table points.csv -o losses.png
     """
     form = Path(path).suffix.lower().removeprefix(".")
     if form not in _FORMATS:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from leastloss._display import words
 from leastloss._display.sections import Chart
@@ -14,6 +13,7 @@ from leastloss._metrics.scoring import Scored
 from leastloss._model.record import ModelRecord
 from leastloss._render import charts, review_charts, survival_charts
 from leastloss._render.choice_chart import choice_chart
+from leastloss._render.size_charts import tree_sizes
 
 # A chart's name, and a function that draws it.
 Entry = tuple[str, Callable[[], Chart]]
@@ -47,12 +47,12 @@ def factor_charts(result: Evaluation) -> list[Entry]:
     ]
 
 
-def size_charts(record: ModelRecord, curve: list[dict[str, Any]]) -> list[Entry]:
+def size_charts(record: ModelRecord) -> list[Entry]:
     """The chart of what size buys, among the kinds or among trees, if there is one."""
     if choice := record.choice:
         return [("size_curve", partial(choice_chart, choice, criterion_of(choice.loss).title))]
-    if len(curve) > 1:
-        return [("size_curve", partial(charts.size_curve, curve, record.criterion))]
+    if len(curve := record.size_curve) > 1:
+        return [("size_curve", partial(tree_sizes, curve, record.criterion))]
     return []
 
 

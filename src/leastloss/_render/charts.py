@@ -1,16 +1,15 @@
-"""The report's evaluation charts: loss by tree size, ROC curve, calibration and scatter."""
+"""The report's evaluation charts: ROC curve, calibration and scatter."""
 
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from leastloss._arrays import Floats
 from leastloss._display import words
 from leastloss._display.charts import drawing, fitted_text, sampling_sentence, scatter
 from leastloss._display.sections import Chart
 from leastloss._display.svg import COLOURS, FAINT
-from leastloss._losses.base import Criterion, Form
 from leastloss._metrics.deciles import Bands
 from leastloss._metrics.discrimination import roc_points
 from leastloss._metrics.ranking import Ranking
@@ -22,46 +21,6 @@ _CURVE_POINTS = 300
 
 def as_percent(axis: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value + 0.0:.3g}%"))
-
-
-def size_curve(curve: list[dict[str, Any]], loss: Criterion) -> Chart:
-    chart = Chart(
-        f"The {loss.title} by size of tree. Training loss never rises with size; held-out loss "
-        "shows where overfitting starts. Filled points are proved best for their size, and "
-        "hollow ones are not."
-    )
-    leaves, training, held_out = (
-        np.array([one[key] for one in curve])
-        for key in ("leaves", "training_loss", "held_out_loss")
-    )
-    title = loss.title
-    if loss.form is Form.PARTIAL_LIKELIHOOD:
-        training, held_out = training - training[0], held_out - held_out[0]
-        title = f"change in {title}"
-        chart.caption += " This loss grows with the number of rows, so each line starts from 0."
-    with drawing(chart) as axes:
-        axes.plot(leaves, training, color=COLOURS[0], label="training")
-        for x, y, one in zip(leaves, training, curve, strict=True):
-            axes.plot(
-                x,
-                y,
-                "o",
-                color=COLOURS[0],
-                markerfacecolor=COLOURS[0] if one["proved"] else "white",
-            )
-        axes.plot(
-            leaves,
-            held_out,
-            "s--",
-            color=COLOURS[1],
-            markersize=4,
-            label="held out",
-        )
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
-        if loss.name == "zero_one":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(xlabel="most leaves allowed", ylabel=fitted_text(title, 230))
-    return chart
 
 
 def roc_curve(

@@ -8,19 +8,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from leastloss._display import words
 from leastloss._display.charts import drawing, fitted_text
 from leastloss._display.sections import Chart
-from leastloss._display.svg import COLOURS, INK, MUTED
+from leastloss._display.svg import COLOURS, MUTED
 from leastloss._model.choice import Choice, Standing
+from leastloss._render.size_charts import LEGEND_LINE, RING, add_legend_above
 
 _MOST_RATIO = 2.0  # The scale ends at this multiple of the least loss, if not before.
-_WIDTH, _PLOT_HEIGHT, _LEGEND_LINE = 480, 310, 19
+_WIDTH, _PLOT_HEIGHT = 480, 310
 _KIND_COLOURS = (COLOURS[1], COLOURS[2], COLOURS[0], COLOURS[5], COLOURS[3], COLOURS[4])
-_RING: dict[str, Any] = {
-    "marker": "o",
-    "markersize": 11,
-    "markerfacecolor": "none",
-    "color": INK,
-    "linestyle": "",
-}
 
 
 def loss_limits(choice: Choice) -> tuple[float, float]:
@@ -30,6 +24,8 @@ def loss_limits(choice: Choice) -> tuple[float, float]:
     if least > 0:
         worst = min(worst, least * _MOST_RATIO)
     worst = max(worst, choice.standings[choice.chosen].loss)
+    trained = (one.training_loss for one in choice.standings if one.training_loss is not None)
+    least = min(least, min(trained, default=least))
     margin = (worst - least) * 0.08 or abs(least) * 0.05 or 1.0
     return least - margin, worst + margin
 
@@ -42,8 +38,12 @@ def choice_chart(choice: Choice, loss_title: str) -> Chart:
         kinds.setdefault(one.kind, []).append(one)
     styles = _styles(choice)
     keys = [Line2D([], [], label=fitted_text(kind, 250), **styles[kind]) for kind in styles]
-    keys.append(Line2D([], [], label="chosen", **_RING))
-    top = 14 + _LEGEND_LINE * ((len(keys) + 1) // 2)
+    keys.append(Line2D([], [], label="chosen", **RING))
+    trained = [one for own in kinds.values() for one in own if one.training_loss is not None]
+    if trained:
+        dotted = {"color": styles[trained[0].kind]["color"], "linestyle": ":", "marker": "x"}
+        keys.append(Line2D([], [], label="training (the rest are held out)", **dotted))
+    top = 14 + LEGEND_LINE * ((len(keys) + 1) // 2)
     with drawing(chart, _WIDTH, _PLOT_HEIGHT + top, top=top) as axes:
         for kind, own in kinds.items():
             style, shown = styles[kind], [one for one in _lower_edge(own) if one.loss <= high]
@@ -54,18 +54,26 @@ def choice_chart(choice: Choice, loss_title: str) -> Chart:
                 if one.loss > high:
                     dot |= {"marker": "^", "markersize": 6}
                 axes.plot(one.terms, min(one.loss, high), clip_on=False, zorder=3, **dot)
-        axes.plot(winner.terms, winner.loss, clip_on=False, zorder=4, **_RING)
+        if trained:
+            axes.plot(*_least_by_terms(trained), markersize=4, **dotted)
+        axes.plot(winner.terms, winner.loss, clip_on=False, zorder=4, **RING)
         most = max(1, *(one.terms for one in choice.standings))
         axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(low, high), xlabel="terms")
-        axes.set_ylabel(fitted_text(f"held-out {loss_title}", 240))
+        axes.set_ylabel(fitted_text(loss_title if trained else f"held-out {loss_title}", 240))
         axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         if choice.loss_name == "zero_one":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.figure.legend(
-            handles=keys, loc="upper left", ncols=2, fontsize=8, columnspacing=1, borderaxespad=0
-        )
+        add_legend_above(axes, keys)
     return chart
+
+
+def _least_by_terms(trained: list[Standing]) -> tuple[list[int], list[float]]:
+    """Each size, and the least training loss at that size."""
+    losses: dict[int, list[float]] = {}
+    for one in trained:
+        losses.setdefault(one.terms, []).append(one.training_loss or 0.0)
+    return list(losses), list(map(min, losses.values()))
 
 
 def _lower_edge(own: list[Standing]) -> list[Standing]:
@@ -96,6 +104,8 @@ def _styles(choice: Choice) -> dict[str, dict[str, Any]]:
 
 def _caption(choice: Choice, loss_title: str, high: float) -> str:
     sentences = [f"What size buys: each candidate's held-out {loss_title} against its terms."]
+    if any(one.training_loss is not None for one in choice.standings):
+        sentences.append("The dotted line is one kind's loss on the rows that it was fitted to.")
     if any(one.is_estimate for one in choice.standings):
         sentences.append("Hollow marks are estimates from only some of the folds.")
     if above := [one for one in choice.standings if one.loss > high]:

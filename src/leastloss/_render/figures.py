@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from leastloss._display.charts import figures_only, finished
 from leastloss._display.sections import Chart, Section
 from leastloss._errors import InputError, listed, quoted
+from leastloss._messages import Message, option
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._render import catalogue
 from leastloss._render.catalogue import Entry
@@ -17,6 +18,28 @@ from leastloss._render.page import PageContent, model_sections
 
 _PICTURES = ("tree", "card", "scorecard", "pair", "picture", "model")
 _MOST_NAMES = 100
+_BY_DESCENT = Message(
+    "That chart needs a linear model that was fitted with ", option("optimizer", "gradient"), "."
+)
+_NEEDS = {
+    "descent": _BY_DESCENT,
+    "loss_curve": _BY_DESCENT,
+    "losses": Message(
+        "That chart needs a model of a number from one column of numbers, and as ",
+        option("table"),
+        " the four or more rows that it was fitted to.",
+    ),
+    "fitted_line": Message(
+        "That chart needs a linear model that uses one column of numbers, and as ",
+        option("table"),
+        " the rows that it was fitted to.",
+    ),
+    "size_curve": Message(
+        "That chart needs a comparison, or a model whose kind or number of leaves was chosen by "
+        "cross-validation. For a tree of a given size, use ll.study with size_curve=True, or "
+        "leastloss fit with --report."
+    ),
+}
 
 
 def figure_named(name: str, result: PageContent | Evaluation) -> Figure:
@@ -26,6 +49,10 @@ def figure_named(name: str, result: PageContent | Evaluation) -> Figure:
     with figures_only():
         for source in sources:
             entries = _numbered(source())
+            if (
+                "loss_curve" in entries
+            ):  # With more than two coefficients there is no other picture.
+                entries.setdefault("descent", entries["loss_curve"])
             if name in entries:
                 figure = finished(entries[name]())
                 # A notebook shows a figure that pyplot never saw only if it has this method.
@@ -47,7 +74,8 @@ def _sources(
     if isinstance(result, PageContent):
         record = result.model._record.shareable
         sources.append(lambda: _named_in(result.refits()))
-        sources.append(partial(catalogue.size_charts, record, result.size_curve))
+        sources.append(lambda: [*result.compared_sizes, *result.loss_lines])
+        sources.append(partial(catalogue.size_charts, record))
         sources.append(
             lambda: _named_in([*model_sections(record, result), *result.compared, *result.prices])
         )
@@ -76,6 +104,8 @@ def _unknown(name: str, known: list[str], result: PageContent | Evaluation) -> I
     evaluations = [result] if isinstance(result, Evaluation) else result.evaluations
     text = f"This result has no chart {quoted(name)}. "
     text += f"It has {listed(known, _MOST_NAMES)}." if known else "It has none."
+    if name in _NEEDS:
+        return InputError(text, " ", _NEEDS[name])
     if name.partition(":")[0] in _PICTURES:
         text += (
             " A tree, a card and the grid of a pair are not Matplotlib figures. For their SVG, use "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 
@@ -34,11 +34,12 @@ class PageContent(NamedTuple):
     sample: Dataset | None  # Training rows, for charts.
     # The page leads with the first: that of a new table, if there is one.
     evaluations: list[Evaluation]
-    size_curve: list[dict[str, Any]]
     notes: list[Note]
     compared: Sequence[Section] = ()  # A comparison's own sections.
     prices: Sequence[Section] = ()  # Those of any alternatives.
     refits: Callable[[], Sequence[Section]] = list  # Draws those of any refits on resamples.
+    compared_sizes: Sequence[catalogue.Entry] = ()  # A comparison's chart of loss against size.
+    loss_lines: Sequence[catalogue.Entry] = ()  # For points in a plane, a line under each loss.
 
     @property
     def leading(self) -> Evaluation | None:
@@ -47,15 +48,13 @@ class PageContent(NamedTuple):
 
 
 def report_page(findings: PageContent, grades: Sequence[float] | None, command: str) -> str:
-    record, evaluations, curve = (
-        findings.model._record.shareable,
-        findings.evaluations,
-        findings.size_curve,
-    )
+    record, evaluations = findings.model._record.shareable, findings.evaluations
     notes = list(dict.fromkeys(map(worded, record.shareable_notes(findings.notes))))
-    sizes = [draw() for _, draw in catalogue.size_charts(record, curve)]
+    sizes = [draw() for _, draw in catalogue.size_charts(record)]
     is_card = record.model.kind in _CARDS
     candidates = review.candidate_sections(evaluations) if is_card else []
+    is_line = record.model.kind == "linear" and record.model.used_columns()
+    other_losses = _chart_sections("Under other losses", findings.loss_lines if is_line else ())
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -75,8 +74,12 @@ def report_page(findings: PageContent, grades: Sequence[float] | None, command: 
         importance=importance(record, MOST_COLUMNS)
         if len(record.model.used_columns()) > 1
         else None,
-        compared=[*findings.compared, *_choice_sections(record, sizes)],
-        sections=[*model_sections(record, findings), *candidates, *findings.prices],
+        compared=[
+            *findings.compared,
+            *_chart_sections("Loss against size", findings.compared_sizes),
+            *_choice_sections(record, sizes),
+        ],
+        sections=[*model_sections(record, findings), *other_losses, *candidates, *findings.prices],
         evidence=[
             evidence.sections_of(one, record.cutoff, one is findings.leading, grades)
             for one in evaluations
@@ -94,6 +97,10 @@ def report_page(findings: PageContent, grades: Sequence[float] | None, command: 
         checksum=record.checksum,
         version=__version__,
     )
+
+
+def _chart_sections(title: str, entries: Sequence[catalogue.Entry]) -> list[Section]:
+    return [Section(title=title, charts=[draw()]) for _, draw in entries]
 
 
 def _model_sentence(record: ModelRecord) -> str:

@@ -30,8 +30,10 @@ def plot(
         else the held-out rows, or else the training rows.
     name : str
         Such as "roc", "calibration", "decision_curve", "lorenz", "double_lift", "size_curve",
-        "survival_curves", "coefficients", "shape:age" or "actual_vs_expected:age". An unknown name
-        raises an error that lists those which the result has.
+        "survival_curves", "coefficients", "shape:age" or "actual_vs_expected:age". For a line on
+        one column, "descent" is the path of gradient descent over the loss, and "losses" has the
+        best line under three losses. An unknown name raises an error that lists those which the
+        result has.
     table : path, Input, data frame or dict, optional
         As for `report`.
     against, against_is_rate

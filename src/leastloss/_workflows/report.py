@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from leastloss._data.dataset import Dataset
@@ -13,6 +14,7 @@ from leastloss._io.labels import Label
 from leastloss._io.outputs import check_outputs
 from leastloss._io.parts import is_in_parts
 from leastloss._io.sources import open_table
+from leastloss._losses.base import Form
 from leastloss._messages import option, prefixed
 from leastloss._metrics.evaluation import ANOTHER_TABLE
 from leastloss._metrics.strata import By
@@ -28,6 +30,7 @@ from leastloss._workflows.stability_result import Stability
 from leastloss._workflows.study import Study
 
 if TYPE_CHECKING:
+    from leastloss._render.catalogue import Entry
     from leastloss._render.page import PageContent
 
 Reportable = Model | Selection | Comparison | Study | Alternatives | Stability
@@ -108,6 +111,7 @@ def page_content(
     findings = _own_content(result)
     if table is not None:
         findings = _with_table(findings, table, by, rival, group)
+    findings = _with_loss_lines(findings)
     if rival is None:
         return findings
     require(findings.leading, option("against"), _NEEDS_ROWS)
@@ -124,14 +128,10 @@ def _own_content(result: Reportable) -> "PageContent":
     refits = result if isinstance(result, Stability) else getattr(result, "stability", None)
     result = result.model if isinstance(result, Alternatives | Stability) else result
     if isinstance(result, Model):
-        findings = PageContent(
-            result, None, list(filter(None, [result.held_out])), [], result.notes
-        )
+        findings = PageContent(result, None, list(filter(None, [result.held_out])), result.notes)
     elif isinstance(result, Study):
         sample = chart_sample(result._data)
-        findings = PageContent(
-            result.model, sample, result._evaluations[::-1], result.size_curve, result.notes
-        )
+        findings = PageContent(result.model, sample, result._evaluations[::-1], result.notes)
     elif isinstance(result, Selection | Comparison):
         chosen = result if isinstance(result, Selection) else result._best.selection
         notes = (
@@ -139,10 +139,11 @@ def _own_content(result: Reportable) -> "PageContent":
             if isinstance(result, Comparison)
             else chosen.best.notes + chosen.held_out.notes
         )
-        compared = result._sections() if isinstance(result, Comparison) else []
-        findings = PageContent(
-            chosen.best, chosen._sample, [chosen.held_out], chosen.size_curve, notes, compared
-        )
+        findings = PageContent(chosen.best, chosen._sample, [chosen.held_out], notes)
+        if isinstance(result, Comparison):
+            findings = findings._replace(
+                compared=result._sections(), compared_sizes=_size_charts(result)
+            )
     else:
         raise InputError(
             "report takes a Model, a Selection, a Comparison, a Study, Alternatives or a Stability "
@@ -153,6 +154,33 @@ def _own_content(result: Reportable) -> "PageContent":
             refits=refits._drawn_sections, notes=[*findings.notes, *refits.notes]
         )
     return findings._replace(prices=prices._sections() if isinstance(prices, Alternatives) else [])
+
+
+def _size_charts(comparison: Comparison) -> "list[Entry]":
+    """The chart of every model's loss against size. Cox loss has no one scale for it."""
+    from leastloss._render.size_charts import Series, compared_sizes
+
+    if comparison._loss.form is Form.PARTIAL_LIKELIHOOD:
+        return []
+    models = []
+    for entry in comparison._entries:
+        record = entry.selection.best._record
+        points = [(record.model.term_count, entry.training_loss, entry.selection.held_out.loss)]
+        if len(record.size_curve) > 1 and entry.selection.best._loss == comparison._loss:
+            points = [
+                (one.terms, one.training_loss, one.held_out_loss) for one in record.size_curve
+            ]
+        models.append(Series(entry.name, *zip(*points, strict=True)))
+    return [("size_curve", partial(compared_sizes, models, comparison._loss))]
+
+
+def _with_loss_lines(findings: "PageContent") -> "PageContent":
+    from leastloss._workflows.loss_lines import drawn_loss_lines, has_loss_lines
+
+    if findings.sample is None or not has_loss_lines(findings.sample):
+        return findings
+    draw = partial(drawn_loss_lines, findings.sample, findings.model._record.rows)
+    return findings._replace(loss_lines=[("losses", draw)])
 
 
 def _with_table(
