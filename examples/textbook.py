@@ -20,6 +20,12 @@ for loss in ("absolute", "squared", "worst_case"):
     print(f"{loss:11} {described['intercept']:.4f} + {described['coefficients']['X']:.4f} X")
 print("Flags at X = 2.9 and 5.0:", line.flags({"X": [2.9, 5.0]}).tolist())
 
+print("\n# Gradient descent finds the line of squared loss, unless its steps are too long.")
+for rate in (0.1, 1.1):
+    optimizer = ll.Gradient(learning_rate=rate)
+    proof = ll.fit(points, "Y", ll.Linear(), optimizer=optimizer).certificate
+    print(f"rate {rate}: loss {proof.loss:.3f}, optimal: {proof.optimal}")
+
 print("\n# ID3 asks first about the column with the most information.")
 id3 = ll.fit(restaurant, "WillWait", ll.Tree(max_depth=None, splits="multiway"), optimizer="greedy")
 print({column: round(bits, 3) for column, bits in id3.gains(restaurant).items()})
