@@ -15,6 +15,7 @@ class Standing(Record, frozen=True):
     multiplies: bool = False  # Whether it was fitted as factors, and not as a sum.
     gives_odds: bool = False  # Whether it was fitted under log loss, and judged by its decisions.
     is_estimate: bool = False  # Whether it was dropped early, so that only some folds scored it.
+    training_loss: float | None = None  # The mean over the folds. Only one kind has it.
 
 
 class Choice(Record, frozen=True):

@@ -99,6 +99,8 @@ def _checked(plain: dict[str, Any]) -> ModelRecord:
         judge = criterion_of(record.choice.loss)
         require(judge.reading == loss.reading, "its choice has another loss")
         judge.check(schema.targets)
+    for point in record.size_curve:
+        point.check()
     if record.procedure:
         record.procedure.check()
     if record.held_out:

@@ -30,6 +30,7 @@ from leastloss._model.changes import Recalibrated, unproved
 from leastloss._model.choice import Choice
 from leastloss._model.cutoff import decided_estimate
 from leastloss._model.procedure import Procedure
+from leastloss._model.sizes import SizePoint
 from leastloss._model.survival import described_survival
 from leastloss._schema.binning import described_bins
 from leastloss._schema.columns import Record, Schema
@@ -87,6 +88,7 @@ class ModelRecord(Record, frozen=True):
     recalibrations: tuple[Recalibrated, ...] = ()
     procedure: Procedure | None = None  # How it was asked for, for refits on resamples.
     own_loss: float | None = None  # The mean training loss, if the certificate is about another.
+    size_curve: tuple[SizePoint, ...] = ()  # Of the trees that cross-validation scored.
 
     @property
     def training_loss(self) -> float:
@@ -195,6 +197,7 @@ class ModelRecord(Record, frozen=True):
             held_out=None,
             widths=None,
             choice=None,
+            size_curve=(),
             unconstrained=None,
             caveat="",
             own_loss=None,

@@ -33,6 +33,7 @@ from leastloss._workflows.outcomes import (
 from leastloss._workflows.problem import Problem
 from leastloss._workflows.race import Race, raced
 from leastloss._workflows.selection import Selection
+from leastloss._workflows.training_losses import training_losses
 
 _ROWS_FOR_FEWER_FOLDS, _FEWER_FOLDS = 3_000, 3
 # Kinds are compared on a sample of at most this many rows, and about this many values.
@@ -103,6 +104,9 @@ def chosen_by_race(whole: Problem, kinds: Kinds, simplicity: float) -> Selection
     held_out = trials.evaluation(problem.listed_folds, picks, problem.loss, "cross-validation")
     held_out.notes += sample_notes(len(problem.data), len(whole.data))
     standings = _standings(race, contest, offered)
+    for key, loss in training_losses(contest, winner, budget).items():
+        if key in standings:
+            standings[key] = structs.replace(standings[key], training_loss=loss)
     choice = None
     if winner in standings:  # A guess that no fold had time to score has no standing.
         standings[winner] = structs.replace(standings[winner], terms=best._record.model.term_count)
@@ -118,6 +122,7 @@ def chosen_by_race(whole: Problem, kinds: Kinds, simplicity: float) -> Selection
     best = best._with(notes=(*best.notes, *dict.fromkeys(notes)), choice=choice)
     curve = [
         {"name": one.kind, "terms": one.terms, "held_out_loss": one.loss, "chosen": key == winner}
+        | ({} if one.training_loss is None else {"training_loss": one.training_loss})
         for key, one in sorted(standings.items(), key=lambda pair: pair[1].terms)
     ]
     selection = selection_of(problem, contest, final, best, held_out, curve)

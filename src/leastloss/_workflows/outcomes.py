@@ -10,6 +10,7 @@ from leastloss._data.dataset import Dataset, Source
 from leastloss._messages import Note
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model.model import Model
+from leastloss._model.sizes import size_points
 from leastloss._workflows.cautions.fits import no_gain_notes
 from leastloss._workflows.choosing import Contest
 from leastloss._workflows.held_out.intervals import with_held_out
@@ -37,7 +38,7 @@ def selection_of(
         best, held_out = with_held_out(best, held_out, problem.data, problem.budget)
     places = range(len(trials.candidates))
     return Selection(
-        best,
+        best._with(size_curve=size_points(size_curve)),
         winner.model_class,
         held_out,
         [

@@ -35,8 +35,9 @@ class Selection:
         picked, so quote `held_out` instead.
     size_curve : list of dict
         What size buys, by `terms`: the `held_out_loss`. Where the kind was chosen, each candidate
-        has its kind's `name`, and whether it was `chosen`. A range of trees has `leaves`,
-        `training_loss`, and whether that is `proved`.
+        has its kind's `name`, whether it was `chosen`, and for the chosen kind the folds' mean
+        `training_loss`. A range of trees has `leaves`, `training_loss`, and whether that is
+        `proved`.
     families : list of dict
         Where the kind was chosen, the best of each kind: its `name`, `model_class`, fitted `model`
         and `held_out_loss`.

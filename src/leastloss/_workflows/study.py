@@ -21,6 +21,7 @@ from leastloss._metrics.evaluation import Evaluation
 from leastloss._metrics.strata import By
 from leastloss._model import summary
 from leastloss._model.model import Model
+from leastloss._model.sizes import size_points
 from leastloss._optimizers import Optimizer
 from leastloss._schema.survival import Survival
 from leastloss._workflows.aiming import aimed
@@ -414,4 +415,5 @@ def _fixed(problem: Problem, plan: _Plan) -> Study:
         found.model, found.held_out = with_held_out(found.model, held_out, problem.data, budget)
     if with_curve and not budget.interrupted:
         found.size_curve = size_curve_of(problem.within(budget), candidate, found.model)
+        found.model = found.model._with(size_curve=size_points(found.size_curve))
     return found

@@ -36,6 +36,9 @@ def check_model(model: LinearEquations, schema: Schema, class_counts: Sequence[i
         len({one.key for one in model.terms}) == len(model.terms) and len(set(codes)) == len(codes),
         "a term is repeated",
     )
+    if model.path:
+        require(len(model.terms) == 1, "only a line on one column has a path of gradient descent")
+        model.path.check()
     _check_regularization(model, schema)
     _check_steering(model, schema)
     _check_hazards(model, schema)

@@ -12,6 +12,7 @@ from msgspec import structs
 from leastloss import _expression as ex
 from leastloss._arrays import NORMAL_95, Floats
 from leastloss._classes.hypothesis import Hypothesis
+from leastloss._classes.linear.descent_path import DescentPath
 from leastloss._classes.linear.hazard_tests import HazardTest
 from leastloss._classes.linear.levels import Credibility, LevelTotals
 from leastloss._classes.linear.pieces import pieces_of
@@ -77,6 +78,7 @@ class LinearEquations(Hypothesis, frozen=True):
     # Whether it predicts relative hazards. Its intercept then only centres them, and is not shown.
     is_cox: bool = False
     hazard_tests: tuple[HazardTest, ...] = ()
+    path: DescentPath | None = None  # Of gradient descent, for a line on one column.
 
     @property
     def has_probabilities(self) -> bool:

@@ -129,7 +129,9 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
     def sections(
         self, training: Training, title: str, sample: Dataset | None, lower_bound: float
     ) -> list[Section]:
-        from leastloss._classes.linear import charts  # Imported late: Matplotlib is slow to load.
+        # Imported late: Matplotlib is slow to load.
+        from leastloss._classes.linear import charts
+        from leastloss._classes.linear.descent_charts import descent_charts
 
         drawn = charts.coefficient_charts(self, training.schema)
         if sample is not None and not self.is_cox:  # A censored time has no such residual.
@@ -137,7 +139,7 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
         text = self.text(training)
         whole = linear_text(self, training.schema, len(self.terms) <= _MOST_TERMS_ON_A_PAGE)
         sections = [
-            Section(charts=drawn + charts.descent_charts(self, lower_bound)),
+            Section(charts=drawn + descent_charts(self, training.schema, lower_bound)),
             Section(title="As an equation", code=text),
         ]
         if self.hazard_tests:

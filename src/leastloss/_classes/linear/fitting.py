@@ -116,7 +116,8 @@ def fit_linear(spec: Regularized, task: Task, limits: Limits = NO_LIMITS) -> Lin
         tolerance=tolerance,
         penalty=fit.penalty,
         stopped_by=task.budget.stop_reason if timed_out else "finished",
-        caveat="" if timed_out else remarks.caveat(task, conditioned, uncovered, fit.model),
+        caveat=remarks.rate_warning(fit.target_fits)
+        or ("" if timed_out else remarks.caveat(task, conditioned, uncovered, fit.model)),
         separating=tuple(sorted(separating)),
     )
     notes = remarks.notes(spec, task, conditioned, aliases, fit.target_fits, uncovered)
@@ -210,6 +211,7 @@ def _fitted(
         _model(spec, task, basis.terms, equations, history),
         prior=spec.prior,
         relations=aliases.relations,
+        path=target_fits[0].solution.path,
     )
     if model.is_cox:
         model = centred(model, data.in_memory(), conditioned.sizes)

@@ -11,6 +11,7 @@ from leastloss._arrays import Bools, Floats
 from leastloss._budget import Budget
 from leastloss._classes.linear.algebra import Matrix, submatrix
 from leastloss._classes.linear.conditioning import Conditioned
+from leastloss._classes.linear.descent_path import DescentPath, Outcome
 from leastloss._classes.linear.design import Design, DesignBlock
 from leastloss._classes.linear.factors import Factors
 from leastloss._losses.base import Criterion, Form
@@ -241,6 +242,7 @@ class Solution:
         factors: The factorized Hessian, if that gave the variances.
         baseline_model: In the user's units: the model to which these coefficients add.
         sums: A last pass that the standard errors can use too: `RowSums` or a `CoxPoint`.
+        outcome, path: Of gradient descent. Only a line on one column has a path.
     """
 
     coefficients: Floats
@@ -254,3 +256,5 @@ class Solution:
     baseline_model: Floats | None = None
     history: list[float] = field(default_factory=list)
     sums: object = None
+    outcome: Outcome = "falls"
+    path: DescentPath | None = None

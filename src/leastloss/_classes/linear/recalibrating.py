@@ -28,4 +28,6 @@ def recalibrated(model: M, change: Recalibration) -> M:
             structs.replace(one, deviation=change.slope * one.deviation, raw=(), weights=())
             for one in credibility
         )
-    return structs.replace(model, equations=((*zero, new),), credibility=credibility, history=())
+    return structs.replace(
+        model, equations=((*zero, new),), credibility=credibility, history=(), path=None
+    )

@@ -135,7 +135,7 @@ def _or_a_draft(spec: Regularized, constant: LinearResult, task: Task) -> Linear
     small = draft_task(task, left_out)
     spec = _with_prior_on_kept_terms(spec, small)
     draft = _with_prior(spec, _solved(spec, small), small)
-    model = structs.replace(draft.model, relations=(), history=())
+    model = structs.replace(draft.model, relations=(), history=(), path=None)
     claim = Claim(
         scope=constant.claim.scope if left_out else draft.claim.scope,
         penalty=penalty_of(model, spec, task.source, task.loss),

@@ -158,15 +158,19 @@ def notes(
                     "The fit was stopped before the standard errors were worked out.",
                 )
             )
-        history = target_fit.solution.history
-        if getattr(task.optimizer, "learning_rate", None) and history[-1] > history[0]:
-            found.append(
-                Note(
-                    "learning_rate_too_large",
-                    "The loss rose, so the learning rate is too large. The model is the best pass.",
-                )
-            )
+    if warning := rate_warning(target_fits):
+        found.append(Note("learning_rate_too_large", warning))
     return found
+
+
+def rate_warning(target_fits: Sequence[TargetFit]) -> str:
+    """The sentences on a fixed learning rate that was too large, or "" if it was not."""
+    outcomes = {one.solution.outcome for one in target_fits} - {"falls"}
+    what = "diverged" if "diverges" in outcomes else "never settled"
+    text = (
+        f"Gradient descent {what}, so the learning rate is too large. The model is the best pass."
+    )
+    return text if outcomes else ""
 
 
 def _risk_set_note(terms: list[int], conditioned: Conditioned, schema: Schema) -> Note:

@@ -49,17 +49,7 @@ def _solved(problem: LinearProblem, task: Task) -> TargetFit:
     # Some solvers are imported on use, since HiGHS is slow to load.
     form, optimizer = problem.loss.form, task.optimizer
     if isinstance(optimizer, Gradient):
-        from leastloss._classes.linear.descent import descend
-
-        solution = descend(problem, optimizer)
-        if form is not Form.OTHER:
-            with contextlib.suppress(OutOfTime):  # Solve exactly too, for the bound.
-                exact = _exactly(problem).solution
-                ordinary = min(exact.objective, exact.ordinary or math.inf)
-                solution = replace(
-                    solution, bound=exact.bound, ordinary=ordinary, unbounded=exact.unbounded
-                )
-        return _in_user_units(problem, solution)
+        return _by_descent(problem, task, optimizer)
     if form is Form.DECISIONS:
         from leastloss._classes.linear.decisions import fit_decisions
 
@@ -75,6 +65,28 @@ def _solved(problem: LinearProblem, task: Task) -> TargetFit:
         is_unscaled = form is Form.CURVED or has_sampling_weights(problem)
         plain = None if is_unscaled else target_fit.solution.variances
         return replace(target_fit, variances=Variances(plain, timed_out=True))
+
+
+def _by_descent(problem: LinearProblem, task: Task, settings: Gradient) -> TargetFit:
+    from leastloss._classes.linear.descent import Descent
+    from leastloss._classes.linear.descent_tracing import path_of
+
+    descent = Descent(problem, settings)
+    solution, optimum = descent.run(), None
+    if problem.loss.form is not Form.OTHER:
+        with contextlib.suppress(OutOfTime):  # Solve exactly too, for the bound.
+            solved = _exactly(problem)
+            exact = solved.solution
+            ordinary = min(exact.objective, exact.ordinary or math.inf)
+            solution = replace(
+                solution, bound=exact.bound, ordinary=ordinary, unbounded=exact.unbounded
+            )
+            if not exact.timed_out and (exact.unbounded is None or not exact.unbounded.any()):
+                optimum = solved.user_coefficients[-1]
+    if descent.is_line and not task.is_trial and len(task.source.schema.targets) == 1:
+        path = path_of(descent, solution, optimum, task.source.mean_volume)
+        solution = replace(solution, path=path)
+    return _in_user_units(problem, solution)
 
 
 def _in_user_units(problem: LinearProblem, solution: Solution) -> TargetFit:
