@@ -14,8 +14,9 @@
 
 namespace leastloss {
 
-// Scales the values to whole numbers of about 16 times as many steps as rows, and sorts those by
-// two digits. Most rows are then alone in their step. The rest are ranked the same way, by step.
+// Divides the values' range into equal steps, about 16 for each row, and radix sorts the rows by
+// step in two passes. Most rows are then alone in their step. Rows that share one are ranked
+// recursively.
 class Ranker {
  public:
   Ranker(std::span<const double> values, std::uint32_t* ranks) : values_(values), ranks_(ranks) {}
@@ -58,7 +59,7 @@ class Ranker {
   }
 
   std::pair<double, double> range_of(std::span<const Item> items) const {
-    // Two pairs of extremes take turns, so that neither waits for the other.
+    // Two running minima and maxima, so that each comparison need not wait for the last.
     const double first = values_[items[0].row];
     double lows[] = {first, first}, highs[] = {first, first};
     for (std::size_t at = items.size() % 2; at < items.size(); at += 2) {
@@ -70,7 +71,8 @@ class Ranker {
     return {std::min(lows[0], lows[1]), std::max(highs[0], highs[1])};
   }
 
-  // Ranks the items as they stand, and does a step again if its values turn out not to ascend.
+  // Ranks items that are sorted by step. If the values within a step turn out not to ascend, that
+  // step's items are sorted and ranked again.
   void rank_by_step(std::span<Item> items, int round) {
     constexpr std::size_t kAhead = 16;
     const double* values = values_.data();
@@ -95,7 +97,7 @@ class Ranker {
     next_ = last + 1;
   }
 
-  // Rounding may join steps, but never reverses two values.
+  // Rounding may put two values in one step, but never reverses their order.
   void sort_by_step(std::span<Item> items, double low, double scale, int digit_bits) {
     const std::uint32_t digits = 1 << digit_bits, last_digit = digits - 1;
     starts_.assign(2 * digits, 0);

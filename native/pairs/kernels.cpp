@@ -38,7 +38,8 @@ struct Channels {
   }
 };
 
-// Two channels share one addition. A negative sum is only ever in the second, so none carries over.
+// Two channels are added as one 64-bit integer. Only the high one can be negative, so the low one
+// never carries into it.
 template <>
 [[gnu::always_inline]] inline void Channels<2>::add(const uint32_t* one, const uint32_t* other,
                                                     uint32_t* to) {
@@ -140,9 +141,9 @@ template <int Odd, size_t... Lane>
   return Whole{(2 * Lane < kLanes ? one : other)[(2 * Lane + Odd) % kLanes]...};
 }
 
-// Sorts the lanes of `Width` consecutive vectors of a line by channel.
+// Deinterleaves `Width` consecutive vectors of a line, so that vector i holds channel i.
 template <size_t Width>
-[[gnu::always_inline]] inline void separate(Whole* vectors) {
+[[gnu::always_inline]] inline void deinterleave(Whole* vectors) {
 #pragma GCC unroll 4
   for (size_t round = 1; round < Width; round *= 2) {
     Whole sorted[Width];
@@ -165,7 +166,7 @@ void to_planes(const Format& given, const uint32_t* line, size_t first, std::int
       for (size_t at = 0; at < C::kWidth; ++at) {
         channels[at] = load<Whole>(line + test * C::kWidth + at * kLanes);
       }
-      separate<C::kWidth>(channels);
+      deinterleave<C::kWidth>(channels);
 #pragma GCC unroll 16
       for (int at = 0; at < int(C::kWidth); ++at) {
         if (at < format.channels) store(to + at * format.stride + test, channels[at]);
@@ -198,8 +199,9 @@ template <size_t... Lane>
   return values[0];
 }
 
-// Three tests divide the rows into eight leaves. Those make a stump on each test, in each quadrant
-// of the other two, so one pass over the triples r < a < b serves every order of the three.
+// Lowers `job.stumps` by the triples of tests r < a < b, with a lane for each b. Three tests divide
+// the rows into eight leaves. Pairs of those leaves are the stumps on any one of the tests, in the
+// quadrants of the other two. So each triple is needed in only one order.
 template <class Leaves>
 void triples_of(const Format format, const TripleJob job, size_t a) {
   const size_t r = job.one, stride = format.stride;
@@ -215,9 +217,10 @@ void triples_of(const Format format, const TripleJob job, size_t a) {
   float *const of_r = job.stumps + 4 * r * stride, *const of_a = job.stumps + 4 * a * stride;
   const Floats none = all(__builtin_inff());
   Floats best[4] = {none, none, none, none};
-  // The first empty test is always included, so that the width of a vector changes nothing.
+  // A last vector may run into the padding, whose empty tests can lower `best`. So one empty test
+  // is always included, and the result is the same for every width of vector.
   for (size_t b = a + 1; b <= format.tests; b += kLanes) {
-    // A leaf's index has bits of 4, 2 and 1 if it is outside r, a and b.
+    // A leaf's index is 4 if it is outside r, plus 2 if outside a, plus 1 if outside b.
     const auto read = [&](int plane, Whole* sums) __attribute__((always_inline)) {
       const size_t at = plane * stride + b;
       const Whole inside_r = load<Whole>(with_r + at);

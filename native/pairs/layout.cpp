@@ -8,14 +8,15 @@ namespace {
 
 // The table takes up to 32 bytes, and 4 for each channel, for each pair of tests.
 constexpr std::size_t kMostTests = 1280;
-constexpr std::size_t kMostShelfBytes = 32 << 20;
-constexpr std::size_t kMostRows = 1 << 28;  // Rounded sums must not overflow.
+constexpr std::size_t kMostLineSetBytes = 32 << 20;
+constexpr std::size_t kMostRows = 1 << 28;  // So that rows' rounding cannot overflow a 32-bit sum.
 
-std::size_t rows_of(const Stretch& level) { return level.end - level.begin; }
+std::size_t rows_of(const Level& level) { return level.end - level.begin; }
 
+// Measured times, in nanoseconds.
 struct Times {
-  double triple;  // For the table: one triple of tests.
-  double value;   // For the other search: one row of one feature, in a sweep of 16 tests.
+  double triple;  // To value one triple of tests in the table.
+  double value;   // With no table, to sweep one row of one feature for 16 tests.
 };
 
 Times times_of(Shape shape) {
@@ -41,13 +42,13 @@ std::optional<Layout> Layout::of(const Node& node, Shape shape, bool sized) {
   }
   struct Counted {
     const Order* order;
-    std::vector<Stretch> levels;
+    std::vector<Level> levels;
     std::size_t commonest;
   };
   std::vector<Counted> features;
   std::size_t tests = 0;
   for (const Order& order : node.orders) {
-    std::vector<Stretch> levels;
+    std::vector<Level> levels;
     for (std::uint32_t begin = 0, end; begin < node.size(); begin = end) {
       if (tests + levels.size() > kMostTests) return {};
       end = level_end(order.entries, begin, node.size());
@@ -58,7 +59,8 @@ std::optional<Layout> Layout::of(const Node& node, Shape shape, bool sized) {
     const std::size_t commonest = std::ranges::max_element(levels, {}, rows_of) - levels.begin();
     features.push_back({&order, std::move(levels), commonest});
   }
-  // Rows of a commonest level are skipped only for the first two tests of a triple.
+  // Features with a large commonest level go first, since its rows are skipped only when the
+  // feature has the first or second test of a triple.
   std::ranges::stable_sort(features, std::greater(),
                            [](const Counted& one) { return rows_of(one.levels[one.commonest]); });
 
@@ -76,7 +78,7 @@ std::optional<Layout> Layout::of(const Node& node, Shape shape, bool sized) {
     } else {
       layout.add_cuts(*feature.order, column, feature.commonest);
     }
-    std::ranges::sort(column.levels, {}, &Stretch::slot);
+    std::ranges::sort(column.levels, {}, &Level::slot);
     column.block.tests = layout.tests.size() - first;
     column.block.own_end = layout.steps.data() + layout.steps.size();
     layout.most_tests = std::max(layout.most_tests, column.block.tests);
@@ -84,19 +86,20 @@ std::optional<Layout> Layout::of(const Node& node, Shape shape, bool sized) {
   }
   for (Column& column : layout.columns) column.block.end = layout.columns.back().block.own_end;
   const std::size_t width = std::bit_ceil(unsigned(shape.channels + sized));
-  if (layout.shelves * layout.most_tests * layout.stride * width * 4 > kMostShelfBytes) return {};
+  if (layout.line_sets * layout.most_tests * layout.stride * width * 4 > kMostLineSetBytes)
+    return {};
   layout.estimate_work(node, shape, sized);
   return layout;
 }
 
-// The insides grow from each end towards the commonest level.
+// Adds an ordered feature's tests. Their insides grow from each end towards the commonest level.
 void Layout::add_cuts(const Order& order, Column& column, std::size_t commonest) {
   const auto add = [&](std::size_t level, bool is_first, bool grows) {
     const auto index = std::uint32_t(tests.size());
-    const int shelf = index % 2;
+    const int line_set = index % 2;
     column.levels[level].slot = std::uint16_t(index);
     const std::uint32_t key = order.entries[column.levels[level - !is_first].begin].rank;
-    tests.push_back({order.feature, key, is_first, shelf, grows ? shelf : -1, 1 - shelf});
+    tests.push_back({order.feature, key, is_first, line_set, grows ? line_set : -1, 1 - line_set});
     if (grows) steps.push_back({index, index, index - 1});
   };
   const std::size_t last = column.levels.size() - 1;
@@ -104,7 +107,8 @@ void Layout::add_cuts(const Order& order, Column& column, std::size_t commonest)
   for (std::size_t level = last; level > commonest; --level) add(level, false, level < last);
 }
 
-// Single levels come first. Larger sets follow depth first, so those of one size share a shelf.
+// Adds a categorical feature's tests. Single levels come first. Larger sets follow depth first, so
+// that all the sets of one size can reuse one scratch buffer.
 void Layout::add_subsets(const Order& order, Column& column, std::size_t commonest) {
   const auto first = std::uint32_t(tests.size()), singles = std::uint32_t(column.block.levels);
   std::uint32_t every = 0, bits[kMaxSubsetLevels];
@@ -115,16 +119,16 @@ void Layout::add_subsets(const Order& order, Column& column, std::size_t commone
     column.levels[level].slot = std::uint16_t(first + single);
     bits[single++] = bit;
   }
-  const auto add = [&](std::uint32_t set, int shelf, int one, int other) {
+  const auto add = [&](std::uint32_t set, int line_set, int one, int other) {
     const bool is_first = !(set & std::bit_floor(every));  // A key never has the last level.
-    tests.push_back({order.feature, is_first ? set : every ^ set, is_first, shelf, one, other});
-    shelves = std::max(shelves, shelf + 1);
+    tests.push_back({order.feature, is_first ? set : every ^ set, is_first, line_set, one, other});
+    line_sets = std::max(line_sets, line_set + 1);
   };
   const auto extend = [&](auto& extend, std::uint32_t from, std::uint32_t set,
                           std::uint32_t next) -> void {
     for (; next < singles; ++next) {
       const auto index = std::uint32_t(tests.size());
-      add(set | bits[next], singles + std::popcount(set) - 1, next, tests[from].shelf);
+      add(set | bits[next], singles + std::popcount(set) - 1, next, tests[from].line_set);
       steps.push_back({index, first + next, from});
       extend(extend, index, set | bits[next], next + 1);
     }
@@ -138,7 +142,7 @@ void Layout::add_subsets(const Order& order, Column& column, std::size_t commone
 // The times are in nanoseconds, as measured with AVX2. They never depend on the processor at hand,
 // so that a search under a work limit ends in the same state everywhere.
 void Layout::estimate_work(const Node& node, Shape shape, bool sized) {
-  // About how many of a feature's tests the other search's bounds leave to be solved.
+  // About how many of a feature's tests a search with no table must solve, despite its bounds.
   constexpr double kMostCutsTried = 30, kMostSubsetsTried = 80;
   const Times times = times_of(shape);
   const double rows = node.size(), features = columns.size(), all = tests.size();
@@ -157,8 +161,8 @@ void Layout::estimate_work(const Node& node, Shape shape, bool sized) {
   work = (additions * addition + triples * (times.triple + 0.4 * sized) + 40 * all * all +
           rows * (3 * features + 20) + 2e4) /
          kNanosecondsPerUnit;
-  // The other search sorts each side of a first test, and sweeps it for 16 second tests at a time.
-  // Its bounds rule out about half of each, but seldom the first that it tries of a feature.
+  // A search with no table sorts each side of a first test, and sweeps it for 16 second tests at a
+  // time. Its bounds rule out about half of each, but seldom the first that it tries of a feature.
   constexpr double kSorting = 2.5;
   const double sides = tried + features, values = rows / 2 * (features + 4) + 4 * all + 200;
   sweep_work = sides * values * (kSorting + times.value * sides / 32) / kNanosecondsPerUnit;

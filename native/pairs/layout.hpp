@@ -13,19 +13,19 @@ struct Test {
   int feature;
   std::uint32_t key;
   bool is_first;  // Whether its inside is the first branch of its cut.
-  // The set of lines that holds its sums while it is the first test of triples. It is the sum of
-  // the sets `one` and `other`, if those are not negative.
-  int shelf, one = -1, other = -1;
+  // While this is the first test of triples, the lines of the rows inside it are in the scratch
+  // buffer `line_set`. Unless `one` is -1, they are the sum of the buffers `one` and `other`.
+  int line_set, one = -1, other = -1;
 };
 
-struct Stretch {
+struct Level {
   std::uint32_t begin, end;  // The entries of one level.
   std::uint16_t slot;
 };
 
 struct Column {
-  const Entry* entries;         // Valid only as long as the node is.
-  std::vector<Stretch> levels;  // In the order of their slots, so the commonest is last.
+  const Entry* entries;       // Valid only as long as the node is.
+  std::vector<Level> levels;  // In the order of their slots, so the commonest is last.
   Block block;
 };
 
@@ -40,10 +40,10 @@ class Layout {
   std::vector<Column> columns;
   std::vector<Step> steps;
   std::size_t stride = 0;
-  std::size_t most_tests = 0;  // Of one feature.
-  int shelves = 2;
-  double work = 0;        // To fill the table, as `WorkCounter` counts it.
-  double sweep_work = 0;  // A guess at the work of one search at depth three without it.
+  std::size_t most_tests = 0;  // The most tests that any one feature has.
+  int line_sets = 2;
+  double work = 0;        // The work of filling the table, in `WorkCounter`'s units.
+  double sweep_work = 0;  // The estimated work of a search at depth three with no table.
 
  private:
   Layout() = default;

@@ -14,7 +14,7 @@ bool might_serve(const Problem& problem) {
 std::optional<Layout> layout_for(const Problem& problem, const Node& node, Size size) {
   if (size.depth != 3 || !might_serve(problem)) return {};
   auto layout = Layout::of(node, *problem.loss.shape(), size.sized);
-  // The other search starts again for each division of the leaves.
+  // A search with no table starts again for each division of the leaves between the sides.
   const double searches = size.leaves == kAnyLeaves ? 1 : 3;
   if (layout && problem.shortcuts.estimates && layout->work > searches * layout->sweep_work)
     return {};
@@ -42,7 +42,8 @@ std::optional<Outcome> PairSearch::solve_below_root(Solver& solver, Node& node, 
 
 std::optional<Outcome> PairSearch::solve_at(Solver& solver, Node& node, const Path& path,
                                             Size size) {
-  // Recounts may take half of what the other search would, and always enough for a few trees.
+  // Give up once recounts have taken half the work of a search with no table. But always allow
+  // enough to recount a few trees.
   const Layout& layout = table_->layout();
   const double few_trees =
       200.0 * (node.size() + layout.tests.size()) * (layout.columns.size() + 8);
@@ -97,7 +98,7 @@ Outcome PairSearch::best(Solver& solver, Node& node, const Path& path, Size size
     return a.bound != b.bound ? a.bound > b.bound : rank_of(a) > rank_of(b);
   };
   std::ranges::make_heap(open, later);
-  std::tuple<int, int, std::uint32_t> best_rank{-1, 0, 0};  // The leaf wins its ties.
+  std::tuple<int, int, std::uint32_t> best_rank{-1, 0, 0};  // A leaf wins a tie with any test.
   for (double least = best.cost; !open.empty() && open[0].bound < least + tie; open.pop_back()) {
     std::ranges::pop_heap(open, later);
     const Candidate& one = open.back();
@@ -106,7 +107,7 @@ Outcome PairSearch::best(Solver& solver, Node& node, const Path& path, Size size
     if (one.bound >= limit) continue;
     solver.work_counter.tick(node.size() + 256);
     if (solver.work_counter.done() > most_work_) throw GiveUp{};
-    if (path.length > 0 && !is_own_test(node, test)) continue;
+    if (path.length > 0 && !is_test_of(node, test)) continue;
     const Outcome first =
         best_side(solver, node, path, one.test, true, size.below(one.first_leaves));
     const Outcome second =
@@ -152,9 +153,9 @@ std::vector<PairSearch::Candidate> PairSearch::candidates(const Node& node, cons
   return found;
 }
 
-// Where levels are absent, several tests divide the rows alike. This picks the one that a search of
-// the node itself would name, and none that leaves a side empty.
-bool PairSearch::is_own_test(const Node& node, const Test& test) const {
+// Whether a search of this node alone would have this test. If the node lacks some levels, several
+// of the table's tests divide its rows alike, or leave a side empty.
+bool PairSearch::is_test_of(const Node& node, const Test& test) const {
   const Feature& feature = problem_.table.features[test.feature];
   if (feature.kind == Kind::subsets) {
     std::uint32_t present = 0;

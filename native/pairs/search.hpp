@@ -33,7 +33,7 @@ class PairSearch {
   std::optional<Outcome> solve(Solver& solver, Node& node, Size size) {
     return solve_at(solver, node, {}, size);
   }
-  // The same for any node, if the table is the root's. Empty too if the table does not cover it.
+  // The best tree for any node, from the root's table. Also empty if the node is too deep for it.
   std::optional<Outcome> solve_below_root(Solver& solver, Node& node, Size size);
   bool has_given_up() const { return has_given_up_; }
 
@@ -55,7 +55,7 @@ class PairSearch {
   Outcome best_side(Solver& solver, Node& node, const Path& path, int test, bool first, Size size);
   std::vector<Candidate> candidates(const Node& node, const Path& path, Size size,
                                     double limit) const;
-  bool is_own_test(const Node& node, const Test& test) const;
+  bool is_test_of(const Node& node, const Test& test) const;
 
   const Problem& problem_;
   const std::unique_ptr<PairTable> table_;

@@ -9,8 +9,8 @@ namespace {
 constexpr double kMostSum = 0x1p30;
 // Covers the rounding of a leaf's value and of the sum of eight, each a few times 6e-8.
 constexpr double kFloatError = 2e-6;
-// The kernels add at least this to a count, so that an empty leaf needs no care. It raises a
-// leaf's value by under `kEmptyError`.
+// The kernels add at least this to a count, so that they never divide by 0. It raises a leaf's
+// value by under `kEmptyError`.
 constexpr double kLeastSmoothing = 1e-9, kEmptyError = 1e-6;
 
 bool is_moderate(double amount) { return amount > 1e-100 && amount < 1e100; }
@@ -90,9 +90,10 @@ std::optional<Summary> of_decisions(std::span<const Row> rows, const double* wei
   return summary;
 }
 
-// Rounding a row's sum moves its value. The root of a tree's loss is a distance, so it moves by at
-// most the root E of those moves' weighted squares. With Q the sum of squares, the loss then falls
-// by at most 2 E sqrt(Q), which is at most t Q + E^2 / t for any t, and that adds up over rows.
+// Rounding a row's weight times value is the same as moving its value a little. Let E^2 be the
+// weighted sum of squares of those moves, and Q that of the values. The square root of a tree's
+// loss is a norm, so it changes by at most E, and the loss falls by at most 2 E sqrt(Q). That is at
+// most t Q + E^2 / t for any positive t, which is a sum over rows, and so can go into `bases`.
 std::optional<Summary> of_numbers(std::span<const Row> rows, const double* weights,
                                   const double* values, double smoothing) {
   const Scale scale = scale_of(rows, weights);

@@ -1,4 +1,5 @@
-// A loss in whole numbers, whose sums are exact and give lower bounds on the losses of trees.
+// Each row's sufficient statistics for a loss, rounded to integers. Their sums are exact, and give
+// lower bounds on the losses of trees.
 #pragma once
 
 #include <optional>
@@ -16,9 +17,11 @@ struct Shape {
   int channels;
 };
 
-// For any tree on any of the rows, the loss is at least the sum of its rows' `bases`, plus
-// `per_leaf` and `unit` times the formula's value for each leaf. That allows for all rounding, in
-// the amounts here and in the kernels' single precision.
+// For any tree on any subset of the rows:
+//
+//   loss >= (sum of `bases` over rows) + (sum of `per_leaf` + `unit` * formula over leaves)
+//
+// That allows for all rounding, in the amounts here and in the kernels' single precision.
 struct Summary {
   std::vector<std::int32_t> amounts;  // By place among the rows, and by channel.
   std::vector<double> bases;          // By place. Empty if all are 0.

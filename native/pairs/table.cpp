@@ -28,14 +28,15 @@ void start_stumps(const Format& format, Buffer<float>& buffer) {
 
 }  // namespace
 
-// One thread's share of the triples. Minima do not depend on order, so any share gives one result.
+// Finds the best stumps among the triples that one thread takes. Only minima are kept, so the
+// merged result does not depend on which thread took which.
 class PairTable::Worker {
  public:
   Worker(const PairTable& table, WorkCounter work_counter)
       : table_(table),
         work_counter_(work_counter),
-        shelf_size_(table.layout_.most_tests * table.line_size()),
-        shelves_(table.layout_.shelves * shelf_size_),
+        line_set_size_(table.layout_.most_tests * table.line_size()),
+        line_sets_(table.layout_.line_sets * line_set_size_),
         scratch_(table.planes_size()) {
     start_stumps(table.format_, stumps);
   }
@@ -43,19 +44,19 @@ class PairTable::Worker {
   static double bytes_for(const PairTable& table) {
     const Layout& layout = table.layout_;
     return 2.0 * table.slots_.size() + 4.0 * table.amounts_.size() +
-           4.0 * layout.shelves * layout.most_tests * table.line_size() +
+           4.0 * layout.line_sets * layout.most_tests * table.line_size() +
            16.0 * layout.tests.size() * layout.stride;
   }
 
-  // The triples whose first test is on the feature `first`, and whose second is on `second`.
+  // Takes the triples whose first test is on the feature `first`, and whose second is on `second`.
   void take(const Column& first, const Block& second) {
     if (sorted_by_ != &first) sort_by(first);
     const Format& format = table_.format_;
     const std::size_t features = table_.layout_.columns.size();
-    const auto shelf = [&](int index) { return shelves_.data() + index * shelf_size_; };
+    const auto line_set = [&](int index) { return line_sets_.data() + index * line_set_size_; };
     for (std::size_t at = 0, begin = 0; at < first.block.tests; ++at) {
       const Test& test = table_.tests()[first.block.first + at];
-      std::uint32_t* lines = shelf(test.shelf);
+      std::uint32_t* lines = line_set(test.line_set);
       if (at < first.block.levels) {
         const std::size_t rows = first.levels[at].end - first.levels[at].begin;
         table_.count(second,
@@ -64,7 +65,7 @@ class PairTable::Worker {
         begin += rows;
       }
       if (test.one >= 0)
-        table_.kernels_.add(format, second, shelf(test.one), shelf(test.other), lines);
+        table_.kernels_.add(format, second, line_set(test.one), line_set(test.other), lines);
       work_counter_.tick(2 * second.tests * (format.tests - second.first + kPadding));
       table_.kernels_.triples(format, {first.block.first + at, &second, lines, table_.pairs_.data(),
                                        table_.singles_.inside.data(), table_.singles_.totals.data(),
@@ -82,7 +83,7 @@ class PairTable::Worker {
     slots_.resize(table_.slots_.size());
     amounts_.resize(table_.amounts_.size());
     std::size_t to = 0;
-    for (const Stretch& level : std::span(column.levels).first(column.block.levels)) {
+    for (const Level& level : std::span(column.levels).first(column.block.levels)) {
       work_counter_.tick((level.end - level.begin) * features);
       for (std::uint32_t at = level.begin; at < level.end; ++at, ++to) {
         const std::size_t from = table_.places_.data()[column.entries[at].row];
@@ -96,8 +97,8 @@ class PairTable::Worker {
 
   const PairTable& table_;
   WorkCounter work_counter_;
-  const std::size_t shelf_size_;
-  std::vector<std::uint32_t> shelves_, amounts_;
+  const std::size_t line_set_size_;
+  std::vector<std::uint32_t> line_sets_, amounts_;
   std::vector<std::int32_t> scratch_;
   std::vector<std::uint16_t> slots_;
   const Column* sorted_by_ = nullptr;
@@ -109,11 +110,11 @@ std::unique_ptr<PairTable> PairTable::of(const Problem& problem, const Node& nod
   if (!summary) return nullptr;
   const double work = layout.work;
   std::unique_ptr<PairTable> table(new PairTable(problem, std::move(layout), std::move(*summary)));
-  if (!table->take_rows(problem, node, sized)) return nullptr;
+  if (!table->fill_amounts(problem, node, sized)) return nullptr;
   // The work is charged as a whole, so that the threads only need to watch for a stop.
   work_counter.tick(std::size_t(work));
   WorkCounter watch = work_counter.only_watching();
-  table->take_slots(watch);
+  table->fill_slots(watch);
   table->singles_ = table->sums_of(node.rows);
   table->fill_pairs(watch);
   const double useful =
@@ -133,12 +134,12 @@ PairTable::PairTable(const Problem& problem, Layout layout, Summary summary)
   format_.stride = layout_.stride;
 }
 
-bool PairTable::take_rows(const Problem& problem, const Node& node, bool sized) {
+bool PairTable::fill_amounts(const Problem& problem, const Node& node, bool sized) {
   const std::size_t channels = format_.channels;
   const double* counts = problem.table.counts.data();
   if (sized) {
     if (node.count >= 0x1p30) return false;
-    // The rows need no channel of their own if the first channel counts them, or all together do.
+    // The count of rows needs no extra channel if it equals the first channel, or the sum of all.
     bool in_first = true, in_all = format_.formula != Formula::squared;
     for (std::size_t at = 0; at < node.size(); ++at) {
       const double count = counts[node.rows[at]];
@@ -168,14 +169,14 @@ bool PairTable::take_rows(const Problem& problem, const Node& node, bool sized) 
   return true;
 }
 
-void PairTable::take_slots(WorkCounter& work_counter) {
+void PairTable::fill_slots(WorkCounter& work_counter) {
   const std::size_t rows = amounts_.size() / format_.width, features = layout_.columns.size();
   const std::uint32_t* places = places_.data();
   slots_.resize(rows * features);
   for (const Column& column : layout_.columns) {
     work_counter.tick(rows);
     std::uint16_t* slots = slots_.data() + column.block.feature;
-    for (const Stretch level : column.levels) {
+    for (const Level level : column.levels) {
       for (std::uint32_t at = level.begin; at < level.end; ++at) {
         slots[places[column.entries[at].row] * features] = level.slot;
       }
@@ -183,7 +184,7 @@ void PairTable::take_slots(WorkCounter& work_counter) {
   }
 }
 
-// Sets the block's lines to these rows' sums, by pair of tests.
+// Fills a line for each test of the block: the sums of these rows inside both it and a later test.
 void PairTable::count(const Block& block, Rows rows, std::uint32_t* lines,
                       WorkCounter& work_counter) const {
   for (std::size_t line = 0; line < block.levels; ++line) {
@@ -261,7 +262,7 @@ void PairTable::fill_sides() {
   const std::size_t stride = format_.stride, tests = format_.tests;
   float* leaves = leaves_.reserve(4 * tests * stride);
   std::vector<std::int32_t> quadrants(4 * planes_size());
-  sides_ = leaves_beside(singles_);
+  sides_ = leaves_by_side(singles_);
   for (std::size_t r = 0; r < tests; ++r) {
     for (int plane = 0; plane < format_.planes; ++plane) {
       const std::int32_t* both = pairs_.data() + r * planes_size() + plane * stride;
@@ -297,7 +298,7 @@ void PairTable::fill_sides() {
 }
 
 // The values of a leaf on each side of each test.
-std::vector<Values> PairTable::leaves_beside(Sums sums) const {
+std::vector<Values> PairTable::leaves_by_side(Sums sums) const {
   auto& [planes, totals] = sums;
   std::vector<Values> sides(2 * format_.tests, {kNone, kNone, kNone, kNone});
   std::vector<float> values(format_.stride);
@@ -319,7 +320,7 @@ PairTable::Sums PairTable::sums_of(std::span<const Row> rows) const {
   std::vector<std::uint32_t> line(line_size()), totals(width);
   kernels_.count_chosen(format_, {slots_.data(), amounts_.data(), rows.size(), features},
                         rows.data(), places_.data(), line.data());
-  for (const Stretch& level : layout_.columns[0].levels) {
+  for (const Level& level : layout_.columns[0].levels) {
     for (std::size_t at = 0; at < width; ++at) totals[at] += line[level.slot * width + at];
   }
   for (const Step& step : layout_.steps) {
@@ -337,7 +338,7 @@ PairTable::Sums PairTable::sums_of(std::span<const Row> rows) const {
 
 std::vector<Values> PairTable::values(const Path& path, std::span<const Row> rows) const {
   if (path.length == 0) return sides_;
-  if (path.length == 2) return leaves_beside(sums_of(rows));
+  if (path.length == 2) return leaves_by_side(sums_of(rows));
   std::vector<Values> sides(2 * format_.tests, {kNone, kNone, kNone, kNone});
   const std::size_t own = path.sides[0];
   for (std::size_t side = 0; side < sides.size(); ++side) {

@@ -24,7 +24,8 @@ struct Path {
   }
 };
 
-// The least values of a subtree with exactly 1, 2, 3 and 4 leaves.
+// The least values of a subtree with exactly 1, 2, 3 and 4 leaves. A value is the sum of the loss's
+// `Formula` over the leaves; `PairTable::bound` turns it into a bound on the loss.
 using Values = std::array<float, 4>;
 
 class PairTable {
@@ -36,11 +37,11 @@ class PairTable {
   const std::vector<Test>& tests() const { return layout_.tests; }
   const Layout& layout() const { return layout_; }
 
-  // By side of each test: the values of its subtrees within `path`, whose rows are given, and
-  // within three tests in all.
+  // For each side of each test that could follow `path`: the values of the subtrees on that side,
+  // up to a total depth of three. `rows` are the rows at the end of the path.
   std::vector<Values> values(const Path& path, std::span<const Row> rows) const;
 
-  // The part of the bounds on these rows' trees that is the same for all.
+  // The term of the lower bound that is the same for every tree on these rows.
   double base(std::span<const Row> rows) const;
   // A lower bound on the loss of a tree, less its rows' `base`.
   double bound(double value, int leaves) const {
@@ -55,15 +56,15 @@ class PairTable {
   };
 
   PairTable(const Problem& problem, Layout layout, Summary summary);
-  bool take_rows(const Problem& problem, const Node& node, bool sized);
-  void take_slots(WorkCounter& work_counter);
+  bool fill_amounts(const Problem& problem, const Node& node, bool sized);
+  void fill_slots(WorkCounter& work_counter);
   void fill_pairs(WorkCounter& work_counter);
   void fill_stumps(int threads, const WorkCounter& work_counter);
   void fill_sides();
 
   void count(const Block& block, Rows rows, std::uint32_t* lines, WorkCounter& work_counter) const;
   Sums sums_of(std::span<const Row> rows) const;
-  std::vector<Values> leaves_beside(Sums sums) const;
+  std::vector<Values> leaves_by_side(Sums sums) const;
   std::size_t line_size() const { return format_.stride * format_.width; }
   std::size_t planes_size() const { return format_.stride * format_.planes; }
 
@@ -76,7 +77,7 @@ class PairTable {
   std::vector<std::uint32_t> amounts_;  // By place and channel.
   Sums singles_;
   Buffer<std::int32_t> pairs_;     // As in `TripleJob`.
-  Buffer<float> stumps_, leaves_;  // By test, quadrant and later test.
+  Buffer<float> stumps_, leaves_;  // By first test, quadrant and second test: least values.
   std::vector<Values> sides_;      // The values for the empty path.
 };
 

@@ -1,10 +1,9 @@
 // How much a cut lowers squared or log loss, with cheap bounds that rule out a block of cuts.
-//
-// Both rest on the excess of the rows before a cut: how far their sum lies above their share of the
-// node's. A cut that leaves a weight w of W before it gains excess^2 / (w (1 - w / W)) under
-// squared loss. Under log loss it gains at most Pearson's chi-squared, which has the same form.
-// Within a block, the excess can rise only by its positive terms and fall only by its negative
-// ones.
+// Both use the excess of the rows before a cut: the weighted sum of their residuals from the node's
+// mean. If those rows weigh w, and the node weighs W, the cut gains excess^2 / (w (1 - w / W))
+// under squared loss. Under log loss it gains at most Pearson's chi-squared, which has the same
+// form. Within a block, the excess can rise only by its positive terms and fall only by its
+// negative ones.
 //
 // Rows are known by their places: see `sorted_places.hpp`.
 #pragma once
@@ -19,16 +18,16 @@
 namespace leastloss {
 
 // A gain as a fraction, so that it can be compared without a division.
-struct Ratio {
-  double above, below;
+struct Fraction {
+  double numerator, denominator;
 
-  bool reaches(double bar) const { return above >= bar * below; }
+  bool reaches(double min_gain) const { return numerator >= min_gain * denominator; }
 };
 
-// The denominator of a cut's gain, by the weight before it.
-class Balance {
+// The denominator of a cut's gain, w (1 - w / W), for a weight w before it.
+class GainDenominator {
  public:
-  explicit Balance(double weight = 1) : inverse_(1 / weight) {}
+  explicit GainDenominator(double weight = 1) : inverse_(1 / weight) {}
 
   double at(double weight) const { return weight * (1 - weight * inverse_); }
   double least_between(double low, double high) const { return std::min(at(low), at(high)); }
@@ -54,7 +53,7 @@ class SquaredImpurity {
   double take(std::span<const Row> rows, std::uint32_t begin) {
     double* excesses = excesses_.data() + begin;
     const auto weight_at = [&](std::size_t at) { return Weighted ? row_weights_[rows[at]] : 1; };
-    // Measured from one of the node's own values, equal values have no impurity at all.
+    // Subtracting one of the node's values first gives a constant target exactly no impurity.
     const double origin = values_[rows[0]];
     double weight = 0, sum = 0;
     for (std::size_t at = 0; at < rows.size(); ++at) {
@@ -63,14 +62,15 @@ class SquaredImpurity {
       sum += weight_at(at) * (excesses[at] = values_[rows[at]] - origin);
     }
     const double mean = sum / weight;
-    double left = 0, impurity = 0;
-    for (std::size_t at = 0; at < rows.size(); ++at) left += weight_at(at) * (excesses[at] -= mean);
-    const double rounding = left / weight;
+    double residual_sum = 0, impurity = 0;
+    for (std::size_t at = 0; at < rows.size(); ++at)
+      residual_sum += weight_at(at) * (excesses[at] -= mean);
+    const double rounding = residual_sum / weight;
     for (std::size_t at = 0; at < rows.size(); ++at) {
       const double residual = excesses[at] - rounding;
       impurity += residual * (excesses[at] = weight_at(at) * residual);
     }
-    balance_ = Balance(weight);
+    denominator_ = GainDenominator(weight);
     return impurity;
   }
 
@@ -80,7 +80,7 @@ class SquaredImpurity {
   }
 
   // Adds a block of an even number of rows, and bounds the gain of a cut after any of them.
-  Ratio add_block(Sums& sums, const std::uint32_t* places, std::uint32_t count) const {
+  Fraction add_block(Sums& sums, const std::uint32_t* places, std::uint32_t count) const {
     typedef double Pair __attribute__((vector_size(16)));
     typedef std::int64_t Bits __attribute__((vector_size(16)));
     const double *excesses = excesses_.data(), *weights = weights_.data();
@@ -96,21 +96,21 @@ class SquaredImpurity {
     sums.weight += Weighted ? weight[0] + weight[1] : count;
     sums.excess += excess[0] + excess[1];
     const double farthest = (std::abs(before.excess + sums.excess) + movement[0] + movement[1]) / 2;
-    return {farthest * farthest, balance_.least_between(before.weight, sums.weight)};
+    return {farthest * farthest, denominator_.least_between(before.weight, sums.weight)};
   }
 
   // A bound on the gain of one cut.
-  Ratio bound(const Sums& sums) const {
-    return {sums.excess * sums.excess, balance_.at(sums.weight)};
+  Fraction bound(const Sums& sums) const {
+    return {sums.excess * sums.excess, denominator_.at(sums.weight)};
   }
-  // A second, dearer check of the cuts between two others.
+  // Only `LogImpurity` has a second, tighter bound for a block.
   bool might_gain(const Sums&, const Sums&, double) const { return true; }
-  double gain(const Sums& sums) const { return bound(sums).above / bound(sums).below; }
+  double gain(const Sums& sums) const { return bound(sums).numerator / bound(sums).denominator; }
 
  private:
   const double *values_, *row_weights_;
   Buffer<double> excesses_, weights_;
-  Balance balance_;
+  GainDenominator denominator_;
 };
 
 // For at most `Classes` classes.
@@ -147,7 +147,7 @@ class LogImpurity {
       add(total, begin + at);
     }
     total_ = total;
-    balance_ = Balance(total.weight);
+    denominator_ = GainDenominator(total.weight);
     for (int label = 0; label < Classes; ++label) {
       shares_[label] = total.of[label] / total.weight;
       factors_[label] = total.of[label] > 0 ? 1 / shares_[label] : 0;
@@ -163,7 +163,7 @@ class LogImpurity {
     add_to_class(sums, labels_.data()[place], weight);
   }
 
-  Ratio add_block(Sums& sums, const std::uint32_t* places, std::uint32_t count) const {
+  Fraction add_block(Sums& sums, const std::uint32_t* places, std::uint32_t count) const {
     const Sums block = sums_of(places, count), before = sums;
     sums.weight += block.weight;
     for (int label = 0; label < Classes; ++label) sums.of[label] += block.of[label];
@@ -175,19 +175,20 @@ class LogImpurity {
           (std::abs(excess(before, label) + excess(sums, label)) + movement) / 2;
       squares += factors_[label] * farthest * farthest;
     }
-    return {squares, balance_.least_between(before.weight, sums.weight)};
+    return {squares, denominator_.least_between(before.weight, sums.weight)};
   }
 
-  Ratio bound(const Sums& sums) const {
+  Fraction bound(const Sums& sums) const {
     double squares = 0;
     for (int label = 0; label < kFreeClasses; ++label) {
       squares += factors_[label] * excess(sums, label) * excess(sums, label);
     }
-    return {squares, balance_.at(sums.weight)};
+    return {squares, denominator_.at(sums.weight)};
   }
-  // Leaving out the rows between two cuts can only lower the loss.
-  bool might_gain(const Sums& low, const Sums& high, double bar) const {
-    return impurity_ - cost_of(low) - cost_after(high) >= bar;
+  // Whether a cut between `low` and `high` might gain `min_gain`. The bound leaves out the rows
+  // between the two, which can only lower the loss.
+  bool might_gain(const Sums& low, const Sums& high, double min_gain) const {
+    return impurity_ - cost_of(low) - cost_after(high) >= min_gain;
   }
   double gain(const Sums& sums) const { return impurity_ - cost_of(sums) - cost_after(sums); }
 
@@ -252,7 +253,7 @@ class LogImpurity {
   Sums total_;
   double impurity_ = 0;
   std::array<double, Classes> shares_{}, factors_{};
-  Balance balance_;
+  GainDenominator denominator_;
 };
 
 }  // namespace leastloss

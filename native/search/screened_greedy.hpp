@@ -36,7 +36,7 @@ class ScreenedGrower {
   };
 
   // One feature's sorted order over a node. A cut is known by the number of rows before it.
-  struct Line {
+  struct SortedColumn {
     int feature;
     const std::uint32_t *places, *ranks;
     std::uint32_t size;
@@ -46,7 +46,7 @@ class ScreenedGrower {
   struct Block {
     std::uint32_t begin, end;
     Sums before, after;
-    Ratio bound;
+    Fraction bound;
   };
 
   PlanPtr grow(Places node, std::vector<int> features, int depth) {
@@ -54,9 +54,9 @@ class ScreenedGrower {
     const double impurity = impurity_.take(places_.rows(node), node.begin);
     if (impurity <= 0) return nullptr;
     std::erase_if(features, [&](int feature) {
-      const Line line = line_of(feature, node);
-      return !can_split(table_.features[feature].kind, rank_at(line, 0),
-                        rank_at(line, line.size - 1));
+      const SortedColumn column = column_of(feature, node);
+      return !can_split(table_.features[feature].kind, rank_at(column, 0),
+                        rank_at(column, column.size - 1));
     });
     Best best{-tie_, {}};  // As in `Grower`, a test with no gain is still taken.
     std::vector<PlanPtr> branches(2);
@@ -64,9 +64,9 @@ class ScreenedGrower {
       for (int feature : features) {
         work_counter_.tick(node.size());
         if (is_ordered(table_.features[feature].kind)) {
-          try_cuts(line_of(feature, node), best);
+          try_cuts(column_of(feature, node), best);
         } else {
-          try_subsets(line_of(feature, node), impurity, best);
+          try_subsets(column_of(feature, node), impurity, best);
         }
       }
     } catch (const Stopped&) {
@@ -85,82 +85,87 @@ class ScreenedGrower {
     return make_plan(best.cut, std::move(branches));
   }
 
-  Line line_of(int feature, Places node) const {
+  SortedColumn column_of(int feature, Places node) const {
     return {feature, places_.order(feature, node), table_.features[feature].ranks, node.size()};
   }
-  Row row_at(const Line& line, std::uint32_t at) const { return places_.row_at(line.places[at]); }
-  std::uint32_t rank_at(const Line& line, std::uint32_t at) const {
-    return line.ranks[row_at(line, at)];
+  Row row_at(const SortedColumn& column, std::uint32_t at) const {
+    return places_.row_at(column.places[at]);
   }
-  bool separates(const Line& line, std::uint32_t cut) const {
-    return rank_at(line, cut - 1) != rank_at(line, cut);
+  std::uint32_t rank_at(const SortedColumn& column, std::uint32_t at) const {
+    return column.ranks[row_at(column, at)];
+  }
+  bool separates(const SortedColumn& column, std::uint32_t cut) const {
+    return rank_at(column, cut - 1) != rank_at(column, cut);
   }
 
-  void try_cuts(const Line& line, Best& best) {
-    const auto [first, last] = allowed_cuts(
-        line.size, min_rows_, [&](std::uint32_t at) { return table_.counts[row_at(line, at)]; });
+  void try_cuts(const SortedColumn& column, Best& best) {
+    const auto [first, last] = allowed_cuts(column.size, min_rows_, [&](std::uint32_t at) {
+      return table_.counts[row_at(column, at)];
+    });
     if (first > last) return;
-    screen(line, first, last, best.needed - tie_);
-    // Cuts are tried in order, since the first of equal ones wins. A glance ahead saves trying all
-    // those on the way up to a peak.
-    const double attained = gain_at_peak(line, last);
-    double bar = std::max(best.needed, attained - 2 * tie_) - tie_;
+    screen(column, first, last, best.needed - tie_);
+    // Cuts are tried in order, since the first of equal ones wins. Pricing the most promising one
+    // first rules out the many cuts that would each beat the last on the way up to it.
+    const double attained = gain_at_peak(column, last);
+    double min_gain = std::max(best.needed, attained - 2 * tie_) - tie_;
     for (const Block& block : blocks_) {
-      if (!block.bound.reaches(bar)) continue;
-      if (block.end < last && !impurity_.might_gain(block.before, block.after, bar)) continue;
+      if (!block.bound.reaches(min_gain)) continue;
+      if (block.end < last && !impurity_.might_gain(block.before, block.after, min_gain)) continue;
       Sums sums = block.before;
       for (std::uint32_t cut = block.begin + 1; cut <= std::min(block.end, last); ++cut) {
-        impurity_.add(sums, line.places[cut - 1]);
-        if (!impurity_.bound(sums).reaches(bar) || cut < first) continue;
+        impurity_.add(sums, column.places[cut - 1]);
+        if (!impurity_.bound(sums).reaches(min_gain) || cut < first) continue;
         const double gain = impurity_.gain(sums);
-        if (gain <= best.needed || gain < bar || !separates(line, cut)) continue;
-        best = {gain + tie_, {line.feature, rank_at(line, cut - 1)}};
-        bar = std::max(bar, gain);
+        if (gain <= best.needed || gain < min_gain || !separates(column, cut)) continue;
+        best = {gain + tie_, {column.feature, rank_at(column, cut - 1)}};
+        min_gain = std::max(min_gain, gain);
       }
     }
   }
 
-  // Lists the blocks that have an allowed cut, and whose bound reaches the bar.
-  void screen(const Line& line, std::uint32_t first, std::uint32_t last, double bar) {
-    const std::uint32_t step = line.size < 4096 ? 16 : line.size < 32768 ? 32 : 64;
+  // Lists the blocks that have an allowed cut, and whose bound reaches `min_gain`.
+  void screen(const SortedColumn& column, std::uint32_t first, std::uint32_t last,
+              double min_gain) {
+    const std::uint32_t step = column.size < 4096 ? 16 : column.size < 32768 ? 32 : 64;
     const auto has_cut = [&](std::uint32_t begin, std::uint32_t end) {
-      return end >= first && rank_at(line, begin) != rank_at(line, end);
+      return end >= first && rank_at(column, begin) != rank_at(column, end);
     };
     blocks_.clear();
     Sums sums;
     std::uint32_t begin = 0;
     for (; begin + step < last; begin += step) {
       const Sums before = sums;
-      const Ratio bound = impurity_.add_block(sums, line.places + begin, step);
-      if (bound.reaches(bar) && has_cut(begin, begin + step)) {
+      const Fraction bound = impurity_.add_block(sums, column.places + begin, step);
+      if (bound.reaches(min_gain) && has_cut(begin, begin + step)) {
         blocks_.push_back({begin, begin + step, before, sums, bound});
       }
     }
-    // The last block has no bound.
+    // The last block is always scanned, so its bound is infinite.
     if (has_cut(begin, last)) blocks_.push_back({begin, last, sums, sums, {1, 0}});
   }
 
-  // The gain of the cut between blocks that looks best, or 0 if that is no real cut.
-  double gain_at_peak(const Line& line, std::uint32_t last) const {
+  // The gain of the cut at a block's end that has the highest bound. It is 0 if that cut would
+  // divide equal values.
+  double gain_at_peak(const SortedColumn& column, std::uint32_t last) const {
     const Block* peak = nullptr;
     double highest = 0;
     for (const Block& block : blocks_) {
-      const Ratio bound = impurity_.bound(block.after);
+      const Fraction bound = impurity_.bound(block.after);
       if (block.end == last || !bound.reaches(highest)) continue;
-      highest = bound.above / bound.below;
+      highest = bound.numerator / bound.denominator;
       peak = &block;
     }
-    return peak && separates(line, peak->end) ? impurity_.gain(peak->after) : 0;
+    return peak && separates(column, peak->end) ? impurity_.gain(peak->after) : 0;
   }
 
-  void try_subsets(const Line& line, double impurity, Best& best) {
-    Entry* entries = entries_.reserve(line.size);
-    for (std::uint32_t at = 0; at < line.size; ++at) {
-      entries[at] = {row_at(line, at), rank_at(line, at)};
+  void try_subsets(const SortedColumn& column, double impurity, Best& best) {
+    Entry* entries = entries_.reserve(column.size);
+    for (std::uint32_t at = 0; at < column.size; ++at) {
+      entries[at] = {row_at(column, at), rank_at(column, at)};
     }
-    const Order order{line.feature, table_.features[line.feature].kind, entries};
+    const Order order{column.feature, table_.features[column.feature].kind, entries};
     const StumpRules rules{impurity - best.needed, 0, tie_, min_rows_, kAnyLeaves, true};
-    const Stump stump = scorer_->stump({&order, 1}, line.size, rules, work_counter_);
+    const Stump stump = scorer_->stump({&order, 1}, column.size, rules, work_counter_);
     if (stump.found()) best = {impurity - stump.cost + tie_, stump.cut};
   }
 
@@ -182,7 +187,7 @@ inline bool suits_screening(const Table& table, const Loss& impurity) {
   const auto [lightest, heaviest] = std::ranges::minmax(table.weights);
   if (!(lightest > 0) || heaviest > 1e4 * lightest) return false;
   const auto ordered = std::ranges::count_if(table.features, is_ordered, &Feature::kind);
-  return 2 * ordered >= std::ssize(table.features);  // Categories gain nothing, and cost a little.
+  return 2 * ordered >= std::ssize(table.features);  // It is a little slower on categories.
 }
 
 // The greedy tree, by the quickest grower that suits the loss.

@@ -1,7 +1,7 @@
 // Every feature's sorted order, split in place as a tree grows.
-//
-// Each node's rows hold one range of places, and an order lists places, not rows. So whatever is
-// kept by place lies together for a node, and a small node's reads stay in the nearest caches.
+// A row's place is its index in an array that is partitioned at each split, so a node's rows have
+// consecutive places. The orders list places, not rows. Data stored by place is thus contiguous for
+// each node, and a small node's reads stay in the nearest caches.
 #pragma once
 
 #include "../node.hpp"
@@ -62,7 +62,8 @@ class SortedPlaces {
   void split_order(std::uint32_t* order, std::size_t size, std::uint32_t middle) {
     const std::uint32_t* moves = moves_.data();
     std::uint32_t* spare = spare_.data();
-    // New places are read first, so that no read that misses the cache holds up a write's address.
+    // The first pass renumbers the places, and the second partitions them. In a single pass, the
+    // address of each write would have to wait for a read that may miss the cache.
     in_batches<std::uint32_t, 8>(
         {order, size}, [=](std::uint32_t place) { return moves[place]; },
         [out = order](std::uint32_t, std::uint32_t place) mutable { *out++ = place; });

@@ -1,12 +1,17 @@
 // What the sweeps for 0/1 loss need to skip blocks of cuts. Plain data only, as in `job.hpp`.
+//
+//   block   consecutive rows of a sorted column, whose cuts are ruled out or scanned together
+//   border  the start or end of a block
+//   place   a row's index when the node's rows are sorted by class
+//   slot    where a class's running sum is stored at the end of a block
 #pragma once
 
 #include "job.hpp"
 
 namespace leastloss::sweep {
 
-// Two classes: at least one column's blocks, and otherwise this many, are summed before any is
-// scanned. The more there are, the better the best cut between blocks, which rules out the others.
+// With two classes, about this many borders (and at least one column's) are tried before any block
+// is scanned. More borders give a better best cut, which rules out more blocks.
 inline constexpr std::uint32_t kBlocksAtOnce = 4096;
 // A short block's count of each class fits in half a byte.
 inline constexpr std::uint32_t kRowsInShortBlock = 15, kRowsInLongBlock = 2 * kRowsInShortBlock;
@@ -18,9 +23,10 @@ inline constexpr std::uint32_t kFewestRowsForShortBlocks = 96, kFewestRowsForLon
 inline constexpr std::uint32_t kMostRowsInClassBlock = 128;
 inline constexpr std::uint32_t kMostWaitingBlocks = 64;
 
+// A row's place and class.
 struct Member {
-  std::uint32_t place;  // Among the node's rows, when they are put in order of class.
-  std::uint32_t label;  // Among the node's classes.
+  std::uint32_t place;
+  std::uint32_t label;  // Numbered among only the classes that the node has.
 };
 
 // The rows between two cuts of a sorted column: one level, one class, or a few rows.
@@ -34,10 +40,10 @@ struct Addition {
   std::uint32_t place, slot;
 };
 
-// One class's rows before a border between blocks.
+// The sums of one class's rows before a border.
 struct ClassMark {
-  std::uint32_t slot;    // That of the last of them. Slot 0 holds zeros.
-  std::uint32_t weight;  // In the form of `Cell::amount`.
+  std::uint32_t slot;    // Has the weight that passes each test. Slot 0 holds zeros.
+  std::uint32_t weight;  // The weight of all of them, encoded as `Cell::amount` is.
 };
 
 struct ClassColumn {
@@ -52,9 +58,11 @@ struct ClassNode {
   const std::uint32_t* starts;  // Each class's first place, and then the end.
   const Member* members;        // By row.
   int classes;                  // Only those that have rows here.
-  // Scratch, in vectors: one for each row; one for each slot; four for each border; and one for
-  // each class and waiting block.
-  Block *by_place, *running, *borders, *waiting;
+  // Scratch for `MajorityBlocks`.
+  Block* by_place;  // A vector for each row.
+  Block* running;   // A vector for each slot.
+  Block* borders;   // Four vectors for each border.
+  Block* waiting;   // A vector for each class, for each block that waits to be scanned.
 };
 
 }  // namespace leastloss::sweep

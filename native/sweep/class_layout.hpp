@@ -13,10 +13,10 @@ class ClassLayout {
   // In a smaller node, too few blocks are skipped to pay for their borders.
   static constexpr std::uint32_t kFewestRows = 64;
 
-  // `labels` and `weights` are by row. A weight times `form` is a `Cell::amount`.
+  // `labels` and `weights` are by row. A weight times `amount_factor` is a `Cell::amount`.
   const sweep::ClassNode* take(const Node& node, std::span<const std::uint16_t> labels,
-                               const std::int32_t* weights, std::uint32_t form) {
-    size_ = node.size(), weights_ = weights, form_ = form;
+                               const std::int32_t* weights, std::uint32_t amount_factor) {
+    size_ = node.size(), weights_ = weights, amount_factor_ = amount_factor;
     std::uint32_t counts[sweep::kMaxClasses] = {}, own_labels[sweep::kMaxClasses];
     for (Row row : node.rows) ++counts[labels[row]];
     int classes = 0;
@@ -35,10 +35,11 @@ class ClassLayout {
           members[rows[place] = row] = {place, label};
           is_weighted_ |= weights[row] != 1;
         });
-    // A border costs more with more classes, and a long column has fewer blocks near its best cut.
+    // Blocks are longer with more classes, which make each border dearer, and in a long column,
+    // where most cuts are far from the best.
     step_ = std::min<std::uint32_t>(16 + 2 * classes + std::sqrt(size_) / 2,
                                     sweep::kMostRowsInClassBlock);
-    // Any two blocks in a row have more than `step_` rows.
+    // Any two neighbouring blocks together have more than `step_` rows.
     most_borders_ = 2 * (size_ / step_) + 2;
     const std::size_t columns = node.orders.size();
     additions_.reserve(columns * size_);
@@ -68,7 +69,7 @@ class ClassLayout {
     const auto mark = [&](std::size_t label) {
       const std::uint32_t count = ends[label] - starts_[label];
       marks[label] = {count ? additions[ends[label] - 1].slot : 0,
-                      form_ * (is_weighted_ ? weights[label] : count)};
+                      amount_factor_ * (is_weighted_ ? weights[label] : count)};
     };
     for (std::uint32_t label = 0; label < classes; ++label) mark(label);
     std::uint32_t sole_before = classes;  // The previous block's only class, if it has one.
@@ -113,7 +114,7 @@ class ClassLayout {
     return {end, entries[begin].rank != entries[end - 1].rank};
   }
 
-  std::uint32_t size_ = 0, form_ = 1, step_ = 0;
+  std::uint32_t size_ = 0, amount_factor_ = 1, step_ = 0;
   std::size_t most_borders_ = 0;
   const std::int32_t* weights_ = nullptr;
   bool is_weighted_ = false;

@@ -44,8 +44,8 @@ class CountingSweeper : public KernelSweeper {
  protected:
   using KernelSweeper::KernelSweeper;
 
-  // The factor that turns 16 or 32 bits into a `Cell::amount`.
-  static std::uint32_t form_of(bool narrow) { return narrow ? 0x10001u : 1; }
+  // The factor that encodes a weight as a `Cell::amount`. It repeats a 16-bit one in both halves.
+  static std::uint32_t amount_factor(bool narrow) { return narrow ? 0x10001u : 1; }
 
   // Fills the cells of the node's rows, or once and for all if every node has 16-bit sums.
   template <class Amount>
@@ -53,7 +53,8 @@ class CountingSweeper : public KernelSweeper {
     if (has_every_amount_) return;
     for (Row row : node.rows) {
       const std::int32_t amount = amount_of(row);
-      cells_[row].amount = narrow ? std::uint16_t(amount) * form_of(narrow) : std::uint32_t(amount);
+      cells_[row].amount =
+          narrow ? std::uint16_t(amount) * amount_factor(narrow) : std::uint32_t(amount);
     }
     has_every_amount_ = narrow && node.size() == cells_.size();
   }
@@ -102,8 +103,8 @@ class TwoClassSweeper final : public CountingSweeper {
     }
     job_.packed = packed_.data();
     // With more rows, their vectors would not stay in the cache.
-    constexpr std::size_t kMostSpreadRows = 1 << 15;
-    if (table.size() > kMostSpreadRows || std::ranges::max(amounts_.counts) > 1) return;
+    constexpr std::size_t kMostExpandedRows = 1 << 15;
+    if (table.size() > kMostExpandedRows || std::ranges::max(amounts_.counts) > 1) return;
     job_.packed_lanes = packed_lanes_.reserve(table.size() / 2 + 1);
   }
 
@@ -112,7 +113,7 @@ class TwoClassSweeper final : public CountingSweeper {
     const bool narrow = amounts_.are_narrow(node) && sizes_.are_narrow(node);
     const bool has_blocks =
         narrow && job_.packed && skips_blocks && node.size() >= sweep::kFewestRowsForShortBlocks;
-    // Blocks of spread rows are so quick that only a column of very few values is quicker by level.
+    // With `packed_lanes`, only a column of very few values is quicker by level than by block.
     find_levels(has_blocks && job_.packed_lanes ? std::max(24u, node.size() / 8) : 24);
     set_amounts(node, narrow,
                 [&](Row row) { return (2 * labels_.of_row[row] - 1) * amounts_.counts[row]; });
@@ -215,7 +216,7 @@ class RunSweeper final : public CountingSweeper {
     layout.by_class = nullptr;
     if (is_majority && merge && skips_blocks && job_.size >= ClassLayout::kFewestRows) {
       layout.by_class =
-          by_class_.take(*node_, labels_.of_row, weights_.counts.data(), form_of(is_narrow_));
+          by_class_.take(*node_, labels_.of_row, weights_.counts.data(), amount_factor(is_narrow_));
     }
     for (sweep::Column& column : columns) {
       if (job_.size > WorkCounter::kWorkPerCheck) work_counter.check();

@@ -103,7 +103,7 @@ void gram(const Columns& x, const double* roots, Block* scratch, double* result)
   V *chunk = (V*)scratch, *sums = chunk + width * kVectors;
   for (std::size_t start = 0; start < x.rows; start += kChunkRows) {
     copy_chunk(x, start, roots, (double*)chunk);
-    // Each tile fetches a column's next chunk, so that memory and arithmetic work at once.
+    // Each tile prefetches one column's next chunk, so that the reads overlap with the arithmetic.
     const std::size_t next = start + 2 * kChunkRows <= x.rows ? start + kChunkRows : start;
     std::size_t fetched = 0;
     for (std::size_t top = 0; top < width; top += kTile) {

@@ -98,8 +98,8 @@ struct Job {
   const Cell* cells;
   const std::int32_t* sizes;  // For two classes: the row weights, without the class costs.
   const Moments* moments;     // For squared loss.
-  // Two classes, if all amounts are small. Each half holds class 1's in its low byte, class 0's
-  // above.
+  // By row, for two classes with small amounts. Both 16-bit halves hold the row's amount: in the
+  // low byte for class 1, and in the high byte for class 0. One addition then counts both classes.
   const std::uint32_t* packed;
   Block* packed_lanes;        // Scratch, with a byte for each row and lane. Only for amounts of 1.
   const ClassNode* by_class;  // For 0/1 loss with several classes.

@@ -25,7 +25,7 @@ class MajorityBlocks {
     bool is_first = true;
     for (const Column* column = job.columns; column < job.columns + job.column_count; ++column) {
       if (!column->by_class) continue;
-      if (is_first) blocks.spread_rows();
+      if (is_first) blocks.expand_rows();
       blocks.sum_classes(*column->by_class);
       if (is_first) blocks.find_totals(*column->by_class);
       is_first = false;
@@ -58,8 +58,9 @@ class MajorityBlocks {
         waiting_counts_(reinterpret_cast<V*>(node_.waiting)),
         borders_(reinterpret_cast<Border*>(node_.borders)) {}
 
-  // Each row's weight in the lanes whose tests it passes, which every column then only adds.
-  void spread_rows() {
+  // Stores a vector for each row, with its weight in the lanes whose tests it passes. Each column
+  // then needs only one addition for the row.
+  void expand_rows() {
     const Row* rows = node_.rows;
     const Cell* cells = job_.cells;
     V* by_place = by_place_;
@@ -139,18 +140,20 @@ class MajorityBlocks {
     for (std::uint32_t index = 0; index < by_class.block_count; ++index) {
       if (!by_class.blocks[index].has_cuts) continue;
       for (int side = 0; side < 2; ++side) {
-        // A first bound lets both leaves have one class. As a sum, it could overflow.
+        // A quick, loose bound, in which both leaves may predict the same class. It is compared by
+        // subtraction, since the sum could overflow.
         const V needed = correct_.stump[side] - borders_[index].after[side];
         if (any_above(borders_[index + 1].before[side], needed)) queue(column, index, side);
       }
     }
   }
 
+  // Queues a block if a tighter bound, with a different class in each leaf, does not rule it out.
   [[gnu::always_inline]] void queue(const Column& column, std::uint32_t index, int side) {
     const ClassColumn& by_class = *column.by_class;
     const ClassMark *start = marks_at(by_class, index), *end = marks_at(by_class, index + 1);
     V* counts = waiting_counts_ + waiting_count_ * classes_;
-    V bound{}, most_before{}, most_after{};  // The last two are among the earlier classes.
+    V bound{}, most_before{}, most_after{};  // The maxima are over earlier classes.
     for (int label = 0; label < classes_; ++label) {
       const V before = count_before(end, label, side);
       const V after = totals_[side][label] - (counts[label] = count_before(start, label, side));

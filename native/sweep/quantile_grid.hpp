@@ -7,9 +7,9 @@
 // two. A sum of lines is least at an end. So a row's costs are its losses, except at the ends of
 // its own interval, where they lie on such a line. The bound falls short by about the square of the
 // spacing, and is exact if every target is on the grid.
-//
-// Costs are held less the row's base: its loss at the node's own quantile. They are rounded down to
-// a unit that is a power of two. Both keep ties between trees exact in the commonest cases.
+// A row's base is its loss at the node's own quantile. The base is subtracted from its costs, which
+// are then rounded down to a unit that is a power of two. Both steps help trees of equal loss to
+// get exactly equal bounds.
 #pragma once
 
 #include <algorithm>
@@ -31,7 +31,7 @@ struct QuantileTarget {
   double under, over;
 };
 
-// A power of two, of which `total` is less than 2^`bits`.
+// The least power of two such that `total` is under 2^`bits` of that unit.
 inline double unit_for(double total, int bits) {
   return std::ldexp(1.0, std::ilogb(std::max(total, 1e-250)) + 1 - bits);
 }
@@ -63,7 +63,7 @@ class QuantileGrid {
                          costs);
       if (point.value > values_[below]) {
         for (std::size_t end : {below, below + 1}) {
-          const double cost = std::min(on_line(point, below, end) - base, leaf_loss_);
+          const double cost = std::min(line_at(point, below, end) - base, leaf_loss_);
           // Truncation may round up by one unit, and the second covers the arithmetic.
           costs[end] = std::int32_t(cost * per_unit) - 2;
         }
@@ -79,14 +79,14 @@ class QuantileGrid {
     return std::max(under_ * point.weight * error, -(over_ * point.weight) * error);
   }
 
-  // The cost at one `end` of the interval that the point is strictly inside. The slope shares the
-  // shortfall equally between the ends, unless one is a much-tied quantile, as most leaves' will
-  // be.
-  double on_line(WeightedValue point, std::size_t below, std::size_t end) const {
+  // For a point strictly inside a grid interval: the height, at one `end`, of the line that bounds
+  // its loss. The line is equally far below the loss at both ends. But it is exact at the node's
+  // quantile if many rows have that value, since most leaves will then predict it.
+  double line_at(WeightedValue point, std::size_t below, std::size_t end) const {
     const double low = values_[below], high = values_[below + 1];
     double along = (point.value - low) / (high - low);
-    if (is_much_tied_ && low == quantile_) along = 1;
-    if (is_much_tied_ && high == quantile_) along = 0;
+    if (has_common_quantile_ && low == quantile_) along = 1;
+    if (has_common_quantile_ && high == quantile_) along = 0;
     return (over_ * (1 - along) - under_ * along) * point.weight * (values_[end] - point.value);
   }
 
@@ -100,8 +100,9 @@ class QuantileGrid {
     }
   }
 
-  // Finds the distinct values and the node's quantile. Each value's weight is then scaled by the
-  // largest share of the node that a leaf with its quantile there could have.
+  // Finds the distinct values and the node's quantile. Only a small leaf can have its quantile far
+  // from the node's, so the grid may be coarse there. Each value's weight is therefore scaled by
+  // the largest fraction of the node that a leaf with that quantile could hold.
   void find_levels() {
     levels_.clear();
     double total = 0;
@@ -116,15 +117,15 @@ class QuantileGrid {
     double below = 0;
     for (WeightedValue& level : levels_) {
       const double own = level.weight;
-      if (below <= wanted) quantile_ = level.value, is_much_tied_ = own > total / 8;
+      if (below <= wanted) quantile_ = level.value, has_common_quantile_ = own > total / 8;
       const double share = std::min((below + own) / wanted, (total - below) / (total - wanted));
       level.weight = own / total * (share > 0 ? std::min(share, 1.0) : 0);
       below += own;
     }
   }
 
-  // An interval's shortfall is about its width times the weight inside it. This searches for the
-  // least limit on that product at which the grid has no more than `size` values.
+  // An interval loosens the bound by about its width times the weight inside it. This searches for
+  // the least limit on that product at which the grid has no more than `size` values.
   void choose_values(std::size_t size) {
     if (levels_.size() <= size) return space_values(-1);
     double roots = 0;
@@ -132,12 +133,12 @@ class QuantileGrid {
       roots += std::sqrt(levels_[at].weight * (levels_[at].value - levels_[at - 1].value));
     }
     double limit = std::max(roots * roots / double(size * size), 1e-300);
-    for (int late = -5;; ++late) {
+    for (int extra_tries = -5;; ++extra_tries) {
       space_values(limit);
       const double fullness = double(values_.size()) / double(size);
-      if (fullness <= 1 && (fullness > 0.9 || late >= 0)) return;
-      // Their number goes as one over the limit's root. After five tries, any that fits will do.
-      limit *= fullness * fullness * (late < 0 ? 1.05 : late + 1.3);
+      if (fullness <= 1 && (fullness > 0.9 || extra_tries >= 0)) return;
+      // The number of values goes as 1 / sqrt(limit). After five tries, any grid that fits will do.
+      limit *= fullness * fullness * (extra_tries < 0 ? 1.05 : extra_tries + 1.3);
     }
   }
 
@@ -155,7 +156,8 @@ class QuantileGrid {
     }
   }
 
-  // No cost is kept above the node's loss, which already rules out that prediction for any leaf.
+  // Chooses the finest unit in which no sum of costs overflows. Each cost is capped at the node's
+  // loss, since a cost that high already rules out that prediction for any leaf.
   void choose_unit() {
     leaf_loss_ = 0;
     for (const WeightedValue point : points_) leaf_loss_ += base_of(point);
@@ -164,7 +166,7 @@ class QuantileGrid {
       const double most = std::max(loss_of(point, values_[0]), loss_of(point, values_.back()));
       positive += std::min(most, leaf_loss_);
       if (point.value == values_[below]) return;
-      negative -= std::min(on_line(point, below, below), on_line(point, below, below + 1));
+      negative -= std::min(line_at(point, below, below), line_at(point, below, below + 1));
     });
     unit_ = unit_for(std::max(positive, negative), 30);
   }
@@ -174,7 +176,7 @@ class QuantileGrid {
   std::vector<WeightedValue> levels_;
   std::vector<double> values_;
   double quantile_ = 0, leaf_loss_ = 0, unit_ = 1;
-  bool is_much_tied_ = false;
+  bool has_common_quantile_ = false;
 };
 
 }  // namespace leastloss

@@ -13,11 +13,11 @@ inline constexpr std::int64_t kAboveAllCosts = std::int64_t{1} << 40;
 struct GridCostJob {
   const double* grid;
   double value;
-  double under, over;  // The slopes, times the row's weight.
+  double under, over;  // The loss of predicting 1 too little or too much, times the row's weight.
   double base, cap, per_unit;
 };
 
-// Sums over some rows, beside their costs on the grid.
+// What is summed over rows in addition to their costs on the grid.
 struct alignas(8) RowTotals {
   std::int32_t count;  // As a minimum leaf size counts them.
   std::int32_t base;   // Their loss at the node's own quantile, in units, rounded up.
@@ -35,7 +35,8 @@ struct LevelBlock {
   bool has_cuts;
 };
 
-// Lower bounds for the cuts inside a block: on the whole stump, and on its second leaf.
+// Lower bounds, in units, that hold for every cut inside a block: on the cost of the whole stump,
+// and on the cost of the leaf after the cut.
 struct BlockBound {
   std::int64_t stump, after;
 };
@@ -60,6 +61,7 @@ struct QuantileJob {
   bool skips_blocks;
 };
 
+// One side of a root test, whose best leaf and stump are to be bounded.
 struct QuantileSide {
   BlockSums passing;           // The rows that pass a test.
   const std::uint64_t* marks;  // A bit for each of them, by id.
@@ -69,7 +71,7 @@ struct QuantileSide {
   std::int64_t ceiling;  // No stump that costs this much or more is wanted.
 };
 
-// Lower bounds, in units, less the side's base.
+// Lower bounds on a side's loss, in units, after subtracting its rows' bases.
 struct QuantileBounds {
   std::int64_t leaf, stump;
   std::size_t best_column, cuts_tried;

@@ -79,7 +79,8 @@ class QuantileSums {
     for (std::uint32_t id : moving_) sums.base += joining ? layout_.bases[id] : -layout_.bases[id];
   }
 
-  // The kept sums that differ from `marks_` in the fewest rows, unless empty ones are quicker.
+  // The kept sums that differ from `marks_` in the fewest rows. If starting from nothing is
+  // quicker, it clears and returns a spare or the least recently used.
   Sums& nearest() {
     // Clearing costs about as much as moving one row for each block of a column.
     std::size_t fewest = layout_.block_count() / (layout_.job.column_count + 1);

@@ -71,8 +71,8 @@ class QuantileSweeper final : public Sweeper {
     }
   }
 
-  // Makes the last sweep's scores exact. Without this, every cut whose cost is within the bounds'
-  // shortfall of the best would need a trial of its own.
+  // Makes the last sweep's scores exact. With only the lower bounds, every root test that is nearly
+  // as good as the best would need a full search of both its sides.
   bool tighten(sweep::Scores& scores, WorkCounter& work_counter) override {
     for (int index : {0, 1}) {
       const Side& side = sides_[index];

@@ -139,7 +139,7 @@ class Quantiles {
     return minima_of(first, second);
   }
 
-  // Whether a cut with a count in this range before it can leave two large enough leaves.
+  // Whether a cut with `fewest` to `highest` rows before it can meet the minimum leaf size.
   bool allows(std::int32_t fewest, std::int32_t highest) const {
     return (highest >= side_.min_count) & (count_ - fewest >= side_.min_count);
   }
@@ -163,8 +163,9 @@ class Quantiles {
     }
   }
 
-  // Also bounds the cuts inside each block, by the leaves before and after it. The block's own rows
-  // then count as no loss, which is minus their base.
+  // Tries the cuts between blocks. It also bounds the cuts inside each block, by a leaf before it,
+  // a leaf after it, and no loss for its own rows. As costs have the base subtracted, no loss is a
+  // cost of minus the base.
   void cut_between_blocks(const BlockedColumn column) {
     Costs before{};
     std::int64_t best = best_, first_leaf = 0;

@@ -17,8 +17,8 @@ class TwoClasses {
 
     void add(const Job& job, Row row) {
       const Cell& cell = job.cells[row];
-      share(cell.mask, amount_of<T>(cell), balance);
-      if (Sized) share(cell.mask, all<T>(job.sizes[row]), weight);
+      add_by_side(cell.mask, amount_of<T>(cell), balance);
+      if (Sized) add_by_side(cell.mask, all<T>(job.sizes[row]), weight);
     }
     void add(const Sums& other) {
       for (int side = 0; side < 2; ++side) {
@@ -58,14 +58,14 @@ class TwoClasses {
   static void run(const Job& job, Scores& scores) {
     const bool packs = !Sized && sizeof(T) == 2 && job.packed && job.skips_blocks &&
                        job.size >= kFewestRowsForShortBlocks;
-    bool spreads = false;
+    bool expands = false;
     for (std::size_t index = 0; packs && job.packed_lanes && index < job.column_count; ++index) {
-      spreads |= !job.columns[index].level_starts;
+      expands |= !job.columns[index].level_starts;
     }
     Sums total;
     V amounts[2] = {};
-    if (spreads) {
-      const Tallies whole = spread_rows(job);
+    if (expands) {
+      const Tallies whole = expand_rows(job);
       for (int side = 0; side < 2; ++side) {
         total.balance[side] = whole.balance(side);
         amounts[side] = whole.of[side][0] + whole.of[side][1];
@@ -75,11 +75,11 @@ class TwoClasses {
         const Row row = job.columns[0].entries[at].row;
         total.add(job, row);
         const V amount = amount_of<T>(job.cells[row]);
-        share(job.cells[row].mask, most<V>(amount, -amount), amounts);
+        add_by_side(job.cells[row].mask, most<V>(amount, -amount), amounts);
       }
     }
     Extremes best;
-    note(total, total, all<T>(job.min_weight), best);  // Start from the unsplit leaf's score.
+    try_cut(total, total, all<T>(job.min_weight), best);  // Start from the unsplit leaf's score.
     for (const Column* column = job.columns; column < job.columns + job.column_count; ++column) {
       if (column->subsets) {
         best = subsets(job, *column, total, best);
@@ -107,13 +107,13 @@ class TwoClasses {
   }
 
  private:
-  static void share(std::uint32_t mask, V amount, V (&sides)[2]) {
+  static void add_by_side(std::uint32_t mask, V amount, V (&sides)[2]) {
     const V passing = where<T>(mask, amount);
     sides[0] += passing;
     sides[1] += amount - passing;
   }
 
-  static void note(const Sums& sums, const Sums& total, V min_weight, Extremes& best) {
+  static void try_cut(const Sums& sums, const Sums& total, V min_weight, Extremes& best) {
     for (int side = 0; side < 2; ++side) {
       V balance = sums.balance[side];
       if (Sized) balance &= leaves_enough<V>(sums.weight[side], total.weight[side], min_weight);
@@ -133,13 +133,13 @@ class TwoClasses {
     const V min_weight = all<T>(job.min_weight);
     for (std::uint32_t at = 0; at < count; ++at) {
       sums.add(job, entries[at].row);
-      if (entries[at].rank != entries[at + 1].rank) note(sums, total, min_weight, best);
+      if (entries[at].rank != entries[at + 1].rank) try_cut(sums, total, min_weight, best);
     }
   }
 
-  // Spreads each row's amount over its lanes, which leaves one addition for each column. Returns
-  // the tallies of all the rows.
-  static Tallies spread_rows(const Job job) {
+  // Stores `Nibbles` for each row, with its amount in the lanes whose tests it passes. Each column
+  // then needs only one addition for the row. Returns the tallies of all the rows.
+  static Tallies expand_rows(const Job job) {
     constexpr int kBatch = 5;  // Reads go before writes: see `batches.hpp`.
     Nibbles* const lanes = reinterpret_cast<Nibbles*>(job.packed_lanes);
     const Entry *entries = job.columns[0].entries, *end = entries + job.size;
@@ -153,7 +153,7 @@ class TwoClasses {
         passing += own, both += job.packed[row];
         return __builtin_convertvector(own | own >> 4, Nibbles);
       };
-      const Entry* stop = entries + least<std::ptrdiff_t>(end - entries, 255);  // Bytes count them.
+      const Entry* stop = entries + least<std::ptrdiff_t>(end - entries, 255);  // A byte's limit.
       for (; stop - entries >= kBatch; entries += kBatch) {
         Row rows[kBatch];
         Nibbles own[kBatch];
@@ -175,7 +175,7 @@ class TwoClasses {
   }
 
   // The packed amounts that pass each test, in at most a long block.
-  template <bool Spread>
+  template <bool Expanded>
   [[gnu::always_inline]] static Packed passing_in(const Job& job, const Entry* entries,
                                                   std::size_t count) {
     const Nibbles* lanes = reinterpret_cast<const Nibbles*>(job.packed_lanes);
@@ -187,7 +187,7 @@ class TwoClasses {
 #pragma GCC unroll 15
       for (std::size_t at = 0; at < rows; ++at) {
         const Row row = entries[begin + at].row;
-        if (Spread) {
+        if (Expanded) {
           nibbles += lanes[row];
         } else {
           const Packed packed = (Packed)all<std::uint32_t>(job.packed[row]);
@@ -195,14 +195,14 @@ class TwoClasses {
         }
       }
       const Packed wide = __builtin_convertvector(nibbles, Packed);
-      if (Spread) passing += (wide | wide << 4) & 0x0f0f;
+      if (Expanded) passing += (wide | wide << 4) & 0x0f0f;
     }
     return passing;
   }
 
-  // Sweeps all the columns of many values. Within a block, the sum rises at most by the amounts of
-  // class 1, and falls at most by those of class 0. Adding those up takes one operation a row, and
-  // few blocks then need a scan.
+  // Sweeps the columns that have many distinct values. Within a block, the sum rises at most by the
+  // amounts of class 1, and falls at most by those of class 0. Adding those up takes one operation
+  // a row, and few blocks then need a scan.
   template <std::uint32_t Rows>
   static Extremes cuts_by_block(const Job job, Extremes best) {
     const std::uint32_t blocks = (job.size + Rows - 1) / Rows;
@@ -224,7 +224,7 @@ class TwoClasses {
     return best;
   }
 
-  template <std::uint32_t Rows, bool Spread>
+  template <std::uint32_t Rows, bool Expanded>
   static Extremes try_borders(const Job& given, const Column& column, Tallies* out, Extremes best) {
     const Job job = given;  // A copy, which no store of a vector can alias.
     Extremes found = best;
@@ -232,11 +232,11 @@ class TwoClasses {
     const Entry *entries = column.entries, *end = entries + job.size;
     const std::uint32_t* both = column.packed_blocks;
     for (; end - entries > Rows; entries += Rows) {
-      const Tallies own = *out++ = tallies_of(passing_in<Spread>(job, entries, Rows), *both++);
+      const Tallies own = *out++ = tallies_of(passing_in<Expanded>(job, entries, Rows), *both++);
       for (int side = 0; side < 2; ++side) sums.balance[side] += own.balance(side);
-      if (entries[Rows - 1].rank != entries[Rows].rank) note(sums, {}, V{}, found);
+      if (entries[Rows - 1].rank != entries[Rows].rank) try_cut(sums, {}, V{}, found);
     }
-    *out = tallies_of(passing_in<Spread>(job, entries, end - entries), *both);
+    *out = tallies_of(passing_in<Expanded>(job, entries, end - entries), *both);
     return found;
   }
 
@@ -297,12 +297,12 @@ class TwoClasses {
     Sums sums;
     for (std::uint32_t level = 0; level < column.largest_level; ++level) {
       sums.add(level_sums(job, column, level));
-      note(sums, total, min_weight, best);
+      try_cut(sums, total, min_weight, best);
     }
     sums = total;
     for (std::uint32_t level = column.level_count - 1; level > column.largest_level; --level) {
       sums.remove(level_sums(job, column, level));
-      note(sums, total, min_weight, best);
+      try_cut(sums, total, min_weight, best);
     }
     return best;
   }
@@ -324,7 +324,7 @@ class TwoClasses {
           sums.balance[side] += sign * levels[level].balance[side];
           sums.weight[side] += sign * levels[level].weight[side];
         }
-        note(sums, total, min_weight, best);
+        try_cut(sums, total, min_weight, best);
       });
       return best;
     }
@@ -334,7 +334,7 @@ class TwoClasses {
         sums.balance[side] += most<V>(levels[level].balance[side], V{});
       }
     }
-    note(sums, total, min_weight, best);
+    try_cut(sums, total, min_weight, best);
     return best;
   }
 };
