@@ -8,23 +8,27 @@ import numpy as np
 from leastloss._arrays import Floats
 from leastloss._losses.base import NO_SMOOTHING, Criterion, Estimate, Form, Predictions, Smoothing
 from leastloss._losses.deviance import ZERO_FLOOR, Deviance
-from leastloss._losses.partial_likelihood import WIDEST_RANGE, PartialLikelihood
+from leastloss._losses.partial_likelihood import HEADROOM, WIDEST_RANGE, PartialLikelihood
 from leastloss._losses.smooth import Expansion, Smooth
 from leastloss._schema.targets import Target
+
+_LEAST_LOG = -HEADROOM  # The baseline hazard is a sum of reciprocals, and must stay finite.
+_WIDEST_SPAN = HEADROOM + WIDEST_RANGE
 
 
 def log_hazards(relative: Floats) -> Floats:
     """The logarithms of relative hazards. A hazard of 0 counts as a tiny share of the least other.
 
     A share of the largest would do harm: beside an outlier, it can exceed every ordinary hazard.
+    A hazard too small for its reciprocal, or for a sum beside the largest, is raised to that limit.
     """
     is_positive = relative > 0
-    if is_positive.all():
-        return np.log(relative)
-    logs = np.log(np.where(is_positive, relative, 1.0))
-    known = logs[is_positive] if is_positive.any() else logs
-    # A risk set of zeros alone must keep a total that does not underflow.
-    logs[~is_positive] = max(known.min(), known.max() - WIDEST_RANGE) + math.log(ZERO_FLOOR)
+    if not is_positive.any():
+        return np.full(len(relative), math.log(ZERO_FLOOR))
+    known = np.log(relative[is_positive])
+    known = np.maximum(known, max(known.max() - _WIDEST_SPAN, _LEAST_LOG))
+    logs = np.full(len(relative), known.min() + math.log(ZERO_FLOOR))
+    logs[is_positive] = known
     return logs
 
 

@@ -39,7 +39,8 @@ class BaselineHazard(Record, frozen=True):
         """The estimate from these rows, whose `relative` hazards include any offset."""
         own = PartialLikelihood(target, log_hazards(relative))
         sets, count = own.sets, len(survival.strata.levels) if survival.strata else 1
-        steps = own.increments * np.exp(-own.tops[sets.strata])
+        half = np.exp(-own.tops[sets.strata] / 2)  # The whole factor may overflow.
+        steps = own.increments * half * half
         ends = np.full(len(sets.codes), -np.inf)
         np.maximum.at(ends, sets.row_strata, target.values)
         curves = [CumulativeHazard((), (), 0.0)] * count
@@ -60,6 +61,7 @@ class BaselineHazard(Record, frozen=True):
         table = np.array([*(one.at(times) for one in self.curves), np.full(len(times), np.nan)])
         return table[:1] if strata is None else table[np.fmax(strata, -1).astype(np.intp)]
 
+    @np.errstate(over="ignore")  # An infinite cumulative hazard is a risk of 1.
     def risks(self, relative: Floats, strata: Floats | None, horizon: float) -> Floats:
         """Each row's risk of the event by the horizon, or NaN where that is unknown."""
         return -np.expm1(-relative * self.at(np.array([horizon]), strata)[:, 0])

@@ -17,6 +17,8 @@ from leastloss._schema.targets import Target
 
 # The logarithm of the widest ratio of hazards for which sums and their reciprocals stay in range.
 WIDEST_RANGE = 600.0
+# Where a risk set would underflow, the top score is moved up to this, which doubles that range.
+HEADROOM = 660.0
 _BLOCK = 4096
 Means = tuple[Floats, Floats]  # See `PartialLikelihood.means`.
 
@@ -38,15 +40,25 @@ class PartialLikelihood:
         if len(sets.codes) > 1:
             self.tops = np.full(len(sets.codes), -np.inf)
             np.maximum.at(self.tops, sets.row_strata, scores)
-        self.scores = scores - (self.tops[sets.row_strata] if len(self.tops) > 1 else self.tops)
-        self.hazards = np.exp(self.scores)
-        self.risks = self.weights * self.hazards
-        others, failing = sets.sums(self.risks)
-        self.totals = others + failing  # By set.
+        self._highest = self.tops.max()
+        others, failing = self._sum_risks(scores)
+        if self.totals.min(initial=np.inf) < np.exp(-HEADROOM):
+            self.tops = self.tops - HEADROOM + np.log(max(self.weights.max(), 1))
+            others, failing = self._sum_risks(scores)
         # By term: its total risk, as a share of that of its whole set.
         self.shares = sets.remaining * sets.by_term(failing / self.totals)
         self.shares += sets.by_term(others / self.totals)
         self._factors: Floats | None = None
+
+    def _sum_risks(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Sets the hazards relative to `tops`. Returns each set's survivors' and events' risk."""
+        tops = self.tops[self.sets.row_strata] if len(self.tops) > 1 else self.tops
+        self.scores = scores - tops
+        self.hazards = np.exp(self.scores)
+        self.risks = self.weights * self.hazards
+        others, failing = self.sets.sums(self.risks)
+        self.totals = others + failing  # By set.
+        return others, failing
 
     def reweighted(self, factors: Floats) -> Self:
         """The same with each risk set's part of the derivatives times a factor of 0 or more."""
@@ -80,7 +92,7 @@ class PartialLikelihood:
     def is_in_range(self) -> bool:
         """Whether no risk set's hazards are so far below the largest of all that they underflow."""
         levels = np.log(self.totals / self.sets.event_weights) + self.tops[self.sets.strata]
-        return bool(self.tops.max() - levels.min(initial=np.inf) < WIDEST_RANGE)
+        return bool(self._highest - levels.min(initial=np.inf) < WIDEST_RANGE)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -110,13 +122,13 @@ class PartialLikelihood:
     @cached_property
     @np.errstate(all="ignore")
     def increments(self) -> Floats:
-        """For each set, the rise in the cumulative hazard of a row with its stratum's top score."""
+        """For each set, the rise in the cumulative hazard of a row whose score is its `tops`."""
         return self._weighted(self._inverse_sums[0]) / self.totals
 
     @cached_property
     @np.errstate(all="ignore")
     def cumulative_hazards(self) -> Floats:
-        """For each row, the cumulative hazard over its follow-up, at its stratum's top score."""
+        """For each row, the cumulative hazard over its follow-up, at the score in `tops`."""
         own = self._weighted(self._inverse_sums[1]) / self.totals
         return self.sets.by_row(self.increments, own)
 
