@@ -1,7 +1,10 @@
 """Files, pages, descriptions and exports hold no values of the columns that are not used."""
 
+import copy
 import datetime
 import json
+import pickle
+import pickletools
 import re
 
 import numpy as np
@@ -114,6 +117,19 @@ def test_a_model_shares_no_unused_value_and_still_verifies(name, where, sources,
         assert prices[0] == prices[1]
     if name == "tree":
         assert loaded.gains(table) == model.gains(table)
+
+
+@pytest.mark.parametrize("name", ["tree", "lasso", "additive", "risk score"])
+def test_a_pickle_shares_no_unused_value_and_a_copy_keeps_them(name, sources):
+    table = sources["in memory"]
+    model = ll.fit(table, "y", CLASSES[name], **COLUMNS)
+    pickled = pickle.dumps(model)
+    assert not leaks(" ".join(str(value) for _, value, _ in pickletools.genops(pickled)))
+    again = pickle.loads(pickled)
+    assert again.predict(people(1)).tolist() == model.predict(people(1)).tolist()
+    assert ll.verify(again, table).passed
+    for twin in (copy.copy(model), copy.deepcopy(model)):
+        assert leaks(twin.show("columns"))
 
 
 @pytest.mark.parametrize("where", ["in memory", "in parts"])

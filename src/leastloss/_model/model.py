@@ -82,7 +82,14 @@ class Model:
         self._fold_fits: Sequence[Hypothesis] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._record, self._loss)
+        # Pickles are shared as files are, so they too leave out the values of unused columns.
+        return Model, (self._record.as_saved, self._loss)
+
+    def __copy__(self) -> "Model":
+        return self._with()  # Without this, copying would go through `__reduce__`.
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self._with()
 
     @property
     def certificate(self) -> Certificate:
@@ -248,7 +255,8 @@ class Model:
             rows, offsets = part.frame.height, self._offsets(part)
             (relative,) = record.predictions(self._features(part), rows, offsets, False)
             totals = hazard.at(moments, strata_in(part, survival))
-            return [np.exp(-relative.values[:, None] * totals)]
+            with np.errstate(over="ignore"):  # An infinite cumulative hazard is a survival of 0.
+                return [np.exp(-relative.values[:, None] * totals)]
 
         return self._by_part(table, read)[0]
 
@@ -387,7 +395,8 @@ class Model:
         >>> model.flags({"x": [2, 9]}).tolist()
         ['', 'extrapolation: x']
         """
-        return self._by_part(table, lambda one: [flags_of(self._record, one)], warns=False)[0]
+        record = self._record  # A worker needs it whole, and a pickled `Model` is not.
+        return self._by_part(table, lambda one: [flags_of(record, one)], warns=False)[0]
 
     def explain(self, table: Any) -> list[str]:
         """Says why each row got its prediction.
