@@ -90,7 +90,7 @@ def _cox_hazards(
         slopes = np.bincount(ends, own.weights * own.gradients, len(sizes))[leaves] / pseudo
         slopes += ratios - 1 - shares * ratios * (ratios - 1).sum()
         if keeps_order:
-            slopes = np.cumsum(np.bincount(groups, slopes)[::-1])[::-1]
+            slopes = np.cumsum(np.bincount(groups, slopes)[::-1], dtype=np.float64)[::-1]
         return own.total / pseudo + float((ratios - np.log(ratios)).sum()), slopes / scales
 
     lows = np.full(len(start), -_WIDEST_STEP)
