@@ -17,7 +17,8 @@ class Certificate:
     ----------
     loss_name : str
         The loss that the other fields measure. For a tree or a risk score of a time to an event it
-        is "poisson", which stands in for Cox's loss, and `scope` names the exposure.
+        is "poisson", which stands in for Cox's loss, and `scope` names the exposure. A tree's
+        figures are then for its tests, with the leaf rates that the search gave them.
     loss, total_loss : float
         Its weighted mean and sum over the training rows. For worst_case, both are the maximum.
     penalty : float

@@ -127,6 +127,10 @@ class Hypothesis(Record, frozen=True, tag_field="class"):
         """The baseline to predict by, given Efron's estimate from these rows and this model."""
         return hazard
 
+    def as_searched(self) -> "Hypothesis":
+        """What its certificate is about. That is itself, unless it was refitted after a search."""
+        return self
+
     def with_estimates(self, change: Callable[[Estimate], Estimate]) -> "Hypothesis":
         """The model with `change` applied to each leaf's estimate, if it has leaves."""
         return self

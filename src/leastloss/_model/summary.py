@@ -122,6 +122,16 @@ def brief_proof_sentence(record: ModelRecord) -> str:
 
 def proof_sentence(record: ModelRecord) -> str:
     """What the certificate proves, and about which models."""
+    sentence = _claim_sentence(record)
+    if record.surrogate and record.model.as_searched() != record.model:
+        sentence += (
+            " That is about its tests, with the leaf rates of the search. Its hazard ratios were "
+            f"then fitted under {record.criterion.title}."
+        )
+    return sentence
+
+
+def _claim_sentence(record: ModelRecord) -> str:
     certificate = record.certificate
     if record.recalibrations:
         return "No proof or held-out figure carries over, and any counts of rows are from training."

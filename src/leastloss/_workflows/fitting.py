@@ -153,6 +153,7 @@ def _certified(
     if surrogate := model_class._surrogate(loss):
         claim = replace(claim, scope=f"{claim.scope}, {surrogate.clause}")
     data, loss = proved_on(model_class, data, loss)
+    fitted = fitted.as_searched()
     mean, total = recount(fitted, data, loss)
     claim = with_offset_rounding(claim, data, loss, mean)
     return certify(claim, loss.name, mean, total, lambda: is_exact_fit(fitted, data, loss, mean))

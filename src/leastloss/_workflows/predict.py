@@ -90,12 +90,13 @@ def write_predictions(
     if encoded not in (None, "0/1", "-1/1"):
         raise unknown("encoding of binary columns", encoded, ("0/1", "-1/1"))
 
+    record, loss = model._record, model._loss  # A worker needs these whole; a pickled Model is not.
+
     def answered(opened: Table) -> Annotated:
         if encoded is None and not one_hot:
-            return _annotated(model, opened, probabilities, explain, points, reasons, interval)
-        frame = model._record.model.encoded(
-            model._record.schema, opened, encoded == "-1/1", one_hot
-        )
+            own = Model(record, loss)
+            return _annotated(own, opened, probabilities, explain, points, reasons, interval)
+        frame = record.model.encoded(record.schema, opened, encoded == "-1/1", one_hot)
         return Annotated(frame, frame.columns)
 
     if is_in_parts(table) and path != "-" and not Path(path).suffix and not as_json:

@@ -149,8 +149,9 @@ def _verified(model: Model, table: Table, budget: Budget, search: bool) -> Verif
         model = Model(record, model._loss)
     model_class = record.model_class
     rows, measure = proved_on(model_class, data, model._loss)
-    loss, total = recount(record.model, rows, measure)
-    objective = loss + model_class._penalty(record.model, rows, measure)
+    searched = record.model.as_searched()
+    loss, total = recount(searched, rows, measure)
+    objective = loss + model_class._penalty(searched, rows, measure)
     checks += [proof.loss_checked(record, loss, total, objective), _class_checked(record, rows)]
     checks += proof.contradictions(claimed)
     if claimed.optimal:

@@ -34,6 +34,15 @@ class FittedTree(TreeNodes, frozen=True, tag="tree"):
         nodes = (replace(one, estimates=(*map(change, one.estimates),)) for one in self.nodes)
         return replace(self, nodes=tuple(nodes))
 
+    def as_searched(self) -> "FittedTree":
+        nodes = (
+            one
+            if one.searched_rate is None
+            else replace(one, estimates=(Estimate(one.searched_rate),), searched_rate=None)
+            for one in self.nodes
+        )
+        return replace(self, nodes=tuple(nodes))
+
     def with_curves(self, data: Dataset) -> "FittedTree":
         """A copy whose leaves have the events and the Kaplan-Meier curves of these rows."""
         nodes = list(self.nodes)

@@ -59,6 +59,8 @@ class Node(Record, frozen=True):
     children: tuple[int, ...] = ()
     histogram: Histogram = ()
     observed: Observed | None = None  # For a leaf, if the target is a time to an event.
+    # For a time to an event: the rate that the search gave it, under the Poisson deviance.
+    searched_rate: float | None = None
 
 
 class TreeNodes(RuleList, frozen=True):
@@ -194,6 +196,7 @@ class TreeNodes(RuleList, frozen=True):
             has_curve = schema.survival is not None and node.test is None
             require((node.observed is not None) == has_curve, "a curve does not suit its node")
             require(schema.survival is None or node.estimates[0].value >= 0, "a hazard is negative")
+            require((node.searched_rate or 0) >= 0, "a hazard is negative")
             if node.observed is not None:
                 node.observed.check(node.rows)
             if node.test is None:

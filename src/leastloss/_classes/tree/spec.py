@@ -22,6 +22,7 @@ from leastloss._classes.surrogate import Surrogate, check_one_baseline, counts_u
 from leastloss._classes.task import Task
 from leastloss._classes.tree.fitted import FittedTree
 from leastloss._classes.tree.fitting import fit_tree, gains_of
+from leastloss._classes.tree.hazards import with_cox_hazards
 from leastloss._classes.tree.monotone.boxes import keeps_directions
 from leastloss._classes.tree.monotone.fitting import fit_monotone
 from leastloss._classes.tree.nodes import STAY
@@ -54,7 +55,7 @@ def _absorbs(loss: Criterion) -> bool:
 def _fit(spec: TreeLimits, task: Task) -> tuple[FittedTree, Claim]:
     if surrogate := counts_under_cox(task.loss):
         tree, claim = _fit(spec, surrogate.task(task))
-        return tree.with_curves(task.data), claim
+        return with_cox_hazards(tree, task.data, spec).with_curves(task.data), claim
     task = replace(task, source=without_offset(task.source, task.loss))
     fit = partial(fit_monotone if spec.monotone else fit_tree, spec)
     if spec.max_levels is None or most_levels(task.source) <= spec.max_levels:
@@ -203,7 +204,8 @@ class Tree(TreeLimits, Branching):
 
     def _recounted(self, fitted: FittedTree, task: Task) -> FittedTree:
         if surrogate := self._surrogate(task.loss):
-            return self._recounted(fitted, surrogate.task(task)).with_curves(task.data)
+            searched = self._recounted(fitted.as_searched(), surrogate.task(task))
+            return with_cox_hazards(searched, task.data, self).with_curves(task.data)
         data, smoothing, nodes = task.data, task.smoothing(self.smoothing), list(fitted.nodes)
         for at, members in fitted.walk(data.features, np.arange(len(data))):
             rows, own = data.rows.take(members), nodes[at].estimates

@@ -54,8 +54,16 @@ def model_figures_checked(model: Model, data: Dataset, budget: Budget) -> Check 
     )
     if again is None:
         return None
-    wrong = list(_differences(*map(msgspec.to_builtins, (record.model, again))))
+    wrong = list(_differences(_as_plain(record.model), _as_plain(again)))
     return _check("figures", "The model's own counts and errors", wrong)
+
+
+def _as_plain(value: Any) -> Any:
+    """Plain data with every field. msgspec omits a float's default only if it is that object."""
+    if isinstance(value, msgspec.Struct):
+        fields = map(_as_plain, msgspec.structs.astuple(value))
+        return dict(zip(value.__struct_encode_fields__, fields, strict=True))
+    return list(map(_as_plain, value)) if isinstance(value, tuple) else msgspec.to_builtins(value)
 
 
 def _check(name: str, subject: str, wrong: list[str]) -> Check:
