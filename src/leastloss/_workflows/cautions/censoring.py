@@ -66,8 +66,6 @@ def _is_a_time(column: Column) -> bool:
 
 
 def _is_a_status(column: Column) -> bool:
-    if {_words(str(one)) for one in column.levels} == {"good", "bad"}:
-        return False  # A loan's outcome, beside which a time is usually its agreed term.
     name = _words(column.name)
     # Good or bad is a lender's verdict, and a time beside it is usually the loan's agreed term.
     if {str(level).lower() for level in column.levels} == {"good", "bad"}:
