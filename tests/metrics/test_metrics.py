@@ -203,3 +203,11 @@ def test_copies_in_several_folds_each_get_a_line():
     rows = found.predictions
     scored = table[rows["row"]].with_columns(p=rows["probability"], w=rows["weight"])
     assert found.metrics == pytest.approx(expected_for(scored), abs=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_an_exposure_earns_no_r_squared(loss):
+    years = np.arange(1.0, 101)
+    table = {"years": years, "y": np.random.default_rng(0).poisson(50 * years)}
+    result = ll.cross_validate(table, "y", ll.Constant(), loss=loss, exposure="years")
+    assert result.metrics["r_squared"] is None and "R squared" not in str(result)

@@ -307,3 +307,15 @@ def test_a_product_keeps_the_protected_columns_of_both_models(tmp_path):
     }
     with pytest.raises(ll.InputError, match="severity model uses the protected 'sex'"):
         ll.product(frequency, ll.fit(table, "cost", ll.Linear(), features=["sex"], loss="gamma"))
+
+
+def test_a_group_of_few_rows_is_not_the_reference():
+    x = [0] * 30 + [1] * 10 + [0] * 20 + [1] * 20 + [0, 1]
+    table = {"x": x, "y": x, "who": ["a"] * 40 + ["b"] * 40 + ["lucky", "unlucky"]}
+    result = ll.evaluate(ll.fit(table, "y", ll.Tree(), protected=["who"]), table)
+    ratios = {one["group"]: one for one in result.fairness.to_dicts()}
+    assert {name: one["impact_ratio"] for name, one in ratios.items()} == pytest.approx(
+        {"a": 1, "b": 2 / 3, "lucky": 4 / 3, "unlucky": 0}
+    )
+    assert ratios["lucky"]["impact_ratio_low"] < 1 < 4 / 3 < ratios["lucky"]["impact_ratio_high"]
+    assert "or more, is 0.667, for b against a" in " ".join(str(result).split())

@@ -63,6 +63,11 @@ def figures_only() -> Iterator[None]:
         _WANTS_FIGURES.reset(token)
 
 
+def is_for_figure() -> bool:
+    """Whether a chart is being drawn to stand alone, and not as part of a page."""
+    return _WANTS_FIGURES.get()
+
+
 @contextmanager
 def _styled(chart: Chart) -> Iterator[None]:
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": chart.caption}), warnings.catch_warnings():  # type: ignore[arg-type]

@@ -133,7 +133,11 @@ def _of_answers(groups: Sequence[Decided], schema: Schema) -> list[_Figures]:
     if (is_favourable := favourable_classes(schema)) is None:
         return [{} for _ in groups]
     shares = [_share(is_favourable[one.answers.astype(np.intp)], one.design) for one in groups]
-    top = max(shares, key=lambda one: (one.measure.value, one.effective_rows))
+    # A group of few rows is often the most favoured by chance, so it is not the reference.
+    large = [own for own, one in zip(shares, groups, strict=True) if one.counts.sum() >= FEW_ROWS]
+    top = max(
+        large if len(large) > 1 else shares, key=lambda one: (one.measure.value, one.effective_rows)
+    )
     return [
         {"favourable_rate": one.measure, "impact_ratio": _ratio(one, top)}
         if top.measure.value
@@ -225,7 +229,7 @@ def _share(hits: Bools, design: SamplingDesign) -> _Share:
 
 
 def _ratio(own: _Share, top: _Share) -> Measure:
-    """One proportion over a larger one, with Koopman's score interval, which allows 0 and 1."""
+    """One proportion over another, with Koopman's score interval, which allows 0 and 1."""
     from scipy.optimize import brentq
 
     if own is top:

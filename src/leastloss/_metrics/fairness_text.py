@@ -115,12 +115,15 @@ def _finding(name: str, groups: list[_Row]) -> str:
     """Sentences on the lowest impact ratio, if there is one."""
     if len(groups) < 2 or not _has(groups[0], "impact_ratio"):
         return ""
-    lowest = min(groups, key=lambda one: one["impact_ratio"])
+    large = [one for one in groups if one["rows"] >= FEW_ROWS]
+    has_small = 1 < len(large) < len(groups)
+    among = f", among groups of {FEW_ROWS} rows or more," if has_small else ""
+    lowest = min(large if has_small else groups, key=lambda one: one["impact_ratio"])
     top = next(one for one in groups if not _has(one, "impact_ratio_low"))
     if lowest["impact_ratio"] == 1:
-        return f"Every group of {name} has the same favourable rate."
+        return f"The favourable rate by {name}{among} is the same for all."
     sentence = (
-        f"The lowest impact ratio by {name} is {ratio_text(lowest['impact_ratio'])}, for "
+        f"The lowest impact ratio by {name}{among} is {ratio_text(lowest['impact_ratio'])}, for "
         f"{words.safe(lowest['group'])} against {words.safe(top['group'])}."
     )
     if (smaller := min(lowest, top, key=lambda one: one["rows"]))["rows"] < FEW_ROWS:

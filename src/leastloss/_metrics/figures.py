@@ -66,6 +66,8 @@ class Figures(Record, frozen=True):
         log = totals.means["log"][0] if "log" in totals.means else None
         is_count, first = next(iter(totals.losses.values())).link == "log", totals.outcomes[0]
         counted = first.residuals if is_count else first.ranking
+        # The exposure alone explains most of the rows' totals, so R squared would flatter.
+        withheld = {} if scored.targets[0].exposure is None else {"r_squared": None}
         return cls(
             method,
             # Cross-validation splits a row's copies between folds, so count copies there.
@@ -87,7 +89,7 @@ class Figures(Record, frozen=True):
             None if log is None else 0.0 - log.value * log.weight,
             totals.ruled_out,
             any(one.counts_only_mistakes for one in fits),
-            metrics=tuple(one.metrics(is_count) for one in totals.outcomes),
+            metrics=tuple(one.metrics(is_count) | withheld for one in totals.outcomes),
             totals=() if counted is None else counted.totals,
             coverage=None if first.coverage is None else coverage,
             folded_by=scored.folded_by,

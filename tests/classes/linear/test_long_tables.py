@@ -1,5 +1,7 @@
 """Long tables, which are fitted by way of a sample, against statsmodels."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -185,3 +187,17 @@ def test_recounts_by_block_and_baselines_by_class_are_those_of_the_rows(kind, mo
     assert model.certificate.loss == pytest.approx(own, rel=1e-12)
     for name, value in baselines.items():
         assert model._record.baselines[name].training_loss == pytest.approx(value, rel=1e-12)
+
+
+def test_the_text_shows_narrow_intervals_and_says_when_robust_errors_are_far_larger():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=ROWS)
+    plain, wild = (
+        " ".join(str(ll.fit({"x": x, "y": y}, "y", ll.Linear(), loss="poisson")).split())
+        for y in (
+            rng.poisson(np.exp(5 + x / 2)),
+            rng.poisson(np.exp(x / 2) * np.where(x > 2, rng.gamma(0.05, 20, ROWS), 1)),
+        )
+    )
+    assert re.search(r"1\.65 1\.64\d to 1\.6[45]\d", plain) and "over twice" not in plain
+    assert "For x, the robust error is over twice" in wild

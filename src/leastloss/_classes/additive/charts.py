@@ -10,6 +10,7 @@ from leastloss._classes.additive.scores import AdditiveScores, ShapeSum
 from leastloss._classes.additive.shape_chart import WIDTH, ChartScale, ShapeView, shape_chart
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._display import svg, words
+from leastloss._display.charts import is_for_figure
 from leastloss._display.sections import Chart, Section
 from leastloss._errors import counted, joined
 from leastloss._schema.columns import Schema
@@ -144,15 +145,18 @@ def _charts(
         )
         for at in sorted(shapes, key=lambda one: -sizes[one])[:_MOST_CHARTS]
     }
-    scale = _shared_scale(
-        list(views.values()), score.link == "log", text.amount_name(score, schema)
-    )
+    is_log, title = score.link == "log", text.amount_name(score, schema)
+    if not is_log:
+        total = "prediction" if score.code is None else "log odds" if score.is_log_odds else "score"
+        title = f"adds to the {total}"
+    scale = _shared_scale(list(views.values()), is_log, title)
     singles = []
     for at, view in views.items():
         caption = f"{view.column.name} {text.typical_effect(shapes[at], score)}"
         if rules := sum(at in one.columns for one in score.rules):
             caption += f" by itself, and is in {counted(rules, 'rule')}"
-        singles.append(shape_chart(view, scale, f"{caption}."))
+        own_scale = _shared_scale([view], is_log, title) if is_for_figure() else scale
+        singles.append(shape_chart(view, own_scale, f"{caption}."))
     pairs = [
         pair_chart(model, score, shape, schema, max(-scale.low, scale.high))
         for shape in score.shapes

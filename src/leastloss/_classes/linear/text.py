@@ -181,6 +181,11 @@ def _error_sentences(model: LinearEquations, schema: Schema) -> list[str]:
             if model.has_probabilities or model.is_cox
             else "The others take a row's variance to be inversely proportional to its weight."
         )
+    if model.ratio_name and not intervals and (understated := _understated(equations)):
+        sentences.append(
+            f"For {_labels(model, understated, schema)}, the robust error is over twice the one "
+            "that the interval uses, so the interval is too narrow. Quote the robust error."
+        )
     units = "rows" if model.grouping is None else "groups"
     withheld = {
         at - 1
@@ -197,6 +202,16 @@ def _error_sentences(model: LinearEquations, schema: Schema) -> list[str]:
         effect = "the intervals are widened" if intervals else "the robust errors may be too small"
         sentences.append(f"Few {units} inform {_labels(model, few, schema)}, so {effect} there.")
     return sentences
+
+
+def _understated(equations: Sequence[Equation]) -> list[int]:
+    """The terms whose robust standard error is over twice the model's own."""
+    pairs = (
+        pair
+        for one in equations
+        for pair in enumerate(zip(one.standard_errors[1:], one.robust_errors[1:], strict=False))
+    )
+    return sorted({at for at, (own, robust) in pairs if own and robust and robust > 2 * own})
 
 
 def linear_text(model: LinearEquations, schema: Schema, whole: bool = False) -> str:
@@ -318,13 +333,19 @@ def _ratio_columns(
         elif errors and is_estimate and entry.error(errors) is None:
             values[at] = ""
     columns = [[model.ratio_name, *values]]
-    intervals = [
-        ""
-        if one.low is None
-        else f"{words.factor(one.low, one.ratio)} to {words.factor(one.high, one.ratio)}"
-        for one in ratios
-    ]
+    intervals = list(map(_interval_text, ratios))
     return [*columns, ["95% interval", *intervals]] if any(intervals) else columns
+
+
+def _interval_text(ratio: Ratio) -> str:
+    """The interval's ends, with enough digits to tell them apart."""
+    if ratio.low is None:
+        return ""
+    low, high = (words.factor(end, ratio.ratio) for end in (ratio.low, ratio.high))
+    for digits in range(4, 9):
+        if low == high and ratio.high is not None:
+            low, high = (f"{end:#.{digits}g}" for end in (ratio.low, ratio.high))
+    return f"{low} to {high}"
 
 
 def largest_terms(

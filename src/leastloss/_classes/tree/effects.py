@@ -22,7 +22,7 @@ def tree_effects(tree: TreeNodes, schema: Schema) -> Effects:
         if node.test:
             tests.setdefault(node.test.column, []).append(node.test)
     details = {
-        at: f"in {counted(len(own), 'test')}; the one on most rows: "
+        at: f"in {counted(len(own), 'test')}; the one that most rows reach: "
         + words.shortened(branch_label(own[0], schema.features[at], 0, 3), _LONGEST_LABEL)
         for at, own in tests.items()
     }
@@ -43,7 +43,7 @@ def _outputs(tree: TreeNodes, schema: Schema) -> Iterator[tuple[int, str, Floats
     for target, column in enumerate(schema.targets):
         estimates, name = [one.estimates[target] for one in tree.nodes], words.safe(column.name)
         if not estimates[0].probabilities:
-            subject = f"rank of {name}" if column.has_levels else name
+            subject = f"rank of {name}" if column.has_levels else f"predicted {name}"
             if schema.exposure is not None or schema.survival is not None:
                 subject = words.rate_of(schema, column)
             yield target, subject, np.array([one.value for one in estimates])
