@@ -103,7 +103,7 @@ def test_no_message_names_an_argument_in_plain_text(library):
         if name != "_messages.py" and id(node) not in worded
     ]
     argument = re.compile(r"\b[a-z_0-9]{2,}=(['T\d.,]| [a-z]|$)|ll\.Input")
-    drawing = re.compile(r'label=|rankdir|<|="')
+    drawing = re.compile(r'label=|rankdir|rad=|<|="')
     found = [one for one in texts if argument.search(one) and not drawing.search(one)]
     assert [one for one in found if not any(text in one for text in PLAIN_TEXT)] == []
 

@@ -210,3 +210,29 @@ def test_a_choice_of_kinds_has_the_chosen_kinds_training_loss():
     assert 0.9 * whole < least <= whole
     dotted = [one for one in ll.plot(found, "size_curve").axes[0].lines if one.get_ls() == ":"]
     assert min(dotted[0].get_ydata()) == least
+
+
+@pytest.mark.parametrize(
+    ("far_x", "far_y"), [([400.0], [0.0]), ([3.0, 4.0, 5.0, 6.0], [300.0, 340.0, 380.0, 400.0])]
+)
+def test_a_far_x_and_several_outliers_are_found(far_x, far_y):
+    x = np.arange(20.0)
+    table = {"x": np.append(x, far_x), "y": np.append(2 * x + np.sin(7 * x), far_y)}
+    after = ll.plot(ll.fit(table, "y", ll.Linear()), "losses", table).axes[1]
+    marked = next(one.get_xydata() for one in after.lines if one.get_gid() == "outlier")
+    assert sorted(marked[:, 0]) == far_x
+
+
+def test_a_rate_that_is_too_small_is_named_and_one_step_counts_as_one():
+    table = {"x": X, "y": Y}
+    slow, exact = (
+        ll.fit(table, "y", ll.Linear(), optimizer=ll.Gradient(learning_rate=rate))
+        for rate in (1e-4, 0.5)
+    )
+    assert "raise the learning rate" in " ".join(str(slow).split())
+    assert ll.plot(exact, "descent").texts[0].get_text() == "Learning rate 0.5: 1 step"
+
+
+def test_show_writes_no_svg_into_a_png(run, penguins):
+    ll.fit(penguins, "sex", ll.Tree(max_depth=1)).save("tree.json")
+    assert ".svg" in run("show", "tree.json", "--as", "svg", "-o", "tree.png", code=2).output

@@ -34,6 +34,11 @@ def command(
     reading: options.ReadOptions,
 ) -> None:
     """Show a saved model."""
+    if path and path.lower().endswith((".png", ".jpg", ".jpeg", ".pdf")):
+        raise ll.InputError(
+            f"show writes text and SVG, so it cannot write {path!r}. Use --as svg and a .svg file, "
+            "which browsers and slides can show. leastloss plot writes charts as PNG or PDF."
+        )
     output.check_outputs([path], [model, gains])
     fitted = ll.load(model)
     if gains is not None and as_json:

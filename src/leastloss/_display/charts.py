@@ -31,6 +31,7 @@ _STYLE = {
 _WANTS_FIGURES = ContextVar("wants_figures", default=False)
 
 
+_FIGURE_DPI = 200  # So that a saved picture stays sharp when it is stretched over a slide.
 _MOST_POINTS = 1500
 _DOTS = {
     "marker": "o",
@@ -78,6 +79,7 @@ def _styled(chart: Chart) -> Iterator[None]:
 def finished(chart: Chart) -> Figure:
     """A kept figure, laid out once so that its ticks are made in our style."""
     figure: Figure = chart.figure
+    figure.set_dpi(_FIGURE_DPI)
     with _styled(chart):
         figure.draw_without_rendering()
     return figure

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from leastloss._display.charts import figures_only, finished
 from leastloss._display.sections import Chart, Section
 from leastloss._errors import InputError, listed, quoted
-from leastloss._messages import Message, option
+from leastloss._messages import Message, Option, option
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._render import catalogue
 from leastloss._render.catalogue import Entry
@@ -36,8 +36,9 @@ _NEEDS = {
     ),
     "size_curve": Message(
         "That chart needs a comparison, or a model whose kind or number of leaves was chosen by "
-        "cross-validation. For a tree of a given size, use ll.study with size_curve=True, or "
-        "leastloss fit with --report."
+        "cross-validation. For a tree of a given size, fit it with ",
+        Option("report", "PAGE", "ll.study(..., size_curve=True)"),
+        ".",
     ),
 }
 

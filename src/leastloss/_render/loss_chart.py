@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -24,10 +23,10 @@ _OUTLIER: dict[str, Any] = {"marker": "X", "markersize": 8, "color": INK, "lines
 
 
 class LossLines(NamedTuple):
-    """The best lines on some rows, without and with one outlier."""
+    """The best lines on some rows, without and with their outliers."""
 
-    ordinary: Dataset  # The rows but the outlier.
-    outlier: tuple[float, float]
+    ordinary: Dataset  # The rows but the outliers.
+    outliers: tuple[Floats, Floats]  # Their x and their y.
     is_made_up: bool  # Whether the outlier was added, since the table has none.
     ends: Floats  # The least and the greatest value of the column.
     # By loss, the line's heights at the ends.
@@ -37,8 +36,9 @@ class LossLines(NamedTuple):
 
 def loss_chart(lines: LossLines, table_rows: int, sampled_rows: int) -> Chart:
     rows, schema = lines.ordinary, lines.ordinary.schema
-    titles = ["Without the outlier", "With the outlier"]
-    source = "The outlier is the row farthest from the line of absolute loss."
+    noun = "outlier" if len(lines.outliers[0]) == 1 else "outliers"
+    titles = [f"Without the {noun}", f"With the {noun}"]
+    source = "An outlier is a row far from a line that most rows follow."
     if lines.is_made_up:
         titles = ["The rows as they are", "With one made-up outlier"]
         source = "No row stands out, so one is made up for the second panel."
@@ -46,7 +46,7 @@ def loss_chart(lines: LossLines, table_rows: int, sampled_rows: int) -> Chart:
         titles[0] += f" ({sampled_rows:,} sampled)"
         source += f" The lines are fitted to {sampled_rows:,} of the {table_rows:,} rows."
     chart = Chart(
-        "The best line under squared, absolute and worst-case loss, and what one outlier does to "
+        "The best line under squared, absolute and worst-case loss, and what outliers do to "
         f"each. {source} The faint lines are those of the first panel."
         f"{sampling_sentence(sampled_rows)}",
         name="losses",
@@ -68,12 +68,13 @@ def loss_chart(lines: LossLines, table_rows: int, sampled_rows: int) -> Chart:
             label_dates(axes.xaxis, schema.features[0])
         for name, style in LINE_STYLES.items():
             panels[1].plot(lines.ends, lines.without_outlier[name], alpha=0.3, linewidth=1, **style)
-        panels[1].plot(*np.array(lines.outlier), gid="outlier", **_OUTLIER)
+        panels[1].plot(*lines.outliers, gid="outlier", **_OUTLIER)
         first.set_ylabel(fitted_text(schema.targets[0].name, 230))
         keys = [
             Line2D([], [], label=f"{name.replace('_', '-')} loss", **one)
             for name, one in LINE_STYLES.items()
         ]
+        keys.append(Line2D([], [], label="as on the left", color=INK, alpha=0.3, linewidth=1))
         keys.append(Line2D([], [], label="outlier", **_OUTLIER))
         first.figure.legend(handles=keys, loc="upper center", ncols=len(keys))
     return chart

@@ -51,11 +51,15 @@ def tree_sizes(curve: Sequence[SizePoint], loss: Criterion) -> Chart:
         title = f"change in {title}"
         chart.caption += " This loss grows with the number of rows, so each line starts from 0."
     best = int(held_out.argmin())
-    with drawing(chart) as axes:
+    with drawing(chart, top=46) as axes:
         axes.plot(leaves, training, color=COLOURS[0], label="training")
         for x, y, one in zip(leaves, training, curve, strict=True):
             fill = COLOURS[0] if one.proved else "white"
             axes.plot(x, y, "o", color=COLOURS[0], markerfacecolor=fill)
+        if not all(one.proved for one in curve):
+            axes.plot(
+                [], [], "o", color=COLOURS[0], markerfacecolor="white", label="not proved best"
+            )
         axes.plot(leaves, held_out, "s--", color=COLOURS[1], markersize=4, label="held out")
         axes.plot(leaves[best], held_out[best], label="least held out", **RING)
         _set_size_axis(axes, leaves, "most leaves allowed")

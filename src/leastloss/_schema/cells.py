@@ -205,17 +205,17 @@ def _numbers(cells: pl.Series, table: Table, column: Column) -> pl.Series:
         if kind == "clock" and name not in table.date_counts:
             raise InputError(f"{quoted(name)} should hold numbers, but holds times of day.")
         if not table.follows_format_2:  # Its file does not say whether it was fitted to durations.
-            units.check_seconds_suit(cells, column)
+            units.check_durations_for_numbers(cells, column)
         times.note_seconds(Column(name, "number", time="duration"), table)
     if cells.dtype != pl.String:
         if column.time and not kind:
-            units.check_are_seconds(cells, table, column)
+            units.check_numbers_for_durations(cells, table, column)
         return cells
     written, cells = cells, trimmed_measurements(cells, table)
     note_placeholders(written, cells, table)
     values = numbers.parse_for(cells, table, column)
     if column.time:
-        units.check_are_seconds(values.rename(name), table, column)
+        units.check_numbers_for_durations(values.rename(name), table, column)
         values = _filled_in(values, cells, read_seconds)
     if column.value_labels:
         values = _filled_in(values, cells, lambda rest: labelled.numbers_of_labels(rest, column))

@@ -12,14 +12,17 @@ from leastloss._io.table import Table
 from leastloss._schema.columns import MICROSECONDS_PER_DAY, Column
 
 _SIGNS = {"USD": "$", "CAD": "$", "AUD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_NEAR, _FAR = 3, 10  # As multiples of an end of the training range.
+# A value within `_NEAR` times an end of the training range is plausible. One beyond `_FAR` times it
+# suggests another unit.
+_NEAR, _FAR = 3, 10
+_LARGEST_FRACTION = 1.5  # A column with larger values cannot have held percentages as fractions.
 _OTHER_ORIGINS = (-3_653, 0)  # The first days of 1960 and 1970, in days since 1970.
 
 
 def check_unit(values: Floats, cells: pl.Series, table: Table, column: Column) -> None:
     """Raises an error if new values seem to be in another unit than the training column.
 
-    Percentages are read as fractions, so plain numbers may stand for them if they are of that size.
+    Percentages are read as fractions, so 0.25 is accepted for 25%, but 25 is not.
     """
     name = name_of(cells)
     old, new = column.unit, table.units.get(name)
@@ -32,10 +35,12 @@ def check_unit(values: Floats, cells: pl.Series, table: Table, column: Column) -
     if old and new:
         is_wrong = old != _SIGNS.get(new) and new != _SIGNS.get(old)
     elif new == "%":
-        is_beyond = largest > 1.5 or 3 * sizes.max() < column.low
-        is_wrong = bool(is_beyond and 3 * sizes.max() < largest and 100 * usual < 3 * largest)
+        # Training had 25 for 25% if the new values are too small for it, and suit it times 100.
+        reach = _NEAR * sizes.max()
+        is_too_small = reach < largest and (largest > _LARGEST_FRACTION or reach < column.low)
+        is_wrong = bool(is_too_small and 100 * usual < _NEAR * largest)
     else:
-        is_wrong = old == "%" and usual > 3 * largest
+        is_wrong = old == "%" and usual > _NEAR * largest
     if is_wrong:
         ends = (
             f"{100 * one:g}%" if old == "%" else f"{one:g} {old or ''}".strip()
@@ -47,7 +52,7 @@ def check_unit(values: Floats, cells: pl.Series, table: Table, column: Column) -
         )
 
 
-def check_are_seconds(numbers: pl.Series, table: Table, column: Column) -> None:
+def check_numbers_for_durations(numbers: pl.Series, table: Table, column: Column) -> None:
     """Raises an error if the plain numbers in a column of times seem to count another unit.
 
     pandas writes a duration to a spreadsheet as days, and to a database as nanoseconds.
@@ -57,7 +62,7 @@ def check_are_seconds(numbers: pl.Series, table: Table, column: Column) -> None:
     assert column.low is not None
     if np.median(sizes) > _FAR * largest:
         unit = "a smaller unit, such as the nanoseconds that pandas writes to a database"
-    # Training often starts at 0, and then days lie inside its range, but all at the very start.
+    # Counts of days look like a few seconds, so also test whether they suit the range as days.
     elif _FAR * sizes.max() < column.low or SECONDS_PER_DAY * sizes.max() < _NEAR * largest:
         unit = "a larger unit, such as the days that pandas writes to a spreadsheet"
     else:
@@ -69,7 +74,7 @@ def check_are_seconds(numbers: pl.Series, table: Table, column: Column) -> None:
     )
 
 
-def check_seconds_suit(seconds: pl.Series, column: Column) -> None:
+def check_durations_for_numbers(seconds: pl.Series, column: Column) -> None:
     """Raises an error if durations, read as seconds, are far above a column of plain numbers."""
     largest, sizes = _largest(column), _sizes(seconds)
     if largest is not None and len(sizes) and np.median(sizes) > _FAR * largest:
@@ -81,8 +86,8 @@ def check_seconds_suit(seconds: pl.Series, column: Column) -> None:
 
 
 def check_day_counts(numbers: pl.Series, moments: pl.Series, table: Table, column: Column) -> None:
-    """Raises an error if the plain numbers that were read as `moments` count from another day."""
-    is_count = ((numbers < 1e7) & moments.is_not_null()).fill_null(False)  # Unlike 20240131.
+    """Raises an error if plain numbers, read as `moments`, really count days from 1960 or 1970."""
+    is_count = ((numbers < 1e7) & moments.is_not_null()).fill_null(False)  # Not YYYYMMDD.
     if column.low is None or column.high is None or not is_count.any():
         return
     low, high = column.low / MICROSECONDS_PER_DAY, column.high / MICROSECONDS_PER_DAY

@@ -14,7 +14,7 @@ from leastloss._metrics.evaluation import Evaluation
 from leastloss._optimizers import Optimizer
 from leastloss._schema.survival import Survival
 from leastloss._workflows.cautions.fits import weight_notes
-from leastloss._workflows.held_out.found_bins import refuse_found_bins, with_found_bins
+from leastloss._workflows.held_out.found_bins import features_with_found_bins, refuse_found_bins
 from leastloss._workflows.kinds import Word
 from leastloss._workflows.problem import Problem, Request
 from leastloss._workflows.study import study
@@ -109,7 +109,7 @@ def _studied(arguments: dict[str, Any]) -> Evaluation:
     except Interrupted as interrupt:
         raise Interrupted(interrupt.result.held_out) from None
     if found.held_out is None:
-        refuse_found_bins(with_found_bins(found.model._record.schema))
+        refuse_found_bins(features_with_found_bins(found.model._record.schema))
         raise InputError("There are too few rows to cross-validate. Name fewer folds.")
     found.held_out.notes[:] = found.notes
     return found.held_out

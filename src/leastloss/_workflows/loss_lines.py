@@ -1,10 +1,10 @@
-"""Fits the lines that the chart "losses" shows: one for each loss, without and with an outlier."""
+"""Fits the lines that the chart "losses" shows: one for each loss, without and with outliers."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from leastloss._arrays import Floats
+from leastloss._arrays import Floats, Ints
 from leastloss._budget import Budget
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.linear.spec import Linear
@@ -15,7 +15,8 @@ from leastloss._render.loss_chart import LINE_STYLES, LossLines, loss_chart
 from leastloss._workflows.fitting import search
 
 _FEWEST_ROWS = 4
-_STANDS_OUT = 2.5  # A row is an outlier if its residual is this many times any other's.
+_STANDS_OUT = 2.5  # Outliers' residuals are over this many times those of all the other rows.
+_MOST_FOR_MEDIANS = 500
 _MADE_UP_RESIDUAL = 5  # As a multiple of the largest real one.
 
 
@@ -38,31 +39,47 @@ def drawn_loss_lines(sample: Dataset, table_rows: int) -> Chart:
 
 def _loss_lines(points: Dataset) -> LossLines:
     x, y = points.features[0], points.targets[0].values
-    # The line of absolute loss is the one that an outlier moves least, so it shows the outlier.
-    fitted = _heights(_best_line(points, "absolute"), x)
-    sizes = np.abs(y - fitted)
-    *_, second, farthest = np.argsort(sizes, kind="stable").tolist()
-    is_real = sizes[farthest] > max(_STANDS_OUT * sizes[second], 1e-9 * np.abs(y).max())
-    if is_real:
-        ordinary, every = points.take(np.delete(np.arange(len(x)), farthest)), points
-        outlier = x[farthest], y[farthest]
+    resistant = _resistant_line(x, y)
+    sizes = np.abs(y - resistant)
+    outliers = _outliers(sizes, 1e-9 * np.abs(y).max())
+    if len(outliers):
+        ordinary, every = points.take(np.delete(np.arange(len(x)), outliers)), points
+        marked = x[outliers], y[outliers]
     else:
-        # Near an end it has leverage. Above the line's low end, it keeps the picture compact.
-        rises = fitted[x.argmax()] > fitted[x.argmin()]
+        # A point near an end tilts the lines most. Above the lower end, it keeps the y axis short.
+        rises = resistant[x.argmax()] > resistant[x.argmin()]
         like = int(np.argsort(x)[round((0.1 if rises else 0.9) * (len(x) - 1))])
-        distance = max(_MADE_UP_RESIDUAL * sizes[farthest], np.ptp(y)) or 1.0
-        outlier = x[like], fitted[like] + distance
-        ordinary, every = points, _with_row(points, like, outlier[1])
+        value = resistant[like] + (max(_MADE_UP_RESIDUAL * sizes.max(), np.ptp(y)) or 1.0)
+        ordinary, every = points, _with_row(points, like, value)
+        marked = x[[like]], np.array([value])
     ends = np.array([x.min(), x.max()])
     before, after = (
         {name: _heights(_best_line(rows, name), ends) for name in LINE_STYLES}
         for rows in (ordinary, every)
     )
-    return LossLines(ordinary, outlier, not is_real, ends, before, after)
+    return LossLines(ordinary, marked, not len(outliers), ends, before, after)
+
+
+def _resistant_line(x: Floats, y: Floats) -> Floats:
+    """Each row's height on Siegel's line of repeated medians, which no few rows can move."""
+    from scipy.stats import siegelslopes
+
+    # Its cost is the square of the rows. Even steps along x always include both ends.
+    ranks = np.linspace(0, len(x) - 1, min(len(x), _MOST_FOR_MEDIANS)).round().astype(int)
+    rows = np.argsort(x, kind="stable")[ranks]
+    slope, intercept = siegelslopes(y[rows], x[rows] - x.min())
+    return np.asarray(intercept + slope * (x - x.min()))
+
+
+def _outliers(sizes: Floats, rounding: float) -> Ints:
+    """The rows beyond the widest jump in the residuals' sizes, among the largest third of them."""
+    order = np.argsort(-sizes, kind="stable")[: max(len(sizes) // 3, 1) + 1]
+    jumps = sizes[order[:-1]] / np.maximum(sizes[order[1:]], rounding or 1.0)
+    return order[: jumps.argmax() + 1 if jumps.max() > _STANDS_OUT else 0]
 
 
 def _with_row(points: Dataset, like: int, value: float) -> Dataset:
-    """The rows, and a single further one that is like the row `like` but has this target."""
+    """The rows and a copy of the row `like`, whose target is `value`."""
     copies = None if points.rows.copies is None else np.append(points.counts, 1.0)
     more = points.take(np.append(np.arange(len(points)), like), copies)
     target = replace(more.targets[0], values=np.append(points.targets[0].values, value))

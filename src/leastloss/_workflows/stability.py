@@ -25,7 +25,7 @@ from leastloss._schema.columns import Schema
 from leastloss._schema.roles import Roles
 from leastloss._workflows import refits
 from leastloss._workflows.held_out.folds import Folds, FoldSettings
-from leastloss._workflows.held_out.found_bins import refuse_found_bins, with_found_bins
+from leastloss._workflows.held_out.found_bins import features_with_found_bins, refuse_found_bins
 from leastloss._workflows.problem import USUAL_FOLDS, Problem, Request
 from leastloss._workflows.procedures import followed, judging_loss, procedure_of
 from leastloss._workflows.refits import Refit, RowAnswers
@@ -156,7 +156,7 @@ class _Bootstrap:
             "refitted. Ask for the stability of the fitted model, or of each of the two.",
         )
         check_one_target(record.schema)
-        refuse_found_bins(with_found_bins(record.schema))
+        refuse_found_bins(features_with_found_bins(record.schema))
         procedure = procedure_of(model)
         group = procedure.group if group is None else group
         opened = model._open(table, group)

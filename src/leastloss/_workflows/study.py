@@ -29,9 +29,9 @@ from leastloss._workflows.alternatives import Alternatives, alternatives_to
 from leastloss._workflows.evaluate import evaluated
 from leastloss._workflows.held_out.folds import Folds
 from leastloss._workflows.held_out.found_bins import (
+    features_with_found_bins,
     found_bins_note,
     refuse_found_bins,
-    with_found_bins,
 )
 from leastloss._workflows.held_out.in_parts import PartFolds
 from leastloss._workflows.held_out.intervals import with_held_out
@@ -292,7 +292,9 @@ def study(
     if repeats:
         check_one_target(problem.data.schema)
     if folds or choose or repeats or aims.keys() - {"cutoff"} or (chooses and kinds.classes[1:]):
-        refuse_found_bins(with_found_bins(problem.data.schema))  # These cannot do without folds.
+        refuse_found_bins(
+            features_with_found_bins(problem.data.schema)
+        )  # These cannot do without folds.
     budget = problem.budget
     with budget.running():
         own = budget.share(0.5) if repeats else budget
@@ -331,7 +333,7 @@ class _Plan:
 def _studied(problem: Problem, plan: _Plan) -> Study:
     """Chooses, fits and cross-validates, leaving out what the table is too small or large for."""
     rows, remarks, budget = problem.data.sample_size, [], problem.budget
-    if problem.folds and (names := with_found_bins(problem.data.schema)):
+    if problem.folds and (names := features_with_found_bins(problem.data.schema)):
         problem, plan = replace(problem, folds=None), replace(plan, chooses=False)
         remarks.append(found_bins_note(names))
     elif problem.folds and not plan.insists and rows < 2 * problem.folds.count:

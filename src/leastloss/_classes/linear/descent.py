@@ -84,19 +84,24 @@ class Descent:
         )
 
     def _outcome(self, history: list[float], last_stride: float) -> Outcome:
-        """Whether a fixed learning rate was too large, and how that showed."""
+        """Whether a fixed learning rate was too large or too small, and how that showed."""
         if history[-1] > history[0] * (1 + 1e-9):
             return "diverges" if history[-1] > 2 * history[0] else "bounces"
         # Batches and kinks make the loss wander at any rate. Without them a long step must gain.
         is_whole = (self.settings.batch_size or math.inf) >= len(self.rows)
-        if is_whole and self.problem.loss.is_smooth and last_stride > 1e-3 * self.unit:
-            return "falls" if history[-1] < min(history[:-1]) * (1 - 1e-9) else "bounces"
-        return "falls"
+        if not (is_whole and self.problem.loss.is_smooth) or len(history) < 2:
+            return "falls"
+        is_falling = history[-1] < min(history[:-1]) * (1 - 1e-9)
+        if last_stride > 1e-3 * self.unit:
+            return "falls" if is_falling else "bounces"
+        return "crawls" if is_falling and len(history) > self.settings.max_epochs else "falls"
 
     def _visit(self, flat: Floats) -> None:
         """Counts a step, and keeps it if the path is to show it."""
         if not self.is_line:
             return
+        if np.abs(flat - self._latest).max() <= 4 * EPSILON * np.abs(flat).max() < math.inf:
+            return  # It has already arrived.
         self._steps += 1
         self._latest = np.nan_to_num(flat).clip(-_RUNAWAY, _RUNAWAY)
         if self._steps <= _STEPS_KEPT or self._steps >= _THINNING * next(reversed(self.visited)):

@@ -88,6 +88,7 @@ def _outcome_text(path: DescentPath) -> str:
     outcomes = {
         "diverges": "too large, so the descent diverges",
         "bounces": "too large, so the descent never settles",
+        "crawls": f"still falling after {counted(path.steps[-1], 'step')}",
         "falls": counted(path.steps[-1], "step"),
     }
     return f"{rate}: {outcomes[path.outcome]}"
@@ -121,7 +122,11 @@ def _draw_steps(axes: Any, path: DescentPath, origin: float, is_named: bool) -> 
     bends = _bends(places)
     dots = {"color": _PATH, "marker": "o", "markersize": 3.5, "zorder": 4}
     joins = {"linewidth": 0.6, "linestyle": "" if bends.any() else "-"}
-    axes.plot(*lines[is_inside].T, label="steps" if is_named else None, **dots, **joins)
+    # Only some later steps were kept. Dots for those would look like ever longer steps.
+    is_early = np.array(path.steps) == np.arange(len(lines))
+    axes.plot(*lines[is_inside & is_early].T, label="steps" if is_named else None, **dots, **joins)
+    if (is_late := is_inside & ~np.append(is_early[1:], is_early[-1])).any():
+        axes.plot(*lines[is_late].T, color=_PATH, linewidth=0.8, zorder=4)
     start = {"marker": "s", "markersize": 6, "markerfacecolor": "white", "linestyle": ""}
     axes.plot(*lines[0], label="start" if is_named else None, **dots | start)
     numbered = [places[0], np.array([0.5, 0.5])]  # The start and the optimum have marks.

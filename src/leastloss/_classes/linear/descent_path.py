@@ -13,12 +13,12 @@ from leastloss._errors import require
 from leastloss._schema.columns import Record
 
 Line = tuple[float, float]
-Outcome = Literal["falls", "bounces", "diverges"]
+Outcome = Literal["falls", "crawls", "bounces", "diverges"]
 
-# Where the objective is measured along each axis, from -1 to 1. It is finest near the optimum.
+# The grid's offsets from the best line, as fractions of `reach`. They are closest near it.
 GRID = np.sinh(np.linspace(-2, 2, 41)) / np.sinh(2)
 HEIGHT_STRETCH = 3  # Contours can be long, so the grid reaches this much further in height.
-_LARGEST_ROOT = 1e4  # It fits half precision, and is far above any contour that is drawn.
+_LARGEST_ROOT = 1e4  # A cap on the stored square roots, so that float16 cannot overflow.
 
 
 class DescentPath(Record, frozen=True):
@@ -46,7 +46,7 @@ class DescentPath(Record, frozen=True):
 
     @property
     def roots(self) -> Floats:
-        """The root of (objective - least) / rise at each point of the grid."""
+        """The square root of (objective - least) / rise at each point of the grid."""
         return np.frombuffer(self.surface, "<f2").astype(np.float64).reshape(len(GRID), -1)
 
     def check(self) -> None:
@@ -61,9 +61,9 @@ class DescentPath(Record, frozen=True):
 
 
 def packed(shares: Floats) -> bytes:
-    """The roots of these shares of the rise, in half precision, which is enough for a picture.
+    """Encodes the square roots of `shares` as float16, which is enough for a picture.
 
-    The root of a quadratic bowl is a cone, whose contours a coarse grid gives well.
+    The square root of a quadratic bowl is a cone, whose contours a coarse grid gives well.
     """
     roots = np.sqrt(np.maximum(np.nan_to_num(shares, nan=np.inf), 0))
     return np.minimum(roots, _LARGEST_ROOT).astype("<f2").tobytes()

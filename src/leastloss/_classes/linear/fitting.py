@@ -116,7 +116,7 @@ def fit_linear(spec: Regularized, task: Task, limits: Limits = NO_LIMITS) -> Lin
         tolerance=tolerance,
         penalty=fit.penalty,
         stopped_by=task.budget.stop_reason if timed_out else "finished",
-        caveat=remarks.rate_warning(fit.target_fits)
+        caveat=remarks.descent_caveat(fit.target_fits)
         or ("" if timed_out else remarks.caveat(task, conditioned, uncovered, fit.model)),
         separating=tuple(sorted(separating)),
     )

@@ -165,12 +165,19 @@ def notes(
 
 def rate_warning(target_fits: Sequence[TargetFit]) -> str:
     """The sentences on a fixed learning rate that was too large, or "" if it was not."""
-    outcomes = {one.solution.outcome for one in target_fits} - {"falls"}
+    outcomes = {one.solution.outcome for one in target_fits} - {"falls", "crawls"}
     what = "diverged" if "diverges" in outcomes else "never settled"
     text = (
         f"Gradient descent {what}, so the learning rate is too large. The model is the best pass."
     )
     return text if outcomes else ""
+
+
+def descent_caveat(target_fits: Sequence[TargetFit]) -> str:
+    """Why descent at a fixed learning rate ended short of the optimum, or "" if that is unknown."""
+    is_slow = any(one.solution.outcome == "crawls" for one in target_fits)
+    slow = "The loss was still falling at the last pass, so raise the learning rate."
+    return rate_warning(target_fits) or slow * is_slow
 
 
 def _risk_set_note(terms: list[int], conditioned: Conditioned, schema: Schema) -> Note:

@@ -17,7 +17,7 @@ from leastloss._metrics.scoring import FoldedBy
 from leastloss._metrics.strata import By, Grouping
 from leastloss._schema.inference import infer
 from leastloss._workflows.held_out.copies import dealt_copies
-from leastloss._workflows.held_out.found_bins import refuse_found_bins, with_found_bins
+from leastloss._workflows.held_out.found_bins import features_with_found_bins, refuse_found_bins
 from leastloss._workflows.held_out.repeats import merged_groups, repeats_in
 
 S = TypeVar("S", bound=Source)
@@ -120,7 +120,7 @@ class Folds:
             grouping,
             (*notes,),
             cells,
-            with_found_bins(data.schema),
+            features_with_found_bins(data.schema),
         )
 
     @property

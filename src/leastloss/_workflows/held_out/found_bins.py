@@ -1,6 +1,6 @@
 """Keeps cross-validation from scoring bins on the rows whose outcomes chose them.
 
-A model does not keep its training rows, so nothing can show that this table shares none of them.
+We cannot tell whether the earlier fit saw these rows, so we assume that it did.
 """
 
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ _REMEDY = (
 )
 
 
-def with_found_bins(schema: Schema) -> tuple[str, ...]:
+def features_with_found_bins(schema: Schema) -> tuple[str, ...]:
     """The names of the features whose bins an earlier fit found, as `Model.bins` gives them."""
     return tuple(one.name for one in schema.features if one.has_found_bins)
 
 
 def refuse_found_bins(names: Sequence[str]) -> None:
-    """Raises an error if there are any such features."""
+    """Raises an error if any feature's bins came from an earlier fit."""
     if names:
         raise InputError(
             f"{_cause(names)}, so figures from folds or resamples of its rows would flatter the "

@@ -23,7 +23,7 @@ from leastloss._metrics.totals import Totals
 from leastloss._workflows.cautions.few_rows import rare_class_notes
 from leastloss._workflows.fitting import baselines_of, search
 from leastloss._workflows.held_out.folds import Folds, FoldSettings
-from leastloss._workflows.held_out.found_bins import refuse_found_bins, with_found_bins
+from leastloss._workflows.held_out.found_bins import features_with_found_bins, refuse_found_bins
 from leastloss._workflows.held_out.trials import Candidate, stop_notes
 
 ROWS_FOR_CHARTS = 20_000
@@ -90,7 +90,7 @@ class PartFolds:
     def splits(self) -> Iterator[tuple[Partitioned, Partitioned, Ints | None]]:
         """The training rows, the held-out rows, and the groups of those."""
         data, folds = self.data, self.listed
-        refuse_found_bins(with_found_bins(data.schema))
+        refuse_found_bins(features_with_found_bins(data.schema))
         if folds is not None:
             for split in folds.outer(np.arange(len(data))):
                 test = data.take(split.test, split.test_counts)
