@@ -16,7 +16,8 @@ from leastloss._schema.columns import Record, Schema
 
 _MOST_STEPS = 100
 _LINE_STYLES = ("-", "--", ":")
-MOST_CURVES_DRAWN = len(svg.COLOURS) * len(_LINE_STYLES)
+_COLOURS = svg.COLOURS[:-1]  # The last is a yellow that is too pale for a line.
+MOST_CURVES_DRAWN = len(_COLOURS) * len(_LINE_STYLES)
 
 
 class Observed(Record, frozen=True):
@@ -55,8 +56,8 @@ class Observed(Record, frozen=True):
 
     def text(self, schema: Schema) -> str:
         risk = self.risk(schema)
-        seen = "none followed to the horizon" if risk is None else f"observed {words.percent(risk)}"
-        return f"{counted(self.events, 'event')}, {seen}"
+        seen = "none followed to" if risk is None else f"observed {words.percent(risk)} by"
+        return f"{counted(self.events, 'event')} in all, {seen} the horizon"
 
     def figures(self, schema: Schema) -> dict[str, Any]:
         return {"events": self.events, "observed_risk": self.risk(schema)}
@@ -75,20 +76,21 @@ class Observed(Record, frozen=True):
 
 
 def survival_chart(groups: Sequence[tuple[str, Observed]], schema: Schema, caption: str) -> Chart:
-    """The groups' Kaplan-Meier curves, each with its label at its end."""
+    """The groups' Kaplan-Meier curves, with their labels in a legend."""
     from matplotlib.ticker import PercentFormatter
 
     from leastloss._display.charts import drawing, fitted_text
 
     assert schema.survival is not None
     chart = Chart(f"{caption} The upright line is the horizon.", name="kaplan_meier")
-    with drawing(chart, width=640, height=360, right=70) as axes:
-        for at, (label, own) in enumerate(groups):
-            style, code = divmod(at, len(svg.COLOURS))
-            colour, levels = svg.COLOURS[code], (1.0, *own.survival)
+    with drawing(chart, width=640, height=360, right=110) as axes:
+        for at, (_, own) in enumerate(groups):
+            style, code = divmod(at, len(_COLOURS))
+            colour, levels = _COLOURS[code], (1.0, *own.survival)
             line = {"where": "post", "color": colour, "linestyle": _LINE_STYLES[style]}
             axes.step((min((0.0, *own.times)), *own.times, own.end), (*levels, levels[-1]), **line)
-            axes.text(own.end, levels[-1], f" {label}", color=colour, va="center")
+        labels, place = [label for label, _ in groups], {"bbox_to_anchor": (1, 1)}
+        axes.legend(axes.lines, labels, loc="upper left", fontsize=8, labelspacing=0.3, **place)
         axes.axvline(schema.survival.horizon, color=svg.MUTED, linewidth=0.8)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.set(

@@ -1,6 +1,6 @@
 """The charts of a result by name. The report and `plot` both take theirs from here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from leastloss._display import words
@@ -21,14 +21,19 @@ BY_FACTOR = "actual_vs_expected:"
 _MOST_TARGETS_DRAWN = 4
 
 
-def evaluation_charts(result: Evaluation, cutoff: float | None) -> list[Entry]:
-    """The charts of an evaluation's predictions. There are none if it kept no rows."""
+def evaluation_charts(
+    result: Evaluation, cutoff: float | None, cuts: Sequence[float] | None = None
+) -> list[Entry]:
+    """The charts of an evaluation's predictions. There are none if it kept no rows.
+
+    `cuts` are the risks between the groups of the survival curves.
+    """
     if result._scored is None:
         return []
     if result._schema.survival is None:
         entries = [*_prediction_charts(result, result._scored, cutoff), *_review_charts(result)]
     else:
-        entries = [*_survival_charts(result), *_review_charts(result)]
+        entries = [*_survival_charts(result, cuts), *_review_charts(result)]
     return [(name, partial(_naming_rows, draw, result)) for name, draw in entries]
 
 
@@ -108,13 +113,13 @@ def _reaches_horizon(result: Evaluation) -> bool:
     return own is not None and own.actual_risk is not None
 
 
-def _survival_charts(result: Evaluation) -> Iterator[Entry]:
+def _survival_charts(result: Evaluation, cuts: Sequence[float] | None) -> Iterator[Entry]:
     schema = result._schema
     if _reaches_horizon(result):
         yield "calibration", lambda: survival_charts.calibration(result.calibration, schema)
     if result._scored is not None and len(result._scored.with_predictions.weights):
         curves = survival_charts.survival_curves
-        yield "survival_curves", lambda: curves(result._risk_groups(), schema)
+        yield "survival_curves", lambda: curves(result._risk_groups(cuts), schema)
 
 
 def _likeliest_calibration(scored: Scored) -> Chart:

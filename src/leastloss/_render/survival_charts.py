@@ -1,5 +1,7 @@
 """The charts of a time to an event: calibration at the horizon, and curves by risk group."""
 
+from itertools import cycle
+
 import numpy as np
 import polars as pl
 
@@ -17,7 +19,7 @@ from leastloss._schema.targets import Target
 
 _MOST_STEPS = 400
 _LINE = 15  # The height of a row of numbers at risk, in pixels.
-_GROUP_COLOURS = (COLOURS[0], COLOURS[2], COLOURS[1], COLOURS[5])
+_GROUP_COLOURS = (COLOURS[0], COLOURS[2], COLOURS[1], COLOURS[5], COLOURS[3], COLOURS[4])
 
 
 def risk_range(low: float, high: float) -> str:
@@ -53,7 +55,7 @@ def survival_curves(groups: Groups, schema: Schema) -> Chart:
         f"predicted risk by {horizon_text(schema)}, with the numbers at risk."
     )
     table, below = curve_table(groups), 56 + _LINE * (len(groups) + 1)
-    times, horizon = table["time"].unique().sort().to_list(), groups[1].horizon
+    times, horizon = table["time"].unique().sort().to_list(), next(iter(groups.values())).horizon
     if (table["at_risk"] >= 100_000).any():  # Long numbers need more room.
         table = table.filter(pl.col("time").is_in(times := times[::2]))
     end = max(one.target.values.max() for one in groups.values()) or 1.0
@@ -74,14 +76,15 @@ def survival_curves(groups: Groups, schema: Schema) -> Chart:
             )
 
         write("number at risk", 0, 0, MUTED, is_label=True)
-        for (number, rows), colour in zip(groups.items(), _GROUP_COLOURS, strict=False):
-            across, up = _steps(rows.target)
+        # A group between the user's cuts may be empty, so its number is not its line.
+        for line, (number, colour) in enumerate(zip(groups, cycle(_GROUP_COLOURS)), 1):
+            across, up = _steps(groups[number].target)
             axes.step(across, up, where="post", color=colour, linewidth=1.3)
             axes.text(across[-1], up[-1], f" {number}", color=colour, va="center", fontsize=8)
             own = table.filter(group=number)
-            write(f"{number}: {risk_range(own['low'][0], own['high'][0])}", 0, number, colour, True)
+            write(f"{number}: {risk_range(own['low'][0], own['high'][0])}", 0, line, colour, True)
             for time, count in own.select("time", "at_risk").iter_rows():
-                write(f"{count:,}", time, number, colour)
+                write(f"{count:,}", time, line, colour)
         if horizon <= end:
             axes.axvline(horizon, color=FAINT, linewidth=1, linestyle=":", zorder=0)
         axes.set_xticks(times, list(map(tick_text, times)), fontsize=8)

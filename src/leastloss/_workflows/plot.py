@@ -1,8 +1,10 @@
 """`plot`: one chart of the report, as a Matplotlib figure."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from leastloss._errors import require
+from leastloss._messages import option
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._workflows.against import Against
 from leastloss._workflows.report import Reportable, page_content
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastloss._model.model import Model
+    from leastloss._render.page import PageContent
 
 
 def plot(
@@ -20,6 +23,7 @@ def plot(
     *,
     against: "str | Model | None" = None,
     against_is_rate: bool = False,
+    cuts: Sequence[float] | None = None,
 ) -> "Figure":
     """Draws one chart of the report as a Matplotlib figure, for a paper or a slide.
 
@@ -27,7 +31,7 @@ def plot(
     ----------
     result : Model, Selection, Comparison, Study, Alternatives, Stability or Evaluation
         Charts of the predictions are of the rows that the report leads with: a new table's, or
-        else the held-out rows, or else the training rows.
+        else the held-out rows, or else the training rows. The figure names its rows.
     name : str
         Such as "roc", "calibration", "decision_curve", "lorenz", "double_lift", "size_curve",
         "survival_curves", "coefficients", "shape:age" or "actual_vs_expected:age". For a line on
@@ -35,9 +39,13 @@ def plot(
         best line under three losses. An unknown name raises an error that lists those which the
         result has.
     table : path, Input, data frame or dict, optional
-        As for `report`.
+        As for `report`. A chart of the training rows, such as "kaplan_meier" or "risk_by_total",
+        refuses any other table.
     against, against_is_rate
         As for `evaluate`, for "double_lift".
+    cuts : list of float, optional
+        For "survival_curves", the rising risks between the groups, as for
+        `Evaluation.survival_curves`.
 
     Returns
     -------
@@ -58,8 +66,21 @@ def plot(
         "Evaluation first.",
     )
     require(isinstance(name, str), "plot takes the name of a chart second, such as 'roc'.")
+    require(
+        cuts is None or name == "survival_curves",
+        option("cuts"),
+        " is only for the chart 'survival_curves'.",
+    )
     rival = Against.of(against, against_is_rate)
     if not isinstance(result, Evaluation):
-        return figure_named(name, page_content(result, table, None, rival))
+        content = page_content(result, table, None, rival)
+        return figure_named(name, content, table is not None and _has_other_table(content), cuts)
     require(table is None, "An evaluation has its own rows. For another table, give the model.")
-    return figure_named(name, rival.added_to(result) if rival else result)
+    return figure_named(name, rival.added_to(result) if rival else result, cuts=cuts)
+
+
+def _has_other_table(content: "PageContent") -> bool:
+    """Whether the table that the page was given is not the training table."""
+    if content.model._record.recalibrations:  # The rows of a recalibration do not count as new.
+        return content.sample is None
+    return content.evaluations[0]._table.startswith("the new table")

@@ -227,7 +227,7 @@ class FittedRiskScore(Card, frozen=True, tag="risk_score"):
             observed = "" if risk is None else words.percent(risk)
             cells[group.total] = [f"{group.rows:,}", f"{group.observed.events:,}", observed]
         if self.groups:
-            return ["training rows", "events", "observed"], cells
+            return ["training rows", "events in all follow-up", "observed by the horizon"], cells
         for band in self.bands:
             weight = words.number(band.weight) if band.weight % 1 else f"{band.weight:,.0f}"
             cells[band.low] = [weight, words.percent(band.events / band.weight)]

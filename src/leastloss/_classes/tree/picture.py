@@ -79,7 +79,7 @@ class _Drawing:
             leaf = self.tree.leaf(index, self.training)
             shape.full_title = leaf.outcome(self.training)
             shape.title = svg.wrap(shape.full_title, (_LEAF - 2 * _PAD) / 1.1, 3)
-            shape.details = svg.wrap(leaf.support(self.schema), _LEAF - 2 * _PAD, 3)
+            shape.details = svg.wrap(leaf.support(self.schema), _LEAF - 2 * _PAD, 4)
             chart = 12
         shape.card = LINE * (len(shape.title) + len(shape.details)) + chart + 10
         above = max(shape.card / 2, self._thickness(node) / 2 + LINE * len(shape.label) + 2)
