@@ -121,6 +121,7 @@ class ColumnOptions:
     protected: tuple[str, ...]
     favourable: str | None
     status: str | None
+    censored: tuple[str, ...]
     horizon: float | None
     entry: str | None
     strata: str | None
@@ -133,16 +134,19 @@ class ColumnOptions:
 
     @property
     def _target(self) -> tuple[str, ...] | ll.Survival:
-        given = {"horizon": self.horizon, "entry": self.entry, "strata": self.strata}
+        given: dict[str, Any] = {
+            "horizon": self.horizon,
+            "entry": self.entry,
+            "strata": self.strata,
+        }
+        given["censored"] = self.censored or None
         if self.status is None:
             if named := [name for name, value in given.items() if value is not None]:
                 raise ll.InputError(f"--{named[0]} is for a time to an event, so needs --status.")
             return self.target
         if len(self.target) > 1:
             raise ll.InputError("With --status, give one --target: the column of times.")
-        return ll.Survival(
-            self.target[0], self.status, horizon=self.horizon, entry=self.entry, strata=self.strata
-        )
+        return ll.Survival(self.target[0], self.status, **given)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -210,6 +214,12 @@ columns = bundle(
     protected.favourable,
     option(
         "--status", metavar="COL", help="Makes the target a time to an event: 1 if it happened."
+    ),
+    option(
+        "--censored",
+        multiple=True,
+        metavar="CODE",
+        help="A status that counts as censored, if there are over two. Repeatable.",
     ),
     option("--horizon", type=float, metavar="T", help="The time by which risks are given."),
     option("--entry", metavar="COL", help="The time at which each row came under observation."),

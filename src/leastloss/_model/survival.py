@@ -88,10 +88,12 @@ def described_survival(schema: Schema) -> dict[str, Any]:
     """The arguments of the `Survival` that gives this target."""
     own = schema.survival
     assert own is not None
+    censored = [own.status.levels[code] for code in own.censored]
     return {
         "time": schema.targets[0].name,
         "status": own.status.name,
         "event": own.status.levels[own.status.event_code],
+        **({"censored": censored} if len(censored) > 1 else {}),
         "horizon": own.horizon,
         "entry": own.entry,
         "strata": own.strata and own.strata.name,
@@ -110,6 +112,14 @@ def survival_sentence(schema: Schema) -> str:
                 option("horizon"),
                 ".",
             )
+        )
+    if len(own.censored) > 1:
+        codes = " or ".join(words.level(own.status, code) for code in own.censored)
+        sentences.append(
+            f"Rows with {own.status.name} = {codes} count as censored. If one of those is a "
+            "competing event, the hazards are cause-specific: each risk, predicted or "
+            "Kaplan-Meier, is as if that event could not happen, and overstates the cumulative "
+            "incidence."
         )
     if own.entry is not None:
         sentences.append(

@@ -128,11 +128,16 @@ class Cost(Record, frozen=True):
 class TimeToEvent(Record, frozen=True):
     """The columns that go with a target of times, and the time by which risks are given."""
 
-    status: Column  # Its `event` is the code of the event. The other code is censoring.
+    status: Column  # Its `event` is the code of the event. Every other code is censoring.
     horizon: float
     is_horizon_chosen: bool = False  # Whether it is a round time, since the user gave none.
     entry: str | None = None
     strata: Column | None = None
+
+    @property
+    def censored(self) -> list[int]:
+        """The codes of the status that count as censoring."""
+        return [one for one in range(len(self.status.levels)) if one != self.status.event_code]
 
     @property
     def columns(self) -> tuple[Column, ...]:

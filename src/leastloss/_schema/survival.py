@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any
@@ -13,13 +14,13 @@ from msgspec import structs
 from leastloss import _limits
 from leastloss._arrays import Bools, Floats
 from leastloss._errors import InputError, counted, listed, quoted, require, unknown
-from leastloss._io.labels import Label, plain_label
+from leastloss._io.labels import Label, plain_label, spell_label
 from leastloss._io.table import Table
 from leastloss._messages import option
 from leastloss._schema.cells import encode
-from leastloss._schema.columns import Column, TimeToEvent
+from leastloss._schema.columns import Column, TimeToEvent, measurement_of
 from leastloss._schema.inference import as_classes, infer
-from leastloss._schema.levels import code_of_label
+from leastloss._schema.levels import code_of_label, is_numeric
 from leastloss._schema.risk_sets import FollowUp
 
 _TIME_DIGITS = 10
@@ -41,6 +42,9 @@ class Survival:
         The column that says whether the event happened then: 1 or true if it did.
     event : label, optional
         The status that means the event. It is needed for any codes but those.
+    censored : list of labels, optional
+        All the other codes, for a status with more than two. If one is a competing event, the
+        model is of the cause-specific hazard, and its risks overstate the cumulative incidence.
     horizon : float or timedelta, optional
         The time by which risks are given, in the column's units. A column of durations counts in
         seconds, or takes a `timedelta`. By default, a round time near the median.
@@ -61,6 +65,7 @@ class Survival:
     status: str
     _: KW_ONLY
     event: Label | None = None
+    censored: Sequence[Label] = ()
     horizon: float | timedelta | None = None
     entry: str | None = None
     strata: str | None = None
@@ -77,6 +82,9 @@ class Survival:
         require(len(set(names)) == len(names), "Each part of a Survival needs a column of its own.")
         if self.event is not None:
             object.__setattr__(self, "event", plain_label(self.event))
+        codes: Any = () if self.censored is None else self.censored
+        codes = codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
+        object.__setattr__(self, "censored", tuple(map(plain_label, codes)))
         if self.horizon is not None and not isinstance(self.horizon, timedelta):
             horizon = _limits.amount("horizon", self.horizon, positive=True)
             object.__setattr__(self, "horizon", horizon)
@@ -123,7 +131,7 @@ def time_to_event(table: Table, survival: Survival) -> TimeToEvent:
         f"The time {quoted(name)} holds only 0 and 1, and the status {quoted(status)} has many "
         "values. Are they swapped? The time comes first.",
     )
-    times, outcome = tied(times), _status(table, status, survival.event)
+    times, outcome = tied(times), _status(table, status, survival.event, survival.censored)
     _note_censoring_as_event(table, outcome)
     if survival.horizon is None:
         horizon = float(tied(np.array(_round_time(times))))
@@ -192,7 +200,7 @@ def _round_time(times: Floats) -> float:
     )
 
 
-def _status(table: Table, name: str, event: Label | None) -> Column:
+def _status(table: Table, name: str, event: Label | None, censored: Sequence[Label]) -> Column:
     column, values = infer(table, name)
     if column.kind == "number" and np.isin(values, (0, 1)).all():
         column = Column(name, "category", (0, 1))
@@ -201,11 +209,16 @@ def _status(table: Table, name: str, event: Label | None) -> Column:
         event = column.levels[column.codes.index(1)]
     elif not column.has_levels:
         column = as_classes(Column(name, "number"), values, False)[0]
+    if censored:
+        return _with_censored(column, event, censored)
     require(
         len(column.levels) <= 2,
         f"The status {quoted(name)} has {len(column.levels):,} codes: {listed(column.levels)}. "
-        "Competing events are not modelled, and to treat them as censoring would overstate the "
-        "risk. Give a column with one code for the event, and one for none.",
+        "Competing events are not modelled. To censor at them, name the event with ",
+        option("event"),
+        " and all the other codes with ",
+        option("censored"),
+        ". That gives cause-specific hazards, whose risks overstate the cumulative incidence.",
     )
     if event is None:
         require(
@@ -216,9 +229,44 @@ def _status(table: Table, name: str, event: Label | None) -> Column:
             ".",
         )
         return structs.replace(column, event=1)
-    if (code := code_of_label(column, event)) is None:
-        raise unknown(f"status in {quoted(name)} called", event, column.levels)
-    return structs.replace(column, event=code)
+    return structs.replace(column, event=_code_of(column, event))
+
+
+def _code_of(status: Column, label: Label) -> int:
+    if (code := code_of_label(status, label)) is None:
+        raise unknown(f"status in {quoted(status.name)} called", label, status.levels)
+    return code
+
+
+def _with_censored(status: Column, event: Label | None, censored: Sequence[Label]) -> Column:
+    """The status with its event, if each of its other codes is named as censored."""
+    require(event is not None, option("censored"), " needs ", option("event"), " too.")
+    assert event is not None
+    code = _code_of(status, event)
+    for label in censored:
+        status = _with_level(status, label)
+    named = {_code_of(status, label) for label in censored}
+    require(code not in named, f"The status {quoted(event)} cannot be both the event and censored.")
+    others = [one for at, one in enumerate(status.levels) if at != code and at not in named]
+    require(
+        not others,
+        f"The status {quoted(status.name)} also has {listed(others)}. Name every code but the "
+        "event with ",
+        option("censored"),
+        ".",
+    )
+    return structs.replace(status, event=code)
+
+
+def _with_level(status: Column, label: Label) -> Column:
+    """The status with a code that no training row has, since a validation table may have it."""
+    if status.kind != "category" or status.codes or code_of_label(status, label) is not None:
+        return status
+    if not is_numeric(status):
+        return structs.replace(status, levels=(*status.levels, spell_label(label)))
+    if (number := measurement_of(status, label)) is None:
+        return status
+    return structs.replace(status, levels=(*status.levels, number if number % 1 else int(number)))
 
 
 def follow_up_in(
