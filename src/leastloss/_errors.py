@@ -78,7 +78,12 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     import difflib
 
     choices = {str(choice).casefold(): choice for choice in known}
-    close = difflib.get_close_matches(str(name).casefold()[:200], choices, n=1)
+    wanted = str(name).casefold()[:200]
+    # A slip seldom changes the first letter, so a name with another must be much closer.
+    alike = [one for one in choices if one[:1] == wanted[:1]]
+    close = difflib.get_close_matches(wanted, choices, 1, 0.75) or difflib.get_close_matches(
+        wanted, alike, 1
+    )
     if close:
         advice = f" Did you mean {quoted(choices[close[0]])}?"
     else:

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -18,13 +18,19 @@ from leastloss._files import write_atomically, write_stdout
 from leastloss._io.outputs import check_outputs as check_outputs
 from leastloss._messages import described_notes as described_notes
 from leastloss._messages import options_worded_by, worded
+from leastloss._model.printed_notes import notes_apart
 from leastloss._model.request import fingerprint as fingerprint
 from leastloss._model.request import held_as_found as held_as_found
 
 
-def with_flags() -> AbstractContextManager[None]:
-    """A context in which notes and errors name command flags, and not Python's arguments."""
-    return options_worded_by(as_flag)
+@contextmanager
+def with_flags() -> Iterator[None]:
+    """A context in which notes and errors name command flags, and not Python's arguments.
+
+    Printed results have no notes in it, since the commands write those to standard error.
+    """
+    with options_worded_by(as_flag), notes_apart():
+        yield
 
 
 def note(text: str | Exception, kind: str = "Note") -> None:

@@ -1,10 +1,11 @@
 """What printing a model gives: a small one whole, and a long one as an overview of one screen."""
 
+from collections.abc import Sequence
 from html import escape
 
 from leastloss._display import words
 from leastloss._display.html import details_html, table_html
-from leastloss._messages import option, worded
+from leastloss._messages import Note, option, worded
 from leastloss._metrics import tables, wording
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model import summary
@@ -16,6 +17,7 @@ from leastloss._model.choice import (
     size_rows,
 )
 from leastloss._model.importance import MOST_COLUMNS, importance
+from leastloss._model.printed_notes import notes_html, with_notes
 from leastloss._model.record import ModelRecord
 
 _SCREEN_LINES, _FEWEST_COLUMNS = 30, 3
@@ -36,10 +38,11 @@ def is_long(record: ModelRecord) -> bool:
 
 def model_text(record: ModelRecord, held_out: Evaluation | None) -> str:
     if is_long(record):
-        return _overview_text(record, held_out)
-    return summary.summary_text(
-        record, record.shown.text(record.training), _findings(record, held_out)
-    )
+        text = _overview_text(record, held_out)
+    else:
+        body = record.shown.text(record.training)
+        text = summary.summary_text(record, body, _findings(record, held_out))
+    return with_notes(text, _notes(record))
 
 
 def full_text(record: ModelRecord, held_out: Evaluation | None) -> str:
@@ -48,7 +51,13 @@ def full_text(record: ModelRecord, held_out: Evaluation | None) -> str:
     parts = [summary.summary_text(record, body, _findings(record, held_out))]
     if record.choice:
         parts.append(choice_text(record.choice, record.model_class._as_code()))
-    return "\n\n".join([*parts, str(held_out)] if held_out else parts)
+    return with_notes("\n\n".join([*parts, str(held_out)] if held_out else parts), _notes(record))
+
+
+def _notes(record: ModelRecord) -> Sequence[Note]:
+    """The notes of the fit and of its folds, as a model file has them."""
+    of_folds = record.held_out.notes if record.held_out else ()
+    return record.shareable_notes([*record.notes, *of_folds])
 
 
 def _findings(record: ModelRecord, held_out: Evaluation | None) -> list[str]:
@@ -141,7 +150,7 @@ def model_html(record: ModelRecord, held_out: Evaluation | None) -> str:
         parts.append(details_html("The other candidates", candidates))
     if held_out:
         parts.append(details_html("All the held-out figures", wording.as_html(held_out)))
-    return f"<div>{''.join(parts)}</div>"
+    return f"<div>{''.join(parts)}{notes_html(_notes(record))}</div>"
 
 
 def _paragraph(text: str) -> str:

@@ -11,6 +11,7 @@ from leastloss._classes.model_class import ModelClass
 from leastloss._data.dataset import Dataset
 from leastloss._display import words
 from leastloss._files import PathLike
+from leastloss._messages import Note
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._model.choice import choice_text
 from leastloss._model.model import Model
@@ -86,10 +87,14 @@ class Selection:
         )
 
     def __str__(self) -> str:
-        return result_text(self.best, self._choice(), self.held_out)
+        return result_text(self.best, self._choice(), self.held_out, self._notes)
 
     def _repr_html_(self) -> str:
-        return result_html(self.best, self.held_out)
+        return result_html(self.best, self.held_out, self._notes)
+
+    @property
+    def _notes(self) -> list[Note]:
+        return [*self.best.notes, *self.held_out.notes]
 
     def _choice(self) -> str:
         """The candidates that the model was chosen from, as text."""

@@ -1,5 +1,6 @@
 """What `stability` returns."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,17 @@ _NOT_SHOWN = (
     "precision",
     "baseline_brier",
 )
+_OF_DECISIONS = ("sensitivity", "specificity")
+_FROM_0_TO_1 = (
+    *_OF_DECISIONS, "precision", "average_precision", "auc", "concordance", "ks", "brier",
+    "baseline_brier", "zero_one",
+)  # fmt: skip
+# The values that a figure can take. A loss is here by its own name, if it has an upper end.
+_RANGES = dict.fromkeys(_FROM_0_TO_1, (0.0, 1.0)) | {
+    **dict.fromkeys(("loss", "rmse", "actual_over_expected"), (0.0, math.inf)),
+    "gini": (-1.0, 1.0),
+    "r_squared": (-math.inf, 1.0),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +59,8 @@ class Stability:
         The size of each refit.
     apparent, optimism, corrected : dict
         For the "loss" and each metric: the model's figure on its training rows; the mean of a
-        refit's figure on its resample less that on the training rows; and their difference.
+        refit's figure on its resample less that on the training rows; and their difference,
+        kept within the values that the figure can take.
     predictions : polars.DataFrame
         For each row of the table: the model's `prediction`, the `low` and `high` of the middle 95%
         of the refits' predictions, their `mean_absolute_change`, and for classes the `flip_rate`,
@@ -81,8 +94,14 @@ class Stability:
 
     @property
     def corrected(self) -> dict[str, float]:
-        """Each apparent figure less its optimism: what to expect on new rows."""
-        return {name: self.apparent[name] - one for name, one in self.optimism.items()}
+        """Each apparent figure less its optimism, within its range: what to expect on new rows."""
+        is_rate = self.model._judging_loss.name == "zero_one"
+        ranges = _RANGES | {"loss": _RANGES["zero_one" if is_rate else "loss"]}
+        found = {}
+        for name, optimism in self.optimism.items():
+            low, high = ranges.get(name, (-math.inf, math.inf))
+            found[name] = min(max(self.apparent[name] - optimism, low), high)
+        return found
 
     def describe(self) -> dict[str, Any]:
         """The figures as plain data, ready for JSON. Those by row are left out."""
@@ -108,8 +127,8 @@ class Stability:
             return [lead]
         optimism = (
             "The optimism is how much a refit's figure on its own resample exceeds that on the "
-            "training table, on average. The corrected figure is the apparent one less that. It "
-            "still flatters a model that fits its rows almost exactly."
+            "training table, on average. The corrected figure is the apparent one less that, kept "
+            "within its range. It still flatters a model that fits its rows almost exactly."
         )
         return [
             lead,
@@ -146,8 +165,11 @@ class Stability:
         loss, held_out = self.model._judging_loss, self.model.held_out
         unseen = figures_of(held_out) if held_out and held_out.loss_name == loss.name else {}
         rows = [["", "apparent", "optimism", "corrected", *["cross-validated"] * bool(unseen)]]
+        # Without a cut-off or a loss on decisions, nobody chose the threshold of one half.
+        decides = self.model.cutoff is not None or loss.name in ("zero_one", "costs")
+        hidden = _NOT_SHOWN if decides else (*_NOT_SHOWN, *_OF_DECISIONS)
         for name, corrected in self.corrected.items():
-            if name in _NOT_SHOWN or (name == "gini" and "auc" in self.optimism):
+            if name in hidden or (name == "gini" and "auc" in self.optimism):
                 continue
             said = (
                 partial(words.loss_value, loss.name)

@@ -140,10 +140,10 @@ class Study:
 
     def __str__(self) -> str:
         choice = self.selection._choice() if self.selection else ""
-        return result_text(self.model, choice, self.held_out, self._asked_for)
+        return result_text(self.model, choice, self.held_out, self.notes, self._asked_for)
 
     def _repr_html_(self) -> str:
-        return result_html(self.model, self.held_out, self._asked_for)
+        return result_html(self.model, self.held_out, self.notes, self._asked_for)
 
     def __repr__(self) -> str:
         return f"<Study: {summary.headline(self.model._record)}>"
