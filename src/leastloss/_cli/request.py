@@ -60,6 +60,7 @@ class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
     protected: list[str] | None = None
     favourable: Any = None
     status: str | None = None
+    censored: list[Any] = []
     horizon: float | None = None
     entry: str | None = None
     strata: str | None = None
@@ -120,6 +121,7 @@ class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
         defaults = {name: getattr(self, name) for name in same} | {
             "target": [self.target] if isinstance(self.target, str) else self.target,
             "event": None if self.event is None else str(self.event),
+            "censored": [str(one) for one in self.censored] or None,
             "favourable": None if self.favourable is None else str(self.favourable),
             "feature": self.features,
             "loss": loss.name,

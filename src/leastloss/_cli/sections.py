@@ -5,7 +5,7 @@ import click
 _SECTIONS = {
     "Start here": "target model max-terms loss ignore event output report",
     "Columns": "feature weights copies exposure offset categorical number date ordinal",
-    "Time to an event": "status horizon entry strata",
+    "Time to an event": "status censored horizon entry strata",
     "Other losses": "cost quantile power",
     "Trees": "max-depth max-leaves min-leaf-rows leaf-penalty splits smoothing bins max-levels",
     "Linear and additive models": "l1 l2 no-intercept reference pairs rules shapes cuts special",
