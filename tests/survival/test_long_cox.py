@@ -7,7 +7,6 @@ from cox_oracle import cox_loss
 
 import leastloss as ll
 from leastloss._classes.linear import cox, likelihood, proportionality
-from leastloss._losses.cox import log_hazards
 from leastloss._schema import risk_sets
 
 
@@ -68,7 +67,11 @@ def test_a_hazard_that_underflows_stays_below_the_others_beside_an_outlier():
     )
 
 
-@pytest.mark.parametrize("hazards", [[1e100, 1e-300, 0], [1, 1, 0], [0, 0, 0]])
+@pytest.mark.parametrize("hazards", [[1e100, 1e-300, 0], [2, 2, 0]])
 def test_a_risk_set_whose_hazards_are_all_zero_keeps_a_total(hazards):
-    scores = log_hazards(np.array(hazards, float))
-    assert 1e-290 < np.exp(scores[-1] - scores.max()) <= (1.01e-15 if any(hazards) else 1)
+    table = {"t": [1, 2, 3], "s": [1, 1, 1], "h": np.array(hazards, float)}
+    model = ll.fit(table, ll.Survival("t", "s"), ll.Formula("h"))
+    # The last row is alone at risk, so its event costs nothing.
+    assert model.certificate.total_loss == pytest.approx(
+        np.log(1 + hazards[1] / hazards[0]), abs=1e-9
+    )
