@@ -42,7 +42,7 @@ Code = Literal[
     # Using a model
     "unseen_values", "unseen_class", "no_target", "no_weights_column", "rows_flagged",
     "output_renamed", "columns_not_covered", "severity_unweighted", "risk_unknown",
-    "horizon_not_reached",
+    "horizon_not_reached", "more_missing",
     # Networks
     "unseen_parent_combination", "bif_renamed",
     # From a model file of format 1 or 2

@@ -15,12 +15,18 @@ from leastloss._cli.options import option
 @options.split
 @option("--group", metavar="COL", help="Related rows, which the intervals allow for.")
 @options.cutoffs
+@options.cutoff_points
 @option("--interval", type=float, metavar="P", help="Check the intervals of this coverage.")
 @against.flags
 @option(
     "--grades",
     metavar="P,P,...",
     help="Cut the predicted risks into grades here, and test each for too many events.",
+)
+@option(
+    "--grade-points",
+    metavar="N,N,...",
+    help="For a card, start a band at each of these scores, with its bad rate and accept rate.",
 )
 @protected_options.columns
 @protected_options.favourable
@@ -42,9 +48,11 @@ def command(
     split: options.SplitOptions,
     group: str | None,
     cutoffs: options.CutoffOptions,
+    cutoff_points: int | None,
     interval: float | None,
     rival: against.AgainstOptions,
     grades: str | None,
+    grade_points: str | None,
     protected: tuple[str, ...],
     favourable: str | None,
     loss: options.LossOptions,
@@ -63,16 +71,21 @@ def command(
       leastloss evaluate model.json policies.csv --against premium --report page.html
     """
     output.check_outputs([saved, report], [model, table, rival.path])
-    cuts = None if grades is None else _cuts(grades)
-    aims = {name: aim for name, aim in vars(cutoffs).items() if aim is not None}
+    cuts = _cuts(grades, float, "--grades takes numbers, as in 0.01,0.03,0.1")
+    points = _cuts(grade_points, int, "--grade-points takes whole scores, as in 520,540,560")
+    given: dict[str, Any] = vars(cutoffs) | {"points": cutoff_points}
+    aims = {name: aim for name, aim in given.items() if aim is not None}
     if saved and not aims and isinstance(loss.chosen, ll.Costs):
         aims = {"costs": loss.chosen}
     if len(aims) > 1 or (saved and not aims):
-        raise ll.InputError("Give one of --cutoff, --sensitivity and --specificity.")
-    fitted, rows = options.loaded(model, cutoffs.cutoff), reading.of(table)
-    if table == "-" and (report or aims.keys() - {"cutoff"}):
+        raise ll.InputError(
+            "Give one of --cutoff, --cutoff-points, --sensitivity and --specificity."
+        )
+    fitted, rows = options.loaded(model, cutoffs.cutoff, cutoff_points), reading.of(table)
+    chooses = bool(aims.keys() - {"cutoff", "points"})
+    if table == "-" and (report or chooses):
         raise ll.InputError("This reads the table twice, so it needs a file.")
-    if aims.keys() - {"cutoff"}:
+    if chooses:
         fitted = fitted.with_cutoff(ll.evaluate(fitted, rows).cutoff(**aims))
         output.note(
             f"Chose the cut-off {fitted.cutoff!r} on these rows, which flatters it a little."
@@ -80,7 +93,7 @@ def command(
     shared: dict[str, Any] = vars(split) | rival.arguments | {"group": group}
     shared |= {"protected": protected or None, "favourable": favourable}
     evaluation = ll.evaluate(fitted, rows, loss=loss.chosen, coverage=interval, **shared)
-    graded = None if cuts is None else evaluation.grades(cuts)
+    graded = evaluation.grades(cuts, points=points) if cuts or points else None
     if saved is not None:
         fitted.save(saved)
     output.notes(evaluation.notes)
@@ -88,17 +101,41 @@ def command(
     if fitted.cutoff is not None:
         described["cutoff"] = fitted.cutoff
     if graded is not None:
-        text, described["grades"] = f"{text}\n\n{_grades_text(graded)}", graded.to_dicts()
+        shown = _grades_text(graded) if points is None else _score_bands_text(graded)
+        text, described["grades"] = f"{text}\n\n{shown}", graded.to_dicts()
     output.result(text, described, as_json)
     if report is not None:
-        ll.report(fitted, report, table=rows, grades=cuts, command=output.command_line(), **shared)
+        shared |= {"grades": cuts, "grade_points": points}
+        ll.report(fitted, report, table=rows, command=output.command_line(), **shared)
 
 
-def _cuts(text: str) -> list[float]:
+def _cuts(text: str | None, kind: type, rule: str) -> list[Any] | None:
     try:
-        return list(map(float, text.split(",")))
+        return None if text is None else list(map(kind, text.split(",")))
     except ValueError:
-        raise ll.InputError(f"--grades takes numbers, as in 0.01,0.03,0.1; got {text!r}.") from None
+        raise ll.InputError(f"{rule}; got {text!r}.") from None
+
+
+def _score_bands_text(bands: pl.DataFrame) -> str:
+    formats = {
+        "low": ("from", "d"),
+        "high": ("to", "d"),
+        "rows": ("rows", ","),
+        "goods": ("goods", ".7g"),
+        "bads": ("bads", ".7g"),
+        "bad_rate": ("bad rate", ".1%"),
+        "expected": ("expected", ".1f"),
+        "p_value": ("p-value", ".2g"),
+        "accept_rate": ("accept rate", ".1%"),
+        "accepted_bad_rate": ("bad rate of accepts", ".1%"),
+    }
+    rows = [[heading for heading, _ in formats.values()]]
+    for one in bands.iter_rows(named=True):
+        cells = ((one[key], style) for key, (_, style) in formats.items())
+        rows.append(["" if value is None else format(value, style) for value, style in cells])
+    return _aligned(
+        "Score bands, safest first. Accepts are this band and all the safer ones:", rows
+    )
 
 
 def _grades_text(grades: pl.DataFrame) -> str:
@@ -107,6 +144,10 @@ def _grades_text(grades: pl.DataFrame) -> str:
         chance = "" if p_value is None else f"{p_value:.2g}"
         events = "" if actual is None else f"{actual:.6g}"
         rows.append([f"{low:g}", f"{high:g}", f"{count:,}", f"{expected:.6g}", events, chance])
+    return _aligned("Grades, each tested for more events than expected:", rows)
+
+
+def _aligned(title: str, rows: list[list[str]]) -> str:
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
-    return "\n".join(["Grades, each tested for more events than expected:", *lines])
+    return "\n".join([title, *lines])

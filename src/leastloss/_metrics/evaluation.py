@@ -9,6 +9,7 @@ import polars as pl
 from msgspec import structs
 
 from leastloss._arrays import Floats, Ints
+from leastloss._classes.cards.card import Card
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._errors import InputError, counted, require
 from leastloss._io.table import Table
@@ -16,6 +17,7 @@ from leastloss._losses.decisions import Costs
 from leastloss._messages import Note, described_notes, option
 from leastloss._metrics import survival_wording, wording
 from leastloss._metrics.cutoffs import chosen_cutoff
+from leastloss._metrics.drift_bins import Tallies, drift_table, plain_indices
 from leastloss._metrics.fairness_review import FairnessTables
 from leastloss._metrics.figures import Figures, LossFigures
 from leastloss._metrics.information import ColumnUse
@@ -81,10 +83,14 @@ class Evaluation(FairnessTables):
     information_values, weights_of_evidence : polars.DataFrame
         For two classes, every column's strength and why it is left out, and its bins.
     net_benefit : polars.DataFrame
-        For an event, the decision curve. The method `grades` tests bands of risk.
+        For an event, the decision curve. The method `grades` tests bands of risk or of score.
+    acceptance : dict or None
+        For a card with a cut-off, the `accept_rate` and the `accepted_bad_rate`.
     calibration : polars.DataFrame
-        For a time to an event, the predicted and actual risk in groups. The method
+        For an event or a time to one, the predicted and actual risk in groups. For the latter,
         `survival_curves` gives the groups' Kaplan-Meier estimates and numbers at risk.
+    drift_bins : polars.DataFrame
+        The expected and actual shares from which each index in `drift` is worked out.
     fairness, proxies : polars.DataFrame
         The rates and errors in each protected group, and the features that stand in for them.
 
@@ -110,6 +116,7 @@ class Evaluation(FairnessTables):
         self._table_lines: Ints | None = None
         # The PSI by column, with the prediction's last.
         self._drift: dict[str, float] | None = None
+        self._tallies: Tallies = {}
         self._drift_rows = 0.0  # The effective sample size behind `_drift`.
         self._by: Column | None = None
         self._is_on_training_rows = False
@@ -187,10 +194,11 @@ class Evaluation(FairnessTables):
                 )._with_rows(np.unique(part.lines), None, cells)
         return self
 
-    def _record_use(self, use: ColumnUse) -> None:
-        """Records which columns the model uses, here and in the groups."""
+    def _record_model(self, use: ColumnUse, fitted: Hypothesis, cutoff: float | None) -> None:
+        """Records the model's use of columns, its cut-off and any card, here and in the groups."""
+        card = fitted if isinstance(fitted, Card) and self._has_two_classes else None
         for one in (self, *self.groups.values()):
-            one._use = use
+            one._use, one._card, one._cutoff = use, card, cutoff
 
     def _rescored(self, scored: Scored, coverage: float | None = None) -> "Evaluation":
         """A new evaluation of the same rows with other scores, keeping the notes and groups."""
@@ -259,6 +267,38 @@ class Evaluation(FairnessTables):
         require(self._drift, wording.NO_DRIFT)
         return dict(self._drift or {})
 
+    @property
+    def drift_bins(self) -> pl.DataFrame:
+        """For each `column` of `drift` and each `bin`, the `expected` and `actual` share of rows.
+
+        `psi` is what the bin adds to the plain PSI, `column_psi`, which is neither capped nor
+        raised. A card's prediction is binned by score.
+        """
+        tallies = {name: self._tallies[name] for name in self.drift}
+        return drift_table(tallies, self._schema, self._card)
+
+    @property
+    def _plain_drift(self) -> dict[str, float]:
+        return plain_indices(self._tallies)
+
+    @property
+    def acceptance(self) -> dict[str, float | None] | None:
+        """For a card with a cut-off, the `accept_rate` and the `accepted_bad_rate`; else None.
+
+        A row is accepted if it is not predicted to be the event. The bad rate is the event's among
+        the accepted rows that have a target, or None if there are none.
+        """
+        if self._card is None or self._cutoff is None:
+            return None
+        event = self._card.event
+        accepted = np.array(self._figures.confusions[0])[:, 1 - event]
+        return {
+            "accept_rate": self._decisions[0][self._schema.targets[0].levels[1 - event]],
+            "accepted_bad_rate": float(accepted[event] / accepted.sum())
+            if accepted.any()
+            else None,
+        }
+
     def cutoff(
         self,
         *,
@@ -319,8 +359,8 @@ class Evaluation(FairnessTables):
         """The figures as plain data, ready for JSON.
 
         With `tables`, it also has those of `actual_vs_expected`, `lorenz`, `information_values`,
-        `weights_of_evidence`, `net_benefit`, `calibration` and `survival_curves` that suit the
-        model, each as a list of rows.
+        `weights_of_evidence`, `net_benefit`, `calibration`, `survival_curves` and `drift_bins`
+        that suit the model, each as a list of rows.
         """
         names = (
             "rows", "loss_name", "loss", "standard_error", "baseline_loss", "losses", "confusion",
@@ -332,6 +372,8 @@ class Evaluation(FairnessTables):
         groups = [{"group": label, **one.describe()} for label, one in self.groups.items()]
         extras: dict[str, Any] = {
             "drift": self._drift,
+            "drift_bins": tables and self._drift and self.drift_bins.to_dicts(),
+            "acceptance": self.acceptance,
             "by": self._by and self._by.name,
             "groups": groups,
             "follow_up": self._figures.follow_up and structs.asdict(self._figures.follow_up),

@@ -113,6 +113,12 @@ def _with_interval(group: _Row, key: str, said: Callable[[float], str]) -> str:
 
 def _finding(name: str, groups: list[_Row]) -> str:
     """Sentences on the lowest impact ratio, if there is one."""
+    if (rates := {one.get("favourable_rate") for one in groups}) in ({0}, {1}):
+        return (
+            f"{'Every' if 1 in rates else 'No'} row gets the favourable decision, so these rates "
+            f"say nothing of how the model treats the groups of {name}. Set a cut-off that "
+            "divides the rows, and look again."
+        )
     if len(groups) < 2 or not _has(groups[0], "impact_ratio"):
         return ""
     large = [one for one in groups if one["rows"] >= FEW_ROWS]

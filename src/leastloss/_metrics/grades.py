@@ -36,7 +36,7 @@ def grade_table(observed: Observations, cuts: Any) -> pl.DataFrame:
     ends = grade_ends(cuts, math.inf if is_count else 1.0, option_name("grades"))
     grades = observed.split(np.searchsorted(ends[1:-1], observed.predictions), len(ends) - 1)
     rows = [
-        (low, high, one.rows, one.expected, one.actual, _p_value(one))
+        (low, high, one.rows, one.expected, one.actual, grade_p_value(one))
         for (low, high), one in zip(itertools.pairwise(ends), grades, strict=True)
     ]
     return pl.DataFrame(rows, _SCHEMA, orient="row").fill_nan(None)
@@ -57,7 +57,7 @@ def grade_ends(cuts: Any, top: float, what: str | Option) -> list[float]:
     return ends
 
 
-def _p_value(grade: Observations) -> float:
+def grade_p_value(grade: Observations) -> float:
     """The chance of at least so many events, if each row's prediction is right."""
     from scipy import special
 

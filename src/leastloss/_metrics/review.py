@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from leastloss._arrays import Ints
+from leastloss._classes.cards.card import Card
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._errors import InputError, require
 from leastloss._io.table import Table
 from leastloss._messages import AS_SURVIVAL, option
 from leastloss._metrics import actual_vs_expected, information, risk_groups, survival_wording
 from leastloss._metrics.double_lift import Rival
+from leastloss._metrics.event_calibration import event_calibration
 from leastloss._metrics.factors import factors_of
 from leastloss._metrics.figures import Figures
 from leastloss._metrics.grades import grade_table
@@ -23,6 +25,7 @@ from leastloss._metrics.lorenz import RateRanking, lorenz_points
 from leastloss._metrics.net_benefit import net_benefit_table
 from leastloss._metrics.observations import Observations
 from leastloss._metrics.ranking import Ranking
+from leastloss._metrics.score_bands import checked_cuts, decile_cuts, score_band_table
 from leastloss._metrics.scoring import Scored
 from leastloss._metrics.tables import shows_metrics
 from leastloss._schema.columns import Schema
@@ -38,10 +41,13 @@ class ReviewTables:
     _scored: Scored | None
     _fits: Sequence[Hypothesis]
     _ranking: Ranking | None
+    _rankings: list[Ranking]
     _table_lines: Ints | None
     _rate_rankings: Sequence[RateRanking] = ()  # For rates: one for each set of comparable rows.
     _cells: Table | None = None  # The table as it was read, with the columns that no model saw.
     _use: ColumnUse | None = None  # None if there are only the folds' models.
+    _card: Card | None = None  # The model, if it is a card for two classes.
+    _cutoff: float | None = None  # The model's.
     _rival: Rival | None = None
     # For a table in parts: evaluates the model again with the parts gathered in memory.
     _gather: "Callable[[], ReviewTables] | None" = None
@@ -127,14 +133,19 @@ class ReviewTables:
             raise InputError("Net benefit is for a model of the probability of an event.")
         return net_benefit_table(Observations.of_ranking(self._ranking))
 
-    def grades(self, cuts: Sequence[float]) -> pl.DataFrame:
-        """Puts the rows in grades by their predicted risk, and tests each for too many events.
+    def grades(
+        self, cuts: Sequence[float] | None = None, *, points: Sequence[int] | None = None
+    ) -> pl.DataFrame:
+        """Puts the rows in grades by their risk or their score, and tests each for too many events.
 
         Parameters
         ----------
-        cuts : list of float
+        cuts : list of float, optional
             The rising probabilities between the grades; for counts under Poisson loss, the rates.
             A prediction on a cut goes below it.
+        points : list of int, optional
+            For a scorecard or a risk score, the scores at which a band starts, in any order. A
+            score on a cut goes with the higher scores. Given neither, a card gets its deciles.
 
         Returns
         -------
@@ -144,6 +155,11 @@ class ReviewTables:
             an event, the actual events are those that the grade's Kaplan-Meier estimate implies by
             the horizon, or null if it was not followed for so long.
 
+            Bands of score come safest first. Their `low` and `high` are scores, or null at an open
+            end. In place of `actual` they have `goods`, `bads` (the events) and `bad_rate`. They
+            also have the `accept_rate` and `accepted_bad_rate` of accepting this band and all the
+            safer ones.
+
         Examples
         --------
         >>> table = {"x": [1, 1, 1, 1, 2, 2], "y": [0, 0, 0, 1, 1, 1]}
@@ -152,25 +168,57 @@ class ReviewTables:
         [1.0, 2.0]
         """
         self._check_predictions("A table of grades")
+        require(cuts is None or points is None, "Give the grades as risks or as scores, not both.")
+        if cuts is not None:
+            return grade_table(self._graded_rows(), cuts)
+        card = self._scale
+        if card is None or self._ranking is None:
+            raise InputError(
+                "Each fold's card has its own scale, so held-out rows have no common score. "
+                f"{_USE_EVALUATE}"
+                if self._card or (self._has_two_classes and self._fold_cards)
+                else "Only a scorecard or a risk score of two classes has bands of score. Give the "
+                "cuts between the grades as risks, such as 0.01, 0.03, 0.1."
+            )
+        scores = decile_cuts(card, self._ranking) if points is None else checked_cuts(points)
+        return score_band_table(self._graded_rows(), card, scores)
+
+    @property
+    def _fold_cards(self) -> list[Card]:
+        return [one for one in self._fits if isinstance(one, Card)]
+
+    @property
+    def _scale(self) -> Card | None:
+        """A card whose scale turns these rows' probabilities into scores, if there is one."""
+        card = self._card
+        if self._use is None and self._fits and len(self._fold_cards) == len(self._fits):
+            card = self._fold_cards[0]
+        is_held_out = self._figures.method.startswith("held out")
+        return card if card and (card.has_set_scale or not is_held_out) else None
+
+    def _graded_rows(self) -> Observations:
         if self._table_lines is None and self._ranking and self._schema.weights is None:
-            return grade_table(Observations.of_ranking(self._ranking), cuts)
+            return Observations.of_ranking(self._ranking)
         whole = self._in_memory
         require(
             whole._table_lines is not None,
             f"These grades need every row, which folds in parts do not keep. {_USE_EVALUATE}",
         )
-        return grade_table(Observations.of(whole._rows_for("A table of grades")), cuts)
+        return Observations.of(whole._rows_for("A table of grades"))
 
     @cached_property
     def calibration(self) -> pl.DataFrame:
-        """For a time to an event, the `predicted` and `actual` risk in up to ten groups by risk.
+        """For an event, the `predicted` and `actual` risk in up to ten groups, lowest risks first.
 
-        The actual risk by the horizon is the Kaplan-Meier estimate, with a 95% interval.
+        The actual risk has a 95% interval, from `actual_low` to `actual_high`. For a time to an
+        event it is the Kaplan-Meier estimate at the horizon.
         """
         what = "A calibration table"
-        rows = self._followed_rows(what)
         self._check_predictions(what)
-        return risk_groups.calibration_table(rows)
+        if self._schema.survival is not None:
+            return risk_groups.calibration_table(self._rows_for(what))
+        require(self._ranking, f"{what} is for the probability of an event, or the time to one.")
+        return event_calibration(self._rankings)
 
     def survival_curves(
         self, cuts: Sequence[float] | None = None, times: Sequence[float] | None = None

@@ -68,6 +68,10 @@ class DriftSums:
         return DriftSums(*map(np.add, vars(self).values(), vars(other).values()))
 
     @property
+    def shares(self) -> Floats:
+        return self.counts / (self.counts.sum() or 1)
+
+    @property
     def rows(self) -> float:
         """Kish's effective sample size."""
         return float(self.counts.sum() ** 2 / self.squares) if self.squares else 0.0
@@ -111,7 +115,7 @@ def _shift_tests(
     if not sums.rows:
         return [_ShiftTest(0.0, 1.0)]
     rows = np.array([histogram.rows or min(training_rows, SAMPLE_ROWS), sums.rows])
-    shares = np.array([histogram.shares, sums.counts / sums.counts.sum()])
+    shares = np.array([histogram.shares, sums.shares])
     checks, detail = [_psi_test(shares, rows)], histogram.detail
     rows = rows * (1 - shares[:, -1])  # The sample sizes without missing values.
     if detail is None or rows.min() < 0.5:
@@ -128,10 +132,15 @@ def _shift_tests(
     return checks
 
 
+def psi_terms(expected: Sequence[float] | Floats, actual: Floats) -> Floats:
+    """What each bin adds to the PSI, from its shares of the two samples."""
+    old, new = np.maximum(expected, _LEAST_SHARE), np.maximum(actual, _LEAST_SHARE)
+    return np.asarray((new - old) * np.log(new / old))
+
+
 def _psi_test(shares: Floats, rows: Floats) -> _ShiftTest:
     """The PSI between two samples' bin proportions, with the p-value of a G-test."""
-    old, new = np.maximum(shares, _LEAST_SHARE)
-    index = float((new - old) @ np.log(new / old))
+    index = float(psi_terms(*shares).sum())
     shares = shares[:, shares.any(axis=0)]
     if index <= _LEAST_CAP or (bins := shares.shape[1]) < 2:
         return _ShiftTest(index, 1.0)

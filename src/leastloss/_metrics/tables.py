@@ -106,7 +106,7 @@ def group_rows(by: Column, column: Column, groups: Mapping[Any, Any]) -> TextTab
             found[_TITLES[key]] = metric_text(key, metrics[key].value) if metrics[key] else ""
         # Only periods can drift. Other subgroups are expected to differ from the whole.
         if one._drift and by.kind == "date":
-            found["drift"] = f"{list(one._drift.values())[-1]:.3f}"
+            found["drift"] = index_text(one._drift, one._plain_drift, list(one._drift)[-1])
         return found
 
     by_label = {
@@ -146,15 +146,24 @@ def rival_rows(rival: Rival) -> TextTable:
     return rows
 
 
-def drift_rows(drift: Mapping[str, float]) -> TextTable:
+def index_text(
+    drift: Mapping[str, float], plain: Mapping[str, float], name: str, digits: int = 3
+) -> str:
+    """One PSI as text. If it was capped, because chance could explain more, it reads "≤ 0.05"."""
+    index = drift[name]
+    return f"≤ {index:.3g}" if index < plain[name] * (1 - 1e-9) else f"{index:.{digits}f}"
+
+
+def drift_rows(drift: Mapping[str, float], plain: Mapping[str, float]) -> TextTable:
     """A table of the PSI: the prediction's first, and then the columns' in descending order."""
     *columns, prediction = drift.items()
     rows = [
         [
             words.safe(name),
             verdict_on(index),
-            f"{index:.3f}",
+            index_text(drift, plain, name),
+            f"{plain[name]:.3f}",
         ]
         for name, index in (prediction, *sorted(columns, key=lambda pair: -pair[1]))
     ]
-    return [["drift from the training rows", "shift", "stability index"], *rows]
+    return [["drift from the training rows", "shift", "stability index", "plain PSI"], *rows]

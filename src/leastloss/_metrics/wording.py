@@ -11,6 +11,7 @@ from leastloss._losses.deviance import ZERO_FLOOR
 from leastloss._losses.log import PROBABILITY_FLOOR
 from leastloss._metrics import survival_wording, tables
 from leastloss._metrics.double_lift import Rival
+from leastloss._metrics.score_bands import score_range, score_text
 from leastloss._metrics.shifts import MUCH_DRIFT, SOME_DRIFT
 from leastloss._metrics.tables import TextTable
 
@@ -50,7 +51,9 @@ def _tables(result: Evaluation) -> list[tuple[TextTable, int]]:
         found.append((tables.rival_rows(result._rival), 1))
     if result.groups:
         found.append((group_rows(result), 1))
-    return found + ([(tables.drift_rows(result._drift), 2)] if result._drift else [])
+    if result._drift:
+        found.append((tables.drift_rows(result._drift, result._plain_drift), 2))
+    return found
 
 
 def leading_rows(result: Evaluation) -> TextTable:
@@ -176,6 +179,7 @@ def remarks(result: Evaluation) -> list[str]:
         actual, expected = map(words.number, result._figures.totals)
         what = f"Rows of {words.level(column, column.event_code)}" if column.levels else "In total"
         remarks.append(f"{what}: {actual} actual, {expected} expected.")
+    remarks += filter(None, [acceptance_sentence(result)])
     if result._figures.follow_up is None:
         remarks += _on_metrics(result)
     else:
@@ -207,14 +211,34 @@ def remarks(result: Evaluation) -> list[str]:
     return remarks
 
 
+def acceptance_sentence(result: Evaluation) -> str:
+    """For a card with a cut-off, the share of rows that it accepts, and their event rate."""
+    if result._card is None or (found := result.acceptance) is None:
+        return ""
+    card, column = result._card, result._schema.targets[0]
+    cut = card.cut_at_risk(result._cutoff)
+    # The folds' cards may put the same risk at other scores.
+    is_in_points = cut is not None and (card.has_set_scale or not result._is_held_out)
+    scores = f" (scores of {score_text(*score_range(card, None, cut))})" if is_in_points else ""
+    sentence = (
+        f"At its cut-off it {'accepts' if card.is_higher_safer else 'clears'} "
+        f"{words.percent(found['accept_rate'])} of the rows{scores}"
+    )
+    if (rate := found["accepted_bad_rate"]) is None:
+        return f"{sentence}."
+    event = words.level(column, column.event_code)
+    return f"{sentence}, and {words.percent(rate)} of those are {event}."
+
+
 def drift_sentence(result: Evaluation) -> str:
     """Sentences on how much the table differs from the training rows, and in which columns."""
     if not result._drift:
         return NO_DRIFT
     columns, of_prediction = list(result._drift.items()), ""
     if columns[-1][0].removesuffix("_new") == "prediction":  # A changed model has no such entry.
+        shown = tables.index_text(result._drift, result._plain_drift, columns.pop()[0], 2)
         of_prediction = (
-            f" The prediction's population stability index (PSI) is {columns.pop()[1]:.2f}, where "
+            f" The prediction's population stability index (PSI) is {shown}, where "
             f"over {MUCH_DRIFT} is large."
         )
     worst = max(result._drift.values())

@@ -14,6 +14,7 @@ from leastloss import _limits
 from leastloss._arrays import Floats, Ints
 from leastloss._budget import Budget
 from leastloss._certificate import Certificate
+from leastloss._classes.cards.card import Card
 from leastloss._classes.hypothesis import Hypothesis
 from leastloss._classes.protocols import Branching
 from leastloss._classes.reasons import ranked
@@ -130,14 +131,18 @@ class Model:
         figures = self._record.held_out
         if figures is None:
             return None
-        return self._held_out or Evaluation(figures, self._record.schema)
+        if self._held_out is not None:
+            return self._held_out
+        evaluation = Evaluation(figures, self._record.schema)
+        evaluation._record_model(column_use(self._record), self._record.model, self.cutoff)
+        return evaluation
 
     @property
     def cutoff(self) -> float | None:
         """The probability from which it predicts the event, if `with_cutoff` set one."""
         return self._record.cutoff
 
-    def with_cutoff(self, cutoff: float) -> "Model":
+    def with_cutoff(self, cutoff: float | None = None, *, points: int | None = None) -> "Model":
         """Gives a copy that predicts the event wherever its probability is at least `cutoff`.
 
         The certificate stays about the loss that was fitted. Held-out figures are counted again
@@ -145,8 +150,11 @@ class Model:
 
         Parameters
         ----------
-        cutoff : float
+        cutoff : float, optional
             A probability, such as `Evaluation.cutoff` gives.
+        points : int, optional
+            For a card, a score in its place. A score on the cut goes with the higher scores: a
+            scorecard accepts this score or more, and a risk score predicts the event for it.
 
         Returns
         -------
@@ -162,7 +170,15 @@ class Model:
         classes = [len(one.levels) for one in self._record.schema.targets]
         require(classes == [2], "A cut-off is for a model of one target with two classes.")
         check_gives_probabilities(self._record)
-        model = self._with(cutoff=_limits.share("cutoff", cutoff), held_out=None)
+        if points is not None:
+            require(cutoff is None, "Give the cut-off as a probability or as a score, not both.")
+            if not isinstance(card := self._record.model, Card):
+                raise InputError(
+                    "Only a scorecard or a risk score has points. Give the cut-off as a risk."
+                )
+            cutoff = card.risk_at_cut(points)
+        cutoff = _limits.share("cutoff", cutoff)
+        model = self._with(cutoff=cutoff, held_out=None)
         own = self._held_out
         if own is None or own._scored is None or not own._has_every_row:
             return model
@@ -613,7 +629,7 @@ class Model:
         return model
 
     def _with_held_out(self, evaluation: Evaluation) -> "Model":
-        evaluation._record_use(column_use(self._record))
+        evaluation._record_model(column_use(self._record), self._record.model, self.cutoff)
         figures = structs.replace(evaluation._figures, notes=tuple(evaluation.notes))
         model = self._with(held_out=figures if figures.are_finite else None)
         model._held_out, model._fold_fits = evaluation, self._fold_fits or evaluation._fits

@@ -51,15 +51,19 @@ def roc_curve(
     return chart
 
 
-def calibration(bands: Bands, what: str, is_share: bool) -> Chart:
+def calibration(bands: Bands, what: str, is_share: bool, ranges: Floats | None = None) -> Chart:
+    """`ranges` has the two ends of each band's 95% interval, in the order of `bands`."""
     chart = Chart(
         f"Calibration: the actual against the predicted {what}, in bands of about equal size. "
         "Well calibrated predictions lie on the line."
     )
     predicted, actual = bands.expected / bands.sizes, bands.actual / bands.sizes
     with drawing(chart) as axes:
-        ends = [0, max(predicted.max(), actual.max())]
+        ends = [0, max(predicted.max(), (actual if ranges is None else ranges).max())]
         axes.plot(ends, ends, color=FAINT, linewidth=1)
+        if ranges is not None:
+            chart.caption += " The upright lines are 95% intervals."
+            axes.vlines(predicted, *ranges.T, color=COLOURS[0], linewidth=1)
         axes.plot(predicted, actual, "o", color=COLOURS[0])
         for axis in (axes.xaxis, axes.yaxis) if is_share else ():
             as_percent(axis)

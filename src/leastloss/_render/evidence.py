@@ -1,11 +1,12 @@
 """The report's sections for one evaluation: losses, metrics, charts, deciles and drift."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from leastloss._display import words
 from leastloss._display.sections import Section
+from leastloss._errors import InputError
 from leastloss._metrics import tables, wording
 from leastloss._metrics.deciles import Bands
 from leastloss._metrics.evaluation import Evaluation
@@ -17,7 +18,7 @@ from leastloss._schema.columns import Schema
 
 
 def sections_of(
-    result: Evaluation, cutoff: float | None, is_leading: bool, grades: Sequence[float] | None
+    result: Evaluation, cutoff: float | None, is_leading: bool, grades: review.Grades
 ) -> list[Section]:
     """One evaluation's sections. To keep the page short, only the leading one goes by factor."""
     losses = wording.leading_rows(result)
@@ -41,10 +42,13 @@ def sections_of(
         text = (
             "The population stability index compares these rows with the training rows. By a rule "
             f"of thumb, under {SOME_DRIFT} is little and over {MUCH_DRIFT} is large. An index that "
-            "chance could explain is capped, and one is raised if its ten bins hide a shift."
+            "chance could explain is capped (≤), and one is raised if its ten bins hide a shift. "
+            "The plain PSI has neither correction."
         )
-        table, title = tables.drift_rows(result._drift), f"Drift, {wording.source(result)}"
+        table = tables.drift_rows(result._drift, result._plain_drift)
+        title = f"Drift, {wording.source(result)}"
         sections.append(Section(title=title, text=text, table=table, text_columns=2))
+        sections += review.drift_bin_sections(result)
     return sections
 
 
@@ -59,6 +63,11 @@ def _by_prediction(result: Evaluation, cutoff: float | None) -> list[Section]:
     bands, folds = catalogue.bands_of(result, scored), scored.comparable_rows
     if bands is None or len(bands.sizes) < 2:
         return [Section(charts=drawn)]
+    # With weights, grades would bring a table's parts into memory.
+    if len(folds) == 1 and result._scale and (result._has_every_row or not result._schema.weights):
+        with suppress(InputError):  # Scores whose risks round to 0 or 1 cannot be cut.
+            by_score = review.score_band_section(result, "Deciles of score", result.grades())
+            return [Section(charts=drawn), by_score]
     text = "The rows in order of their prediction, highest first. " + (
         "Equal predictions stay together."
         if len(folds) == 1

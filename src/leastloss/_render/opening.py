@@ -7,6 +7,7 @@ from leastloss._metrics.evaluation import Evaluation
 from leastloss._metrics.measures import Measure
 from leastloss._model import summary
 from leastloss._model.record import ModelRecord
+from leastloss._schema.columns import Column
 
 _FEW_EVENTS, _FEW_ROWS = 50, 100
 _COLUMNS_NAMED = 4
@@ -26,7 +27,8 @@ def opening(record: ModelRecord, evaluations: list[Evaluation], notes: list[str]
             sentences.append(f"For comparison, {_where(result)}, {_in_brief(result)}.")
         else:
             where, is_scored = _where(result), True
-            sentences += [f"{where[0].upper()}{where[1:]}, {_finding(result)}.", _against(result)]
+            sentences += [f"{where[0].upper()}{where[1:]}, {_finding(result)}."]
+            sentences += filter(None, [wording.acceptance_sentence(result), _against(result)])
         if result is unseen[0] and result._drift:
             sentences.append(wording.drift_sentence(result))
     if not is_scored:
@@ -89,12 +91,18 @@ def _finding(result: Evaluation) -> str:
     found = {name: tables.metric_text(name, one.value) for name, one in metrics.items() if one}
     if figures.follow_up is not None:
         finding = f"its {survival_wording.concordance_clause(figures)}"
-    elif "sensitivity" in found and "specificity" in found:
-        event = words.level(column, column.event_code)
+    elif result._card and (gini := metrics.get("gini")) and (ks := metrics.get("ks")):
         finding = (
-            f"it catches {found['sensitivity']} of the rows that are {event} (sensitivity), and "
-            f"clears {found['specificity']} of the others (specificity)"
+            f"its Gini is {found['gini']} ({tables.range_text('gini', gini)}) and its KS is "
+            f"{found['ks']} ({tables.range_text('ks', ks)}), where 0 is guessing; its AUC is "
+            f"{found['auc']}"
         )
+        if result._cutoff is not None and "sensitivity" in found and "specificity" in found:
+            finding += f"; with its cut-off {_decisions(column, found)}"
+    elif "sensitivity" in found and "specificity" in found:
+        finding = _decisions(column, found)
+        if result._cutoff is None and "log" in result.losses:
+            finding += ", with no cut-off set"
         if auc := metrics.get("auc"):
             ends = tables.range_text("auc", auc)
             finding += f"; its AUC is {found['auc']} ({ends}), where 0.5 is guessing"
@@ -110,6 +118,14 @@ def _finding(result: Evaluation) -> str:
     else:
         finding = f"its {figures.losses[result.loss_name].title} is {words.number(result.loss)}"
     return finding
+
+
+def _decisions(column: Column, found: dict[str, str]) -> str:
+    event = words.level(column, column.event_code)
+    return (
+        f"it catches {found['sensitivity']} of the rows that are {event} (sensitivity), and "
+        f"clears {found['specificity']} of the others (specificity)"
+    )
 
 
 def _against(result: Evaluation) -> str:
@@ -143,8 +159,10 @@ def _cautions(result: Evaluation) -> list[str]:
     metrics = figures.metrics[0] if figures.metrics and tables.shows_metrics(column) else {}
     if verdict := wording.verdict(result):
         found.append(verdict.removeprefix("On these rows ").partition(".")[0])
-    if (caught := metrics.get("sensitivity")) and caught.value < 0.5:
-        event = words.level(column, column.event_code)
+    caught = metrics.get("sensitivity")
+    misses_most = caught and caught.value < 0.5 and result._cutoff is None
+    event = words.level(column, column.event_code) if misses_most else ""
+    if misses_most and result._card is None:
         found.append(
             f"its decisions miss most rows that are {event}, and a lower cut-off would catch more"
         )
@@ -155,6 +173,8 @@ def _cautions(result: Evaluation) -> list[str]:
         found.append(f"the actual {what} is {words.factor(ratio.value)} times what it expects")
     if (slope := metrics.get("calibration_slope")) and (slope.high or 1) < 0.9:
         found.append("its probabilities are more extreme than the outcomes bear out")
+    if misses_most and result._card is not None:  # A card is judged by its ranking first.
+        found.append(f"no cut-off is set, and without one it misses most rows that are {event}")
     return found
 
 

@@ -47,7 +47,7 @@ class PageContent(NamedTuple):
         return next((one for one in self.evaluations if one._scored is not None), None)
 
 
-def report_page(findings: PageContent, grades: Sequence[float] | None, command: str) -> str:
+def report_page(findings: PageContent, grades: review.Grades, command: str) -> str:
     record, evaluations = findings.model._record.shareable, findings.evaluations
     notes = list(dict.fromkeys(map(worded, record.shareable_notes(findings.notes))))
     sizes = [draw() for _, draw in catalogue.size_charts(record)]

@@ -1,6 +1,7 @@
 """The report's sections for reviewers: a tariff, grades, every factor, and candidate columns."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -8,13 +9,16 @@ from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._errors import counted, joined
 from leastloss._metrics import tables, wording
+from leastloss._metrics.drift import PREDICTION
 from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.score_bands import score_band_rows, score_labels
 from leastloss._render.catalogue import BY_FACTOR, factor_charts
 from leastloss._render.review_charts import size_name
 from leastloss._render.survival_charts import risk_range
 
 _MOST_CHARTS, _FEWEST_CHARTS, _MOST_CANDIDATES = 24, 3, 60
 _SIGNIFICANCE = 0.01  # For all the columns together.
+_P_VALUE = "A p-value is the chance of at least so many events, if the predictions are right."
 
 
 def rival_sections(result: Evaluation) -> list[Section]:
@@ -26,7 +30,28 @@ def rival_sections(result: Evaluation) -> list[Section]:
     ]
 
 
-def grade_sections(result: Evaluation, cuts: Sequence[float] | None) -> list[Section]:
+class Grades(NamedTuple):
+    """The cuts that the user gave for `Evaluation.grades`, as risks or as scores."""
+
+    cuts: Sequence[float] | None
+    points: Sequence[int] | None
+
+
+def score_band_section(result: Evaluation, title: str, table: pl.DataFrame) -> Section:
+    column = result._schema.targets[0]
+    text = (
+        f"The safest scores come first. The bads are the rows with {words.safe(column.name)} = "
+        f"{words.level(column, column.event_code)}. The last two columns are for a cut-off that "
+        f"accepts this band and all the safer ones. {_P_VALUE}"
+    )
+    rows = score_band_rows(table)
+    return Section(title=f"{title}, {wording.source(result)}", text=text, table=rows)
+
+
+def grade_sections(result: Evaluation, grades: Grades) -> list[Section]:
+    cuts, points = grades
+    if points is not None:
+        return [score_band_section(result, "Score bands", result.grades(cuts, points=points))]
     if cuts is None:
         return []
     rows = [["predicted", "rows", "expected", "actual", "p-value"]]
@@ -35,8 +60,9 @@ def grade_sections(result: Evaluation, cuts: Sequence[float] | None) -> list[Sec
         chance = "" if p_value is None else f"{p_value:.2g}"
         events = "" if actual is None else words.number(actual)
         rows.append([ends, f"{count:,}", words.number(expected), events, chance])
-    text = "A p-value is the chance of at least so many events, if the predictions are right."
-    text += _censoring_sentence(result)
+    if result._scale and (scores := score_labels(result._scale, cuts)):
+        rows = [[score, *row] for score, row in zip(["score", *scores], rows, strict=True)]
+    text = _P_VALUE + _censoring_sentence(result)
     return [Section(title=f"Grades, {wording.source(result)}", text=text, table=rows)]
 
 
@@ -93,6 +119,22 @@ def factor_sections(result: Evaluation) -> list[Section]:
     title = f"Actual against expected, {wording.source(result)}"
     charts = [drawers[BY_FACTOR + name]() for name in shown]
     return [Section(title=title, text=text, charts=charts, is_grid=True)]
+
+
+def drift_bin_sections(result: Evaluation) -> list[Section]:
+    """The bins of the prediction's PSI, from which a reader can work it out."""
+    bins = result.drift_bins.filter(column=list(result.drift)[-1])
+    if not bins.height or result._tallies[bins["column"][0]][0].column != PREDICTION:
+        return []
+    rows = [["prediction" if result._card is None else "score", "expected", "actual", "PSI"]]
+    for _, label, expected, actual, term, _ in bins.iter_rows():
+        rows.append([label, words.percent(expected), words.percent(actual), f"{term:.4f}"])
+    rows.append(["plain PSI", "", "", f"{bins['column_psi'][0]:.4f}"])
+    text = (
+        "The expected shares are those of the training rows. Each band adds (actual - expected) × "
+        "ln(actual / expected). The evaluation's table drift_bins has the same for every column."
+    )
+    return [Section(text=text, table=rows)]
 
 
 def candidate_sections(evaluations: Sequence[Evaluation]) -> list[Section]:

@@ -19,6 +19,7 @@ from leastloss._losses.base import Criterion
 from leastloss._losses.table import LossLike, resolve_loss, suitable_losses
 from leastloss._messages import Note, prefixed
 from leastloss._metrics.drift import EXPOSURE, PREDICTION, TrainingHistogram
+from leastloss._metrics.drift_bins import missing_notes
 from leastloss._metrics.evaluation import Evaluation
 from leastloss._metrics.figures import Figures
 from leastloss._metrics.scoring import Baseline
@@ -171,7 +172,8 @@ def evaluated(
         evaluation._decide = functools.partial(decided_rows, model)
     else:
         evaluation._gather = functools.partial(_gathered, model, table, main, method)
-    evaluation._record_use(column_use(record))
+    evaluation._record_model(column_use(record), record.model, record.cutoff)
+    evaluation.notes += missing_notes(evaluation._tallies)
     if WHOLE in found.scores and (unseen := found.scores[WHOLE].totals.unseen):
         evaluation.notes.append(
             Note(
@@ -229,12 +231,16 @@ def _evaluation(judge: PartScorer, found: PartTotals, code: int, method: str) ->
     else:
         evaluation = Evaluation(Figures.without_target(method, totals.rows, schema), schema)
     evaluation._count_decisions(totals.decisions)
-    evaluation._drift = _drift(judge.model, totals.tallies)
+    by_name = _tallies_by_name(judge.model, totals.tallies)
+    evaluation._drift = stability_indices(by_name, record.rows)
+    evaluation._tallies = {name: pairs[0] for name, pairs in by_name.items()}
     evaluation._drift_rows = max((one.rows for one in totals.tallies), default=0.0)
     return evaluation
 
 
-def _drift(model: Model, tallies: list[DriftSums]) -> dict[str, float]:
+def _tallies_by_name(
+    model: Model, tallies: list[DriftSums]
+) -> dict[str, list[tuple[TrainingHistogram, DriftSums]]]:
     record, by_column = model._record, dict[int, list[tuple[TrainingHistogram, DriftSums]]]()
     for histogram, tally in zip(record.histograms, tallies, strict=True):
         if histogram.column != EXPOSURE or tally.rows:
@@ -244,7 +250,7 @@ def _drift(model: Model, tallies: list[DriftSums]) -> dict[str, float]:
     by_name: dict[str, list[tuple[TrainingHistogram, DriftSums]]] = {}
     for column, pairs in by_column.items():
         by_name[names[column] + "_new" * (names[column] in by_name)] = pairs
-    return stability_indices(by_name, record.rows)
+    return by_name
 
 
 def _baselines(model: Model, main: Criterion) -> dict[str, Baseline]:

@@ -47,6 +47,7 @@ def report(
     against: str | Model | None = None,
     against_is_rate: bool = False,
     grades: Sequence[float] | None = None,
+    grade_points: Sequence[int] | None = None,
     group: str | None = None,
     protected: str | Sequence[str] | None = None,
     favourable: Label | None = None,
@@ -70,6 +71,8 @@ def report(
         held-out rows, or else the training rows.
     grades : list of float, optional
         Cuts for `Evaluation.grades`, on the same rows.
+    grade_points : list of int, optional
+        For a card, the scores at which its bands start, in place of `grades`.
     protected, favourable
         As for `evaluate`, for a model on `table`.
     command : str, optional
@@ -82,6 +85,7 @@ def report(
     >>> ll.report(model, "page.html", table=table)
     """
     from leastloss._render.page import report_page  # It brings Matplotlib with it.
+    from leastloss._render.review import Grades
 
     check_outputs([path], [table])
     if protected is not None or favourable is not None:
@@ -101,7 +105,8 @@ def report(
     )
     findings = page_content(result, table, split, Against.of(against, against_is_rate), group)
     require(grades is None or findings.leading, option("grades"), _NEEDS_ROWS)
-    write_atomically(path, report_page(findings, grades, command))
+    require(grade_points is None or findings.leading, option("grade_points"), _NEEDS_ROWS)
+    write_atomically(path, report_page(findings, Grades(grades, grade_points), command))
 
 
 def page_content(

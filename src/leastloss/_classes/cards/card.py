@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Protocol, Self
+from numbers import Real
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from msgspec import structs
@@ -16,7 +17,7 @@ from leastloss._classes.recalibration import Recalibration
 from leastloss._data.dataset import Source
 from leastloss._display import words
 from leastloss._display.svg import dot_text
-from leastloss._errors import require
+from leastloss._errors import quoted, require
 from leastloss._io.labels import Label
 from leastloss._losses.base import Predictions
 from leastloss._schema.columns import Column, Schema
@@ -44,6 +45,9 @@ class Card(Hypothesis, frozen=True):
     bands: tuple[Band, ...]
     # Each column's index, with the candidate cut points that the fit could use.
     cuts: tuple[tuple[int, tuple[float, ...]], ...]
+
+    # Whether the settings, and not the rows, decide which risk a total stands for.
+    has_set_scale: ClassVar[bool] = False
 
     @property
     def parts(self) -> Sequence[Part]:
@@ -122,23 +126,64 @@ class Card(Hypothesis, frozen=True):
         scores[self.event] = self.log_odds(totals)
         return Predictions.of_scores(scores, with_probabilities)
 
-    def cutoff_in_points(self, cutoff: float) -> str:
-        """A sentence that gives the totals whose probability of the event reaches the cut-off."""
+    @property
+    def is_higher_safer(self) -> bool:
+        return self.intercept_and_slope[1] < 0
+
+    def cut_at_risk(self, risk: float) -> int | None:
+        """The cut that parts the totals which reach this risk from the others, if there is one.
+
+        A cut is the lowest total above it.
+        """
         intercept, slope = self.intercept_and_slope
-        if not (slope and 0 < cutoff < 1):
-            return ""
-        border = (math.log(cutoff) - math.log1p(-cutoff) - intercept) / slope
+        if not (slope and 0 < risk < 1):
+            return None
+        border = (math.log(risk) - math.log1p(-risk) - intercept) / slope
         if abs(border) > MOST_POINTS:
-            return ""
+            return None
         # A cut-off is often one total's own probability, so compare as a prediction would.
         totals = round(border) + np.arange(-1, 2)
         chances = self._predictions_at(totals, True).probabilities
         assert chances is not None
-        reaching = totals[chances[:, self.event] >= cutoff]
+        reaching = totals[chances[:, self.event] >= risk]
         if len(reaching) in (0, len(totals)):  # The probabilities differ only by rounding here.
+            return None
+        return int(reaching.min() if slope > 0 else reaching.max() + 1)
+
+    def risk_at_cut(self, points: Any) -> float:
+        """A risk that parts the totals of `points` or more from the lower ones."""
+        is_number = isinstance(points, Real) and not isinstance(points, bool)
+        require(
+            is_number and abs(points) <= MOST_POINTS and points % 1 == 0,
+            f"A score must be a whole number; got {quoted(points)}.",
+        )
+        intercept, slope = self.intercept_and_slope
+        require(slope, f"This {self.noun} gives every score the same risk, so it cannot be cut.")
+        risk = float(risk_at(np.array(intercept + slope * (int(points) - 0.5))))
+        require(
+            self.cut_at_risk(risk) == points,
+            f"At a score of {int(points)} the risk is too close to {round(risk)} to cut there. "
+            f"See the {self.noun} for its range of scores.",
+        )
+        return risk
+
+    def cutoff_in_points(self, cutoff: float) -> str:
+        """A sentence that gives the totals whose probability of the event reaches the cut-off."""
+        if (cut := self.cut_at_risk(cutoff)) is None:
             return ""
-        limit = f"{reaching.min()} or more" if slope > 0 else f"{reaching.max()} or less"
+        limit = f"{cut - 1} or less" if self.is_higher_safer else f"{cut} or more"
         return f"That is a score of {limit}."
+
+    def cutoff_line(self, training: Training) -> str:
+        """The sentence on any cut-off, for the card's picture."""
+        if training.cutoff is None:
+            return ""
+        outcome = self.outcome(training.schema)
+        if (cut := self.cut_at_risk(training.cutoff)) is None:
+            return f"Cut-off: it predicts {outcome} at a risk of {training.cutoff:.6g} or more."
+        sides = [f"{cut} or more", f"{cut - 1} or less"]
+        safe, risky = sides if self.is_higher_safer else sides[::-1]
+        return f"Cut-off: it predicts {outcome} at a score of {risky}, and not at {safe}."
 
     def total_expression(self, schema: Schema) -> ex.Affine:
         added = ((1.0, part.to_expression(schema.features[part.column])) for part in self.parts)

@@ -21,7 +21,10 @@ def card_picture(
     description: str,
     risks: Sequence[Sequence[str]] = (),
 ) -> str:
-    """An SVG of a card: its lines with bars for their points, instructions, and any risk table."""
+    """An SVG of a card: its lines with bars for their points, instructions, and any risk table.
+
+    Each line of `reading` is a paragraph.
+    """
     inner, y, parts = _LABELS + _NUMBERS + _BARS, float(_MARGIN), list[str]()
 
     def write(text: str, x: float, width: float, bold: bool = False) -> float:
@@ -43,7 +46,8 @@ def card_picture(
         y += write(label, _MARGIN + 12, _LABELS - 12)
     parts.append(svg.box(_MARGIN, y + 4, inner, 1, svg.FAINT))
     y += 9
-    y += write(reading, _MARGIN, inner)
+    for paragraph in filter(None, reading.split("\n")):
+        y += write(paragraph, _MARGIN, inner)
     for start in range(1, len(risks), _ACROSS):
         y += 8
         for at, pair in enumerate([risks[0], *risks[start : start + _ACROSS]]):

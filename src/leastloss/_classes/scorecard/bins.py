@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,13 @@ from leastloss._classes.cards.card import MOST_POINTS
 from leastloss._display import words
 from leastloss._errors import joined, require
 from leastloss._schema.columns import Column, Record
+
+
+def range_labels(column: Column, cuts: Sequence[float]) -> list[str]:
+    """The label of each range between these cuts."""
+    ends = [spelled(column, cut) for cut in cuts]
+    middle = (f"over {low} to {high}" for low, high in itertools.pairwise(ends))
+    return [f"up to {ends[0]}", *middle, f"over {ends[-1]}"] if ends else ["any value"]
 
 
 class Bin(Record, frozen=True):
@@ -116,11 +124,12 @@ class Characteristic(Record, frozen=True):
         )
 
     def labels(self, column: Column, most_levels: int = 1_000_000) -> list[str]:
-        cuts = [spelled(column, cut) for cut in self.cuts]
-        ranges = [f"over {low} to {high}" for low, high in itertools.pairwise(cuts)]
-        ranges = [f"up to {cuts[0]}", *ranges, f"over {cuts[-1]}"] if cuts else ["any value"]
+        ranges = range_labels(column, self.cuts)
+        bands = range_labels(column.raw, column.cuts) if column.raw and column.cuts else []
 
         def label(at: int, one: Bin) -> str:
+            if bands and one.values:
+                return joined([bands[int(code)] for code in one.values], most_levels)
             if one.kind == "levels":
                 return joined([words.level(column, int(code)) for code in one.values], most_levels)
             if one.kind == "special":
@@ -128,6 +137,21 @@ class Characteristic(Record, frozen=True):
             return ranges[at] if one.is_main else "any other" if one.kind == "other" else "missing"
 
         return [label(at, one) for at, one in enumerate(self.bins)]
+
+    def members(self, column: Column) -> list[list[str]]:
+        """For each bin, its raw values if its label hides them: in "any other" or in a group."""
+        found: list[list[str]] = [[] for _ in self.bins]
+        if not column.has_levels or column.cuts:
+            return found
+        raw = column.raw or column
+        codes = np.array(column.groups or range(len(column.levels)), np.float64)
+        for code, place in enumerate(self.places(codes).tolist()):
+            if column.holds(codes[code]):
+                found[place].append(words.level(raw, code))
+        labels = ([words.level(column, int(code)) for code in one.values] for one in self.bins)
+        return [
+            [] if set(own) == set(named) else own for own, named in zip(found, labels, strict=True)
+        ]
 
     def evidence(self) -> tuple[list[float | None], float]:
         """Each bin's weight of evidence (higher is safer), and the column's information value.

@@ -23,11 +23,12 @@ from leastloss._classes.scorecard.settings import Scale
 from leastloss._data.dataset import Dataset
 from leastloss._display import words
 from leastloss._display.sections import Section
-from leastloss._errors import counted, require
+from leastloss._errors import counted, joined, require
 from leastloss._io.column_types import Bands, Groups
 from leastloss._schema.columns import Schema
 
 _MOST_LEVELS = 6  # The most levels listed for one bin in a terminal.
+_MOST_MEMBERS = 50  # The most values listed under the card for one group, or for "any other".
 _AVERAGE = (
     "A bin marked * had too few rows, or too little effect, for points of its own, and gets its "
     "column's average."
@@ -56,6 +57,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
 
     noun: ClassVar[str] = "scorecard"
     gives_reasons: ClassVar[bool] = True
+    has_set_scale: ClassVar[bool] = True
 
     @property
     def parts(self) -> tuple[Characteristic, ...]:
@@ -139,7 +141,26 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
         table = pl.DataFrame([base, *self._bin_rows(schema)], _TABLE, orient="row")
         lines = (line for part in self.parts for line in part.shown(schema.features[part.column]))
         is_fixed = [False, *(one.is_fixed for _, one, _ in lines)]
-        return table.with_columns(fixed=pl.Series(is_fixed)) if any(is_fixed) else table
+        table = table.with_columns(fixed=pl.Series(is_fixed)) if any(is_fixed) else table
+        members: list[str | None] = [None]
+        for part in self.parts:
+            column = schema.features[part.column]
+            own = part.members(column)
+            members += [", ".join(own[at]) or None for at, _, _ in part.shown(column)]
+        return table.with_columns(members=pl.Series(members)) if any(members) else table
+
+    def _legend(self, schema: Schema) -> list[str]:
+        """A sentence on the values in each of the user's groups, and in each "any other"."""
+        sentences = []
+        for part in self.parts:
+            column = schema.features[part.column]
+            sentences += words.group_sentences([column], _MOST_MEMBERS)
+            if others := part.members(column)[-2]:
+                sentences.append(
+                    f'In {words.safe(column.name)}, "any other" holds '
+                    f"{joined(others, _MOST_MEMBERS)}, besides any value that training never saw."
+                )
+        return sentences
 
     def bins(self, schema: Schema) -> dict[str, Bands | Groups]:
         found = {}
@@ -193,7 +214,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
             [
                 words.wrapped(self._how_to_read(schema)),
                 words.aligned(cells),
-                words.wrapped(notes),
+                "\n".join(map(words.wrapped, [notes, *self._legend(schema)])),
                 words.aligned(risks),
             ]
         )
@@ -211,6 +232,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
     def picture(self, training: Training, title: str) -> str:
         schema = training.schema
         footer = f"{self._how_to_read(schema)} {_AVERAGE if self.parts else ''}"
+        footer = "\n".join([footer, self.cutoff_line(training), *self._legend(schema)])
         return card_picture(self.lines(schema), title, footer, self.whole_text(training))
 
     def sections(
@@ -258,6 +280,7 @@ class FittedScorecard(Card, frozen=True, tag="scorecard"):
                 text=self._how_to_read(schema), table=card if self.parts else [], text_columns=2
             ),
             Section(text=footnote if self.parts else ""),
+            *(Section(text=one) for one in self._legend(schema)),
             *evidence_sections(self.parts, schema),
             Section(
                 title="Scores of the training rows",

@@ -8,12 +8,16 @@ A cell is a set of rows with equal features, and a record is a set that has equa
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from leastloss._arrays import Floats, Ints
 from leastloss._data.dataset import Dataset, Source
+from leastloss._io.table import Table
+from leastloss._schema.cells import encode
 
 # With fewer distinct records, equal rows are taken to be natural, and not duplicates.
 _FEWEST_RECORDS = 20
@@ -49,6 +53,22 @@ def repeats_in(data: Source, time_order: str | None = None) -> Ints | None:
         ]
     groupings = [one for one in found if one is not None]
     return min(groupings, key=np.max) if groupings else _even_repeats(cells, outcomes)
+
+
+def before_binning(data: Source, table: Table | None) -> Source:
+    """The rows with the raw values of the user's `Bands` and `Groups`, if `table` has their cells.
+
+    Rows that only those bins make alike are different records.
+    """
+    if table is None or not isinstance(data, Dataset):
+        return data
+    cells, columns = replace(table, notes=[]), data.schema.features
+    features = tuple(
+        values if one.raw is None else encode(cells, cells.find(one.name), one.raw)
+        for one, values in zip(columns, data.features, strict=True)
+    )
+    schema = structs.replace(data.schema, features=tuple(one.raw or one for one in columns))
+    return replace(data, schema=schema, features=features)
 
 
 def _lists_individuals(data: Source, columns: list[int], cells: Ints, outcomes: Ints) -> bool:
