@@ -33,6 +33,7 @@ class Training:
     weight: float
     fold_fits: Sequence["Hypothesis"] = ()  # The models of any folds, for a report.
     hazard: BaselineHazard | None = None  # For a time to an event.
+    cutoff: float | None = None  # The model's cut-off, for a card's picture.
 
     def risk(self, relative: float) -> float | None:
         """The risk by the horizon at this relative hazard, or None if no one baseline gives it."""

@@ -412,6 +412,14 @@ cutoffs = bundle(
 )
 
 
-def loaded(path: str, cutoff: float | None) -> ll.Model:
+cutoff_points = option(
+    "--cutoff-points",
+    type=int,
+    metavar="N",
+    help="A scorecard accepts this score or more. A risk score flags it.",
+)
+
+
+def loaded(path: str, cutoff: float | None, points: int | None = None) -> ll.Model:
     model = ll.load(path)
-    return model if cutoff is None else model.with_cutoff(cutoff)
+    return model if cutoff is None and points is None else model.with_cutoff(cutoff, points=points)

@@ -25,6 +25,7 @@ from leastloss._cli.options import option
 @option("--reasons", is_flag=True, help="Scorecard: add the four columns that lost most points.")
 @option("--interval", type=float, metavar="P", help="Add a range with this coverage, such as 0.9.")
 @option("--cutoff", type=float, metavar="P", help="Predict the event from this probability up.")
+@options.cutoff_points
 @option(
     "--encoded",
     type=click.Choice(["0/1", "-1/1"]),
@@ -44,6 +45,7 @@ def command(
     reasons: bool,
     interval: float | None,
     cutoff: float | None,
+    cutoff_points: int | None,
     encoded: Any,
     one_hot: bool,
     as_json: bool,
@@ -59,7 +61,7 @@ def command(
     added = {"probabilities": probabilities, "explain": explain, "as_json": as_json}
     output.notes(
         ll.write_predictions(
-            options.loaded(model, cutoff),
+            options.loaded(model, cutoff, cutoff_points),
             reading.of(table),
             path or "-",
             encoded=encoded,

@@ -16,7 +16,7 @@ _SECTIONS = {
     "Choosing and judging": "select cv group time-order test by period alternatives against "
     "against-is-rate stability",
     "Protected groups": "protected favourable",
-    "Decisions": "cutoff sensitivity specificity",
+    "Decisions": "cutoff cutoff-points sensitivity specificity",
     "The search": "time-limit threads seed optimizer subtree-depth batch-size learning-rate",
     "Clusters": "workers scheduler",
     "Reading the file": "sheet encoding separator header-row no-header missing decimal date-order "

@@ -161,6 +161,10 @@ def runs(codes: Sequence[int]) -> list[tuple[int, int]]:
 
 def group_legend(columns: Sequence[Column], most: int = 1000) -> str:
     """A line for each group of these columns, with up to `most` of the raw values in it."""
+    return "\n".join(map(wrapped, group_sentences(columns, most)))
+
+
+def group_sentences(columns: Sequence[Column], most: int) -> list[str]:
     lines = []
     for column in columns:
         if (raw := column.raw) is None or column.cuts or column.is_withheld:
@@ -168,10 +172,8 @@ def group_legend(columns: Sequence[Column], most: int = 1000) -> str:
         for group, codes in enumerate(members_of(column)):
             if [raw.spell(code) for code in codes[:2]] != [column.spell(group)]:
                 values = joined([level(raw, code) for code in codes[:most]], most, len(codes))
-                lines.append(
-                    wrapped(f"{safe(column.name)} = {level(column, group)} stands for {values}.")
-                )
-    return "\n".join(lines)
+                lines.append(f"{safe(column.name)} = {level(column, group)} stands for {values}.")
+    return lines
 
 
 def answer(column: Column, estimate: Estimate) -> str:

@@ -128,7 +128,8 @@ class ModelRecord(Record, frozen=True):
 
     @property
     def training(self) -> Training:
-        return Training(self.schema, self.copies or self.rows, self.weight, hazard=self.hazard)
+        rows = self.copies or self.rows
+        return Training(self.schema, rows, self.weight, hazard=self.hazard, cutoff=self.cutoff)
 
     @property
     def shown(self) -> Hypothesis:

@@ -9,6 +9,7 @@ from leastloss._losses.table import criterion_of
 from leastloss._metrics import tables
 from leastloss._metrics.deciles import Bands
 from leastloss._metrics.evaluation import Evaluation
+from leastloss._metrics.event_calibration import event_calibration
 from leastloss._metrics.scoring import Scored
 from leastloss._model.record import ModelRecord
 from leastloss._render import charts, review_charts, survival_charts
@@ -84,7 +85,10 @@ def _prediction_charts(result: Evaluation, scored: Scored, cutoff: float | None)
     def calibration(at: int, what: str) -> Chart:
         bands = bands_of(result, scored, at)
         assert bands is not None
-        return charts.calibration(bands, what, bool(scored.targets[at].classes))
+        if not scored.targets[at].classes:
+            return charts.calibration(bands, what, False)
+        ranges = event_calibration(result._rankings).select("actual_low", "actual_high")
+        return charts.calibration(bands, what, True, ranges.to_numpy()[::-1])
 
     if result._ranking is not None and tables.shows_metrics(column):
         metrics = result._figures.metrics[0]

@@ -275,9 +275,8 @@ class FittedRiskScore(Card, frozen=True, tag="risk_score"):
 
     def picture(self, training: Training, title: str) -> str:
         schema, risks = training.schema, [row[:2] for row in self._risk_cells(training)]
-        return card_picture(
-            self.lines(schema), title, self._how_to_read(training), self.text(training), risks
-        )
+        reading = f"{self._how_to_read(training)}\n{self.cutoff_line(training)}"
+        return card_picture(self.lines(schema), title, reading, self.text(training), risks)
 
     def sections(
         self, training: Training, title: str, sample: Dataset | None, lower_bound: float

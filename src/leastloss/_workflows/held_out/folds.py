@@ -18,11 +18,12 @@ from leastloss._metrics.strata import By, Grouping
 from leastloss._schema.inference import infer
 from leastloss._workflows.held_out.copies import dealt_copies
 from leastloss._workflows.held_out.found_bins import features_with_found_bins, refuse_found_bins
-from leastloss._workflows.held_out.repeats import merged_groups, repeats_in
+from leastloss._workflows.held_out.repeats import before_binning, merged_groups, repeats_in
 
 S = TypeVar("S", bound=Source)
 _MOST_FOLDS_TO_PAIR = 7
 _MOST_CELLS_KEPT = 50_000_000
+_FEW_REPEATS = 0.002  # A smaller share of the rows hardly affects the fit, so its note is short.
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ class Folds:
                 )
             manner += f", testing only on later {quoted(time_order)}"
         count, notes = settings.count or 0, []
-        if (together := _with_repeats(groups, repeats_in(source, time_order), count)) is not None:
+        repeats = repeats_in(before_binning(source, table), time_order)
+        if (together := _with_repeats(groups, repeats, count)) is not None:
             groups = together
             notes.append(_repeats_note(data, together, is_grouped=group is not None))
         strata, counts = (
@@ -267,7 +269,13 @@ def _repeats_note(data: Dataset, groups: Ints, is_grouped: bool) -> Note:
             option("weights"),
             ".",
         )
-    extra = "" if is_grouped else f" ({counted(len(data) - int(groups.max()) - 1, 'repeat')})"
+    repeats = len(data) - int(groups.max()) - 1
+    if not is_grouped and repeats < _FEW_REPEATS * len(data):
+        return Note(
+            "repeated_records",
+            f"Rows with the same values stayed in one fold ({counted(repeats, 'repeat')}).",
+        )
+    extra = "" if is_grouped else f" ({counted(repeats, 'repeat')})"
     return Note(
         "repeated_records",
         "Duplicates: some records are in the table more than once, beyond what chance would "
