@@ -31,7 +31,10 @@ if(LEASTLOSS_WERROR)
 endif()
 if(LEASTLOSS_SANITIZE)
   set(sanitizers -fsanitize=${LEASTLOSS_SANITIZE} -fno-sanitize-recover=all)
-  target_compile_options(options INTERFACE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  target_compile_options(options INTERFACE ${sanitizers} -Og -g1 -D_GLIBCXX_ASSERTIONS)
+  # Inlining makes an instrumented build take minutes, and only the kernels need it.
+  set_property(SOURCE native/sweep/kernels.cpp native/pairs/kernels.cpp APPEND PROPERTY
+    COMPILE_OPTIONS -O1)
   target_link_options(options INTERFACE ${sanitizers})
 endif()
 
@@ -70,8 +73,7 @@ endfunction()
 
 # GCC otherwise works out one leaf after another, and the processor waits on each long chain.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(native/pairs/kernels.cpp PROPERTIES
-    COMPILE_OPTIONS "-fschedule-insns")
+  set_property(SOURCE native/pairs/kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns)
 endif()
 
 add_kernels(portable)

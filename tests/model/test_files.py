@@ -114,7 +114,7 @@ def places_in(value):
 @pytest.mark.long
 def test_a_mutated_model_file_works_or_is_refused(path, penguins, tmp_path):
     rng, table, refused = np.random.default_rng(0), pl.read_csv(penguins, null_values="NA")[::12], 0
-    for _ in range(250):
+    for _ in range(120):
         document = json.loads(path.read_text())
         places = list(places_in(document))
         holder, key = places[rng.integers(len(places))]

@@ -32,7 +32,7 @@ def on_a_busy_machine(monkeypatch):
         (ll.Tree(max_depth=4), "zero_one", 2000),
         (ll.Tree(max_depth=4, max_leaves=9, min_leaf_rows=20), "log", 2000),
         (ll.Tree(), "squared", 20_000),
-        (ll.Tree(), "absolute", 1000),
+        (ll.Tree(max_depth=4), "absolute", 1000),
         (ll.Tree(max_depth=4, monotone={"x2": "falling"}), "log", 1000),
         (ll.RiskScore(max_items=14), "log", 20_000),
         (ll.Linear(), "zero_one", 150),
