@@ -6,7 +6,7 @@ exact. Under the others it is the Laplace form, and a class refits and asks agai
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,19 @@ from leastloss._arrays import Floats, Ints
 _GRID = np.arange(-4.0, 13.0)
 _MOST_SWEEPS = 20
 _NEARBY = 0.2  # An earlier estimate is first improved within this many powers of 10.
+# Counts are overdispersed if their variance is this many times their mean, and beyond chance.
+_OVERDISPERSED, _BEYOND_CHANCE = 1.1, 4.0
+
+
+def poisson_sums(residuals: Floats, means: Floats, copies: Floats) -> Floats:
+    """The sum of the squared residuals, and its mean and variance if the counts are Poisson."""
+    return np.array([copies @ one for one in (residuals**2, means, means + 2 * means**2)])
+
+
+def is_overdispersed(sums: Floats) -> bool:
+    """Whether counts with these `poisson_sums` clearly vary more than Poisson counts would."""
+    squares, means, noise = sums.tolist()
+    return bool(squares > max(_OVERDISPERSED * means, means + _BEYOND_CHANCE * math.sqrt(noise)))
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class WorkingModel:
         rows: The number of rows.
         others: For each other column with credibility, the places of its levels among dense terms.
         dispersion: 1 for counts and classes, or None if it is to be estimated.
+        by_groups: If rows are related, each column's dispersion between the groups within its
+            levels, the diagonal block's first.
     """
 
     gram: Floats
@@ -47,6 +62,7 @@ class WorkingModel:
     rows: float
     others: Sequence[Ints] = ()
     dispersion: float | None = None
+    by_groups: Sequence[float] = ()
 
     @cached_property
     def _free(self) -> Ints:
@@ -127,9 +143,10 @@ class WorkingModel:
 
 def estimated_variances(
     model: WorkingModel, start: Floats | None = None, check_time: Callable[[], None] = lambda: None
-) -> tuple[Floats, float]:
-    """Each column's variance, the diagonal block's first, and the dispersion. None is below 0.
+) -> tuple[Floats, Floats]:
+    """Each column's variance and dispersion, the diagonal block's first. None is below 0.
 
+    The dispersion is the rows' own, unless that between the groups is larger.
     `start` has the ratios from a similar model, which saves most of the search.
     """
     sizes = [model.diagonal, *(model.gram.diagonal()[places] for places in model.others)]
@@ -141,8 +158,14 @@ def estimated_variances(
             ratios[at] = _best_ratio(model, ratios, at, unit, is_near, check_time)
         if np.allclose(ratios, before, rtol=1e-5, atol=0):
             break
-    dispersion = model.criterion(ratios)[1]
-    return ratios * dispersion, dispersion
+    dispersions = np.full(len(ratios), model.criterion(ratios)[1])
+    for at, dispersion in enumerate(model.by_groups):
+        if dispersion > dispersions[at]:
+            # At a given dispersion the squares add only a constant.
+            grouped = replace(model, dispersion=dispersion, squares=0.0)
+            ratios[at] = _best_ratio(grouped, ratios, at, float(units[at]), False, check_time)
+            dispersions[at] = dispersion
+    return ratios * dispersions, dispersions
 
 
 def _best_ratio(

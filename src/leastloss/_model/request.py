@@ -39,7 +39,7 @@ def request_text(record: ModelRecord) -> str:
         **{key: value for key, value in survival.items() if key != "time"},
         "protected": [one.name for one in schema.protected] or None,
         "favourable": None if schema.favourable is None else first.levels[schema.favourable],
-        "group": record.model.group_column,
+        "group": _group(record),
         "missing": None if schema.missing_markers == MISSING_MARKERS else schema.missing_markers,
         "loss": _loss(record),
         "model": record.model.kind.replace("_", "-"),
@@ -59,6 +59,13 @@ def fingerprint(bins: Mapping[str, Any]) -> str:
 def held_as_found(bins: Bands | Groups) -> Bands | Groups:
     """Bins that a request holds just as a fit found them, marked so that no fold scores them."""
     return as_found(bins)
+
+
+def _group(record: ModelRecord) -> str | None:
+    """The column of groups, if the model's errors or its credibility depend on it."""
+    if record.procedure and record.settings.get("credibility"):
+        return record.procedure.group or record.model.group_column
+    return record.model.group_column
 
 
 def _changed_settings(record: ModelRecord) -> dict[str, Any]:

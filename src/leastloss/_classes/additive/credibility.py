@@ -1,9 +1,8 @@
 """Gives a category's levels a common normal prior, and estimates its variance within the fit."""
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +15,15 @@ from leastloss._classes.additive.free_terms import no_term
 from leastloss._classes.additive.newton import Newton
 from leastloss._classes.additive.problem import AdditiveProblem, Point, scores_of, start_for
 from leastloss._classes.additive.settings import Shrinkage
-from leastloss._classes.credibility import WorkingModel, estimated_variances
+from leastloss._classes.credibility import (
+    WorkingModel,
+    estimated_variances,
+    is_overdispersed,
+    poisson_sums,
+)
+from leastloss._classes.group_dispersion import GroupSums, group_dispersions
 from leastloss._data.dataset import Dataset
+from leastloss._losses.curved import Curved
 
 _MOST_ROUNDS, _SETTLED = 10, 5e-3
 _RIGID = 1e9  # The ridge that stands for a variance of 0 until the estimate settles.
@@ -62,18 +68,18 @@ def estimated_shrinkage(
     found = dict.fromkeys(columns, Shrinkage(0.0, 0.0))
     # If every row has the same outcome, no level differs.
     for done in range(_MOST_ROUNDS if response.start()[1].any() else 0):
-        blocks = sorted(
-            (one for one in problem.blocks if one.is_credible),
-            key=lambda one: one is not problem.level_block,
-        )
+        blocks = _credible_blocks(problem)
         try:  # The first estimate needs only sums by level, and there is no model without it.
             own = budget if done else Budget.start(None, 1)
             own.check_time()
-            variances, dispersion = estimated_variances(_working_model(problem, point, known, own))
+            if done and known is not None and _are_overdispersed_counts(problem, point, known):
+                known = None
+            variances, dispersions = estimated_variances(_working_model(problem, point, known, own))
         except OutOfTime:
             was_stopped = True
             break
-        ridges = [dispersion / (one * rows) if one > 0 else 0.0 for one in variances.tolist()]
+        pairs = zip(variances.tolist(), dispersions.tolist(), strict=True)
+        ridges = [dispersion / (one * rows) if one > 0 else 0.0 for one, dispersion in pairs]
         found = {
             block.binning.axes[0].column: Shrinkage(
                 variance * response.score_unit**2, ridge * response.prior_unit
@@ -90,6 +96,26 @@ def estimated_shrinkage(
     return found, problem, point, was_stopped
 
 
+def _credible_blocks(problem: AdditiveProblem) -> list[TermBlock]:
+    """The blocks with a prior, in the order of a working model's columns."""
+    blocks = (one for one in problem.blocks if one.is_credible)
+    return sorted(blocks, key=lambda one: one is not problem.level_block)
+
+
+def _are_overdispersed_counts(problem: AdditiveProblem, point: Point, dispersion: float) -> bool:
+    """Whether the target is counts that vary about this fit more than Poisson counts would."""
+    response, tables = problem.response, problem.tables(point.coefficients)
+    if not isinstance(response.loss, Curved):
+        return False
+
+    def read(part: Dataset) -> Floats:
+        # In units of Poisson's dispersion, a row's curvature is its expected count.
+        means = response.curvatures(part, scores_of(part, tables, 1))[0] / dispersion
+        return poisson_sums(part.targets[response.target].values - means, means, part.counts)
+
+    return is_overdispersed(problem.data.fold(read, np.add))
+
+
 def _working_model(
     problem: AdditiveProblem, point: Point, dispersion: float | None, budget: Budget
 ) -> WorkingModel:
@@ -103,18 +129,30 @@ def _working_model(
     gram = within_levels(problem, point.coefficients, sums, sample, budget)
     gram += sums.means @ sums.crossed.T
 
-    def read(part: Dataset) -> float:
+    binnings = [cast(Binning, one.binning) for one in _credible_blocks(problem)]
+    row_weight = data.row_weight
+
+    def read(part: Dataset) -> tuple[float, list[GroupSums]]:
         scores = scores_of(part, tables, 1)
         gradients = response.costs_and_gradients(part, scores)[1][0]
         curvatures = np.maximum(response.curvatures(part, scores)[0], 1e-300)
-        return float(np.square(gradients) / curvatures @ part.weights)
+        squares = float(np.square(gradients) / curvatures @ part.weights)
+        if part.groups is None:
+            return squares, []
+        amounts = [one * part.weights / row_weight for one in (gradients, curvatures)]
+        return squares, [
+            GroupSums.of(part.groups, one.on(part)[0], one.size, *amounts) for one in binnings
+        ]
+
+    part_squares, group_sums = zip(*data.map(read), strict=True)
+    by_groups = group_dispersions(group_sums, [one.size for one in binnings])
 
     residuals = problem.priors(point.coefficients)[1][0] - point.gradient[0]
     dense = (coefficients * problem.is_credible)[places]
     levels, by_level = (sums.rotated(one[problem.is_level]) for one in (coefficients, residuals))
     dense_sums = gram @ dense + sums.crossed @ levels + residuals[places]
     level_sums = dense @ sums.crossed + sums.diagonal * levels + by_level
-    squares = data.fold(read, operator.add) / data.total_weight + dense @ dense_sums
+    squares = sum(part_squares) / data.total_weight + dense @ dense_sums
     squares += levels @ level_sums + residuals @ (coefficients * problem.is_credible)
     others = [
         np.flatnonzero(problem.owners[places] == at)
@@ -126,5 +164,14 @@ def _working_model(
         rows * one for one in (gram, sums.crossed, sums.diagonal, dense_sums, level_sums)
     )
     return WorkingModel(
-        gram, crossed, diagonal, dense_sums, level_sums, rows * squares, rows, others, dispersion
+        gram,
+        crossed,
+        diagonal,
+        dense_sums,
+        level_sums,
+        rows * squares,
+        rows,
+        others,
+        dispersion,
+        by_groups,
     )

@@ -45,6 +45,7 @@ class DesignBlock:
     groups: Ints | None = None
     counts: Floats | None = None  # Each row's copies.
     target: Target | None = None
+    related: Ints | None = None  # The same as `groups`, but also set for the rows of a fold.
 
     def __len__(self) -> int:
         return len(self.y)
@@ -363,4 +364,5 @@ def _blocks(
             None if data.grouping is None or data.groups is None else data.groups[rows],
             counts[rows],
             own,
+            None if data.groups is None else data.groups[rows],
         )

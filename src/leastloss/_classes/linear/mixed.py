@@ -15,8 +15,14 @@ from scipy import sparse
 from leastloss._arrays import Floats, Ints
 from leastloss._budget import OutOfTime
 from leastloss._classes.best_score import BestScore, best_log_odds
-from leastloss._classes.credibility import WorkingModel, estimated_variances
+from leastloss._classes.credibility import (
+    WorkingModel,
+    estimated_variances,
+    is_overdispersed,
+    poisson_sums,
+)
 from leastloss._classes.directions import column_named
+from leastloss._classes.group_dispersion import GroupSums, group_dispersions
 from leastloss._classes.linear.algebra import dense, weighted_gram
 from leastloss._classes.linear.bases import Limits, conditioned_basis, target_centres
 from leastloss._classes.linear.cox import CoxPoint, partial_likelihood
@@ -38,8 +44,6 @@ from leastloss._schema.targets import Target
 _MOST_PASSES = 60
 _SETTLED = 1e-5  # The relative change in a variance at which it has converged.
 _MOST_CELLS = 100_000_000  # In the block of X'WX that crosses the levels with the other terms.
-# Counts are overdispersed if their variance is this many times their mean, and beyond chance.
-_OVERDISPERSED, _BEYOND_CHANCE = 1.1, 4.0
 _UNSEEN = 1e-11  # A smaller share of a term's information under Cox's loss is rounding error.
 _PRIORS = Cache[Hashable, dict[str, Any]]()
 
@@ -103,19 +107,20 @@ class _Estimate:
         self.sizes = [len(schema.features[at].levels) + 1 for at in self.columns]
         self.is_poisson = isinstance(self.loss, Curved) and self.loss.degree == 1
         # A ratio is a variance over the dispersion.
-        self.ratios, self.dispersion = np.zeros(len(places)), 1.0
+        self.ratios, self.dispersions = np.zeros(len(places)), np.ones(len(places))
 
     @property
     def priors(self) -> tuple[LevelPrior, ...]:
         data = self.task.source
         unit = likelihood_scale(self.loss) / 2 / data.sample_size
+        found = zip(self.columns, self.ratios.tolist(), self.dispersions.tolist(), strict=True)
         return tuple(
             LevelPrior(
                 data.schema.features[at].name,
-                math.sqrt(ratio * self.dispersion),
+                math.sqrt(ratio * dispersion),
                 unit / ratio if ratio else 0.0,
             )
-            for at, ratio in sorted(zip(self.columns, self.ratios.tolist(), strict=True))
+            for at, ratio, dispersion in sorted(found)
         )
 
     def run(self) -> dict[Hashable, float]:
@@ -158,10 +163,10 @@ class _Estimate:
             model, before = replace(point.model, dispersion=dispersion), self.ratios
             if dispersion is not None:  # The squares then add only a constant, which may be huge.
                 model = replace(model, squares=0.0)
-            variances, scale = estimated_variances(model, before, check_time)
-            if not scale > 0:
+            variances, dispersions = estimated_variances(model, before, check_time)
+            if not (scale := dispersions.min()) > 0:
                 break
-            self.ratios, self.dispersion = variances / scale, scale
+            self.ratios, self.dispersions = variances / dispersions, dispersions
             if gain < 0.1 * scale and np.allclose(self.ratios, before, rtol=_SETTLED, atol=0):
                 break
             if (lower := self._descended(design, point, model)) is None:
@@ -221,11 +226,10 @@ class _Estimate:
                 np.bincount(slots[0], sums, sizes[0]),
                 float(sums @ (sums / np.maximum(weights, 1e-300))),
                 _count_sums(block, curvatures / scale) if is_poisson else np.zeros(4),
+                [_group_sums(block, slots, sizes, gradients * shares, weights)],
             )
 
-        deviance, gram, crossed, diagonal, *sums, (fractions, squares, means, noise) = design.fold(
-            read
-        )
+        deviance, gram, crossed, diagonal, *sums, count_sums, group_sums = design.fold(read)
         ends = np.cumsum([len(ordinary), *sizes[1:]])
         others = list(map(np.arange, ends[:-1], ends[1:]))
         model = WorkingModel(
@@ -237,9 +241,10 @@ class _Estimate:
             sums[2],
             data.sample_size,
             others,
+            by_groups=group_dispersions(group_sums, sizes),
         )
-        most = max(_OVERDISPERSED * means, means + _BEYOND_CHANCE * math.sqrt(noise))
-        return _Point(ordinary, levels, deviance, model, not fractions, squares > most)
+        is_whole, varies_more = not count_sums[0], is_overdispersed(count_sums[1:])
+        return _Point(ordinary, levels, deviance, model, is_whole, varies_more)
 
 
 class _FrailtyEstimate(_Estimate):
@@ -256,14 +261,21 @@ class _FrailtyEstimate(_Estimate):
             f"{MAX_DENSE_COEFFICIENTS:,}, and these are {width + sum(self.sizes):,}. Merge some "
             "levels with ll.Groups.",
         )
-        indicators = [
-            _indicators(slots_of(block.features[at], size - 1), size)
+        slots = [
+            slots_of(block.features[at], size - 1)
             for at, size in zip(self.columns, self.sizes, strict=True)
         ]
+        indicators = list(map(_indicators, slots, self.sizes))
         x = sparse.hstack([sparse.csr_array(block.x), *indicators[1:], indicators[0]], format="csr")
         flat = np.concatenate([ordinary, *levels[1:], levels[0]])
         own = partial_likelihood(replace(block, x=x), flat)
         hessian, sums, deviance = np.zeros((len(flat), len(flat))), np.zeros(len(flat)), math.inf
+        group_sums = []
+        if own.is_in_range and block.related is not None:
+            assert block.target is not None
+            derivatives = working_expansion(self.loss, block.target, x @ flat)[1:]
+            amounts = (one * block.weights / data.row_weight for one in derivatives)
+            group_sums = _group_sums(block, slots, self.sizes, *amounts)
         if own.is_in_range:
             hessian, sizes = CoxPoint(own, x, design.check_time).hessian_of(own)
             is_seen = hessian.diagonal() > _UNSEEN * sizes  # The constant is not, nor a stratum.
@@ -285,8 +297,18 @@ class _FrailtyEstimate(_Estimate):
             0.0,
             data.sample_size,
             list(map(np.arange, ends[:-1], ends[1:])),
+            by_groups=group_dispersions([group_sums], self.sizes),
         )
         return _Point(ordinary, levels, deviance, model, False, False, rotation)
+
+
+def _group_sums(
+    block: DesignBlock, slots: list[Ints], sizes: list[int], *amounts: Floats
+) -> list[GroupSums]:
+    """Each column's sums by group and level, or none if the rows have no groups."""
+    if (groups := block.related) is None:
+        return []
+    return [GroupSums.of(groups, *one, *amounts) for one in zip(slots, sizes, strict=True)]
 
 
 def _indicators(slots: Ints, size: int, values: Floats | None = None) -> Any:
@@ -305,5 +327,4 @@ def _count_sums(block: DesignBlock, rates: Floats) -> Floats:
     exposure = 1.0 if block.exposure is None else block.exposure
     actual, means = block.y * exposure, rates * exposure
     fractions = np.count_nonzero(np.abs(actual - np.rint(actual)) > 1e-9 * actual)
-    sums = (block.counts @ one for one in ((actual - means) ** 2, means, means + 2 * means**2))
-    return np.array([fractions, *sums])
+    return np.append(fractions, poisson_sums(actual - means, means, block.counts))
