@@ -1,94 +1,18 @@
-"""Charts of a linear model: its coefficients, its residuals and its line."""
+"""Charts of a linear model: its residuals and its line."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from leastloss._classes.linear.equations import Equation, LinearEquations
-from leastloss._classes.linear.text import subject, term_label
+from leastloss._classes.linear.equations import LinearEquations
 from leastloss._data.dataset import Dataset
-from leastloss._display import svg, words
-from leastloss._display.charts import as_factors, drawing, fitted_text, sampling_sentence, scatter
+from leastloss._display.charts import drawing, fitted_text, sampling_sentence, scatter
 from leastloss._display.sections import Chart
 from leastloss._display.svg import COLOURS, FAINT
 from leastloss._losses.base import Predictions
 from leastloss._losses.links import LINKS
 from leastloss._schema.columns import DATE_RANGE, Column, Schema, moment_of
-
-_MOST_COEFFICIENTS = 20
-
-
-def coefficient_charts(model: LinearEquations, schema: Schema) -> list[Chart]:
-    return [
-        _coefficients(
-            model,
-            equation,
-            schema,
-            subject(model, column, label)
-            if model.link == "identity"
-            else words.rate_of(schema, column),
-        )
-        for target, column in enumerate(schema.targets)
-        for label, equation in list(model.shown(target, column).items())[:6]
-    ]
-
-
-def _coefficients(model: LinearEquations, equation: Equation, schema: Schema, what: str) -> Chart:
-    steps = np.array(
-        [1.0 if term.is_condition(schema) else term.standard_deviation for term in model.terms]
-    )
-    effects = steps * equation.coefficients
-    importance = np.abs(
-        np.array(equation.coefficients) * [term.standard_deviation for term in model.terms]
-    )
-    order = [at for at in np.argsort(-importance, kind="stable") if effects[at]]
-    omits_rare = len(order) > _MOST_COEFFICIENTS
-    if omits_rare:  # A rare term's huge coefficient would dwarf the others, so rank it last.
-        terms = model.terms
-        order.sort(key=lambda at: terms[at].is_indicator and terms[at].mean < 0.01)
-        del order[_MOST_COEFFICIENTS:]
-    multiples = model.multiples(equation)
-    errors = (
-        [multiples[at + 1] * steps[at] * (known[at + 1] or 0) for at in order]
-        if any(known := model.interval_errors(equation))
-        else None
-    )
-    change = "Factor on" if model.link == "log" else "Change in"
-    title, label = f"{change} the {what}", f"{change.lower()} {what}"
-    if model.is_cox:
-        title, label = f"Hazard ratio of {words.event_of(schema)}", "hazard ratio"
-    chart = Chart(
-        f"{title} for one standard deviation of a number, or when a [condition] holds"
-        + (
-            f"; the {len(order)} most influential of {np.count_nonzero(effects):,} terms, with "
-            "conditions that under 1% of the rows meet ranked last."
-            if omits_rare
-            else "."
-        )
-        + (" Lines are 95% intervals." if errors else " This fit has no intervals."),
-        name="coefficients",
-    )
-    with drawing(chart, 720, 100 + 22 * len(order), left=290) as axes:
-        axes.axvline(0, color=svg.FAINT, linewidth=1)
-        if order:
-            axes.errorbar(
-                effects[order],
-                range(len(order)),
-                xerr=errors,
-                fmt="o",
-                color=svg.COLOURS[0],
-                markersize=4,
-            )
-        axes.set_yticks(
-            range(len(order)),
-            [fitted_text(term_label(model.terms[at], schema), 272) for at in order],
-        )
-        axes.set_ylim(len(order) - 0.4, -0.6)
-        if model.link == "log":
-            as_factors(axes.xaxis)
-        axes.set_xlabel(fitted_text(label, 400))
-    return chart
 
 
 def residual_charts(model: LinearEquations, schema: Schema, data: Dataset) -> list[Chart]:

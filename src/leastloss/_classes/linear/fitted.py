@@ -96,16 +96,16 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
         return [" | ".join(parts) for parts in zip(*by_target, strict=True)]
 
     def to_table(self, training: Training) -> pl.DataFrame:
-        return linear_table(self, training.schema)
+        return linear_table(self, training.schema, training.rows)
 
     def effects(self, schema: Schema) -> Effects:
         return linear_effects(self, schema)
 
     def picture(self, training: Training, title: str) -> str:
-        from leastloss._classes.linear.charts import coefficient_charts  # Slow to import.
+        from leastloss._classes.linear.effect_charts import coefficient_charts  # Slow to import.
 
         parts, top = [], 0.0
-        for chart in coefficient_charts(self, training.schema):
+        for chart in coefficient_charts(self, training):
             parts.append(chart.svg.replace("<svg ", f'<svg y="{top:.0f}" ', 1))
             top += chart.height
         return svg.picture(720, top, title, self.text(training), parts)
@@ -132,8 +132,12 @@ class FittedLinear(LinearEquations, frozen=True, tag="linear"):
         # Imported late: Matplotlib is slow to load.
         from leastloss._classes.linear import charts
         from leastloss._classes.linear.descent_charts import descent_charts
+        from leastloss._classes.linear.effect_charts import coefficient_charts, level_charts
+        from leastloss._display.charts import is_for_figure
 
-        drawn = charts.coefficient_charts(self, training.schema)
+        drawn = coefficient_charts(self, training)
+        if is_for_figure():  # A page has these numbers in its equation.
+            drawn += level_charts(self, training)
         if sample is not None and not self.is_cox:  # A censored time has no such residual.
             drawn += charts.residual_charts(self, training.schema, sample)
         text = self.text(training)

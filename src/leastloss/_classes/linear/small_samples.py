@@ -9,15 +9,15 @@ groups (Carter, Schnepel and Steigerwald, 2017) measures that for each coefficie
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from leastloss._arrays import Bools, Floats, Ints
 from leastloss._classes.linear.algebra import dense
 from leastloss._classes.linear.design import DesignBlock
 from leastloss._classes.linear.problem import LinearProblem
+from leastloss._classes.linear.wald import ENOUGH, FEWEST_ROWS, widened_multiples
 
-_FEWEST_ROWS, _FEWEST_GROUPS = 1.5, 3.5  # Below these effective counts, no robust error is given.
-_ENOUGH = 15.0  # From this effective count on, the normal interval is used.
+_FEWEST_GROUPS = 3.5  # Below this effective count, no robust error is given.
 _MANY_ROWS = 50_000  # With more rows, only 0/1 terms are checked, to save time.
 _MANY_TERMS = 50  # With more such terms, only those that hold in fewer rows than this are checked.
 
@@ -35,14 +35,11 @@ def small_sample_corrections(problem: LinearProblem) -> tuple[Bools, tuple[tuple
     counts = np.full(len(is_binary), np.inf)
     if is_checked.any():
         counts[is_checked] = _effective_counts(problem, np.flatnonzero(is_checked), groups)
-    is_withheld = counts < (_FEWEST_GROUPS if groups else _FEWEST_ROWS)
+    is_withheld = counts < (_FEWEST_GROUPS if groups else FEWEST_ROWS)
     if not groups and data.schema.weights is None:  # No interval rests on the robust errors.
         return is_withheld, ()
-    few = np.flatnonzero(~is_withheld & (counts < _ENOUGH))
-    # Student's t, and the usual G / (G - 1) with the effective number in place of G.
-    is_corrected = groups and data.schema.survival is None  # Cox's errors lack it, as in R.
-    bias = counts[few] / (counts[few] - 1) * ((groups - 1) / groups if is_corrected else 1)
-    multiples = special.stdtrit(counts[few] - 1, 0.975) * np.sqrt(bias)
+    few = np.flatnonzero(~is_withheld & (counts < ENOUGH))
+    multiples = widened_multiples(counts[few], groups, data.schema.survival is not None)
     return is_withheld, tuple(zip(few.tolist(), multiples.tolist(), strict=True))
 
 

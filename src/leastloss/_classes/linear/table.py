@@ -7,6 +7,7 @@ import polars as pl
 
 from leastloss._classes.linear.equations import Equation, LinearEquations, Ratio
 from leastloss._classes.linear.terms import LinearTerm, names_of, slot_of
+from leastloss._classes.linear.wald import wald_tests
 from leastloss._classes.steering import GAPS
 from leastloss._schema.columns import Schema
 
@@ -61,19 +62,19 @@ def entries_of(model: LinearEquations, schema: Schema) -> list[Entry]:
     return sorted(entries, key=order)
 
 
-def linear_table(model: LinearEquations, schema: Schema) -> pl.DataFrame:
+def linear_table(model: LinearEquations, schema: Schema, sample_size: float) -> pl.DataFrame:
     entries = entries_of(model, schema)
     labels = [("intercept", None, None, None, "fitted"), *_labels(model, entries, schema)]
     figures = _level_figures(model, entries)
     key = model.ratio_name.replace(" ", "_")
     ratios = (key, f"{key}_low", f"{key}_high") if key else ()
-    names = (*figures, "coefficient", "standard_error", "robust_standard_error", *ratios)
+    names = (*figures, "coefficient", "standard_error", "robust_standard_error", *ratios, "p_value")
     rows = [
         (column.name, label or None, *texts, *own, *numbers)
         for target, column in enumerate(schema.targets)
         for label, equation in model.shown(target, column).items()
         for texts, numbers, *own in zip(
-            labels, _numbers(model, equation, entries), *figures.values(), strict=True
+            labels, _numbers(model, equation, entries, sample_size), *figures.values(), strict=True
         )
     ]
     if model.is_cox:
@@ -109,19 +110,21 @@ def _labels(
 
 
 def _numbers(
-    model: LinearEquations, equation: Equation, entries: Sequence[Entry]
+    model: LinearEquations, equation: Equation, entries: Sequence[Entry], sample_size: float
 ) -> list[tuple[Any, ...]]:
-    """The coefficient, its errors and any ratio, for the intercept and then for each entry."""
+    """The coefficient, errors, any ratio and p-value of the intercept, and then of each entry."""
+    p_values = [one.p_value for one in wald_tests(model, equation, sample_size)]
     ratios = model.ratios(equation) if model.ratio_name else []
     errors = equation.standard_errors, equation.robust_errors
     first = equation.intercept, *((*one, None)[0] for one in errors), *(ratios[0] if ratios else ())
     return [
-        first,
+        (*first, p_values[0]),
         *(
             (
                 one.number(equation.coefficients),
                 *map(one.error, errors),
                 *(one.ratio(ratios) if ratios else ()),
+                one.error(p_values),
             )
             for one in entries
         ),

@@ -77,7 +77,9 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
     if any(term.kind == "level" for term in model.terms):
         factor = "hazard ratio" if model.is_cox else "factor"
         effect = "adds 0" if model.link == "identity" else f"has a {factor} of 1"
+        what = "category or band" if any(one.cuts for one in schema.features) else "category"
         sentences.append(f"A category with no term {effect}.")
+        sentences.append(f"So does a missing {what}, unless it has a term of its own.")
     if model.averaged:
         names = joined([words.safe(schema.features[at].name) for at in model.averaged])
         sentences.append(f"In {names}, such a value gets the column's training mean instead.")
@@ -88,18 +90,7 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
             "A hazard ratio multiplies the rate of the event at every time. The baseline hazard "
             "takes the place of an intercept."
         )
-    filled = [
-        f"{words.safe(schema.features[term.column].name)} {words.number(term.fill)}"
-        for term in model.terms
-        if term.kind in ("value", "rank")
-        and term.column in used
-        and schema.features[term.column].missing
-    ]
-    if not all(term.is_indicator for term in model.terms):
-        sentences.append(
-            "A missing number counts as its training "
-            f"mean{': ' if filled else ''}{joined(filled, 6)}."
-        )
+    sentences += _missing_number_sentences(model, schema)
     for at, count in model.pool_sizes(schema).items():
         sentences.append(
             f"The {count:,} rare levels of {words.safe(schema.features[at].name)} are pooled, and "
@@ -113,6 +104,37 @@ def explanations(model: LinearEquations, schema: Schema) -> list[str]:
     if model.hazard_tests:
         sentences.append(verdict_of_tests(model.hazard_tests, schema))
     return sentences + _steering_sentences(model, schema) + _error_sentences(model, schema)
+
+
+def _missing_number_sentences(model: LinearEquations, schema: Schema) -> list[str]:
+    """What stands in for a missing value in the columns of bands, and in those with one slope."""
+    sentences, used, columns = [], set(model.used_columns()), schema.features
+    with_gaps = {one.column for one in model.terms if one.kind == "missing"}
+    based = used.intersection(model.references(schema)).difference(with_gaps, model.averaged)
+    if banded := [words.safe(columns[at].name) for at in sorted(based) if columns[at].cuts]:
+        sentences.append(f"A missing value of {' or '.join(banded)} gets the base band.")
+    slopes = [one for one in model.terms if one.kind in ("value", "rank") and one.column in used]
+    if not slopes:
+        return sentences
+    kinds = {columns[one.column].kind for one in slopes}
+    nouns = {
+        "number": "number without bands" if any(columns[at].cuts for at in used) else "number",
+        "date": "date without bands" if any(columns[at].cuts for at in used) else "date",
+        "ordinal": "rank",
+        "boolean": "boolean",
+    }
+    what = " or ".join(noun for kind, noun in nouns.items() if kind in kinds)
+    filled = [
+        f"{words.safe(columns[one.column].name)} {words.number(one.fill)}"
+        for one in slopes
+        if columns[one.column].missing
+    ]
+    sentences.append(
+        f"A missing {what} counts as its training mean{': ' if filled else ''}{joined(filled, 6)}."
+    )
+    if any(one.column in with_gaps for one in slopes):
+        sentences.append('Any "is missing" term applies as well.')
+    return sentences
 
 
 def _steering_sentences(model: LinearEquations, schema: Schema) -> list[str]:
