@@ -49,7 +49,7 @@ class _Levels(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """What a fit was asked for. An option on the command line overrides it."""
+    """What a fit was asked for. An option on the command line adds to it or overrides it."""
 
     target: list[str] | str | None = None
     event: Any = None
@@ -101,6 +101,17 @@ class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
             banded = {name for name, one in declared.items() if isinstance(one, ll.Bands)}
             merged["cuts"] = {name: own for name, own in cuts.items() if name not in banded}
         return merged
+
+    def with_roles(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The command line's columns, added to the request's features, protected ones and types."""
+        protected = tuple(dict.fromkeys([*(self.protected or ()), *given["protected"]]))
+        roles = given | {"protected": protected, "columns": self.declared | given["columns"]}
+        if self.features is not None:
+            added = [one for one in given["features"] or () if one not in self.features]
+            roles["features"] = (*self.features, *added) or None
+            # Protecting a column takes it out of the request's features.
+            roles["ignore"] += tuple(one for one in protected if one not in added)
+        return roles
 
     def defaults(self) -> dict[str, Any]:
         """The options that it sets, by their names in the command."""

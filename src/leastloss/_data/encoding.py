@@ -182,11 +182,12 @@ def _without_unusable(
         is_unexposed = (exposures_in(table, named.exposure, absent) == 0) & ~absent
         for name, values in targets.items():
             if (wrong := is_unexposed & (values != 0)).any():
-                row = int(wrong.argmax())
+                row, count = int(wrong.argmax()), int(wrong.sum())
+                others = f" There are {count:,} such rows." if count > 1 else ""
                 raise InputError(
                     f"The exposure on {table.place_of(row)} is 0, but {quoted(name)} is "
-                    f"{values[row]:g} there. Nothing can happen without exposure: correct the row, "
-                    "or leave it out."
+                    f"{values[row]:g} there.{others} Nothing can happen without exposure: correct "
+                    "each such row, or leave it out."
                 )
         if is_unexposed.any():
             absent |= is_unexposed

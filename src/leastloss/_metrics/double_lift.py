@@ -12,7 +12,7 @@ from leastloss._losses.base import Criterion, Predictions
 from leastloss._losses.table import LOSSES
 from leastloss._metrics.censoring import Statistic
 from leastloss._metrics.discrimination import discrimination_metrics
-from leastloss._metrics.lorenz import RateRanking, gini_of_rates
+from leastloss._metrics.lorenz import RateRanking, gini_of_rates, lorenz_points
 from leastloss._metrics.observations import CensoredObservations, Observations
 from leastloss._metrics.ranking import Ranking
 from leastloss._metrics.scoring import Scored
@@ -31,6 +31,8 @@ class Rival:
     loss_title: str
     figures: dict[str, Any]
     double_lift: pl.DataFrame
+    is_by_ratio: bool = True  # Whether the bands go by the predictions' ratio, or their difference.
+    lorenz: Floats | None = None  # For rates, the points of the rival's own curve.
 
     @classmethod
     def of(cls, name: str, predictions: Floats, scored: Scored) -> "Rival":
@@ -49,7 +51,9 @@ class Rival:
             "against": _figures(rival, scored, loss),
             "standard_error": None if loss.is_maximum else error,
         }
-        return cls(name, loss.title, figures, _double_lift(model, rival))
+        curve = lorenz_points(_rate_rankings(rival, scored)) if model.kind == "rate" else None
+        bands = _double_lift(model, rival)
+        return cls(name, loss.title, figures, bands, model.kind != "number", curve)
 
     @classmethod
     def _at_horizon(
@@ -91,6 +95,14 @@ def _costs(predictions: Floats, scored: Scored, loss: Criterion) -> Floats:
     return loss.row_costs([target], [own])
 
 
+def _rate_rankings(observed: Observations, scored: Scored) -> list[RateRanking]:
+    rates, target, design = observed.predictions, scored.targets[0], observed.design
+    return [
+        RateRanking.of(rates[rows], target.take(rows), design.take(rows))
+        for rows in scored.comparable_rows
+    ]
+
+
 def _figures(observed: Observations, scored: Scored, loss: Criterion) -> dict[str, float | None]:
     own, design, folds = observed.predictions, observed.design, scored.comparable_rows
 
@@ -100,10 +112,7 @@ def _figures(observed: Observations, scored: Scored, loss: Criterion) -> dict[st
     ratio = observed.actual / observed.expected if observed.expected > 0 else None
     gini, rebased = None, None
     if observed.kind == "rate":
-        target = scored.targets[0]
-        gini = gini_of_rates(
-            [RateRanking.of(own[rows], target.take(rows), design.take(rows)) for rows in folds]
-        )
+        gini = gini_of_rates(_rate_rankings(observed, scored))
         # A premium has loadings, which would count against it however well it orders the risks.
         rebased = mean_loss(own * ratio) if ratio else None
     elif observed.kind == "event":

@@ -54,10 +54,29 @@ def factors_of(table: Table, schema: Schema, scored: Scored, most_levels: int) -
         except InputError:
             yield Factor(name, [], places[:0])
             continue
-        if own is None and is_identifier(table, column, values):
+        if own is None and (
+            is_identifier(table, column, values) or _numbers_groups(column, values[places], scored)
+        ):
             yield Factor(name, [], places[:0])
         else:
             yield _factor(name, column, values[places], scored, most_levels)
+
+
+def _groups(scored: Scored) -> Ints | None:
+    """Each row's group, if the user gave `group=`."""
+    return scored.units if scored.folded_by is not None or scored.folds is None else None
+
+
+def _numbers_groups(column: Column, values: Floats, scored: Scored) -> bool:
+    """Whether the column is the groups' ID: whole numbers, each of which only one group has."""
+    groups, is_present = _groups(scored), ~np.isnan(values)
+    if groups is None or column.kind != "number" or (values[is_present] % 1).any():
+        return False
+    pairs = np.unique([values[is_present], groups[is_present]], axis=1)
+    numbers, units = (len(np.unique(one)) for one in pairs)
+    # Folds join the groups that have equal records, so one of theirs may have several numbers.
+    is_one_each = numbers == units or (scored.folds is not None and numbers < is_present.sum())
+    return bool(numbers == pairs.shape[1] > 1 and is_one_each)
 
 
 def _found(table: Table, name: str) -> str | None:
@@ -88,9 +107,9 @@ def _factor(name: str, column: Column, values: Floats, scored: Scored, most_leve
     distinct, steps = np.unique(values[is_present], return_inverse=True)
     sizes = sums_by(steps, counts[is_present])
     is_shared = sizes >= max(_FEWEST_ROWS, math.sqrt(counts.sum()))
-    if scored.units is not None and (scored.folded_by is not None or scored.folds is None):
+    if (groups := _groups(scored)) is not None:
         # With `group=`, a value that only one group has may be that person's.
-        pairs = np.unique([steps, scored.units[is_present]], axis=1)
+        pairs = np.unique([steps, groups[is_present]], axis=1)
         is_shared &= sums_by(pairs[0], None, len(distinct)) > 1
     if column.has_levels:
         is_named = _named_levels(column, distinct, sizes, is_shared, most_levels)

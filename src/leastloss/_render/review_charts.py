@@ -25,19 +25,27 @@ def size_name(schema: Schema) -> str:
     return words.safe(schema.exposure or ("weight" if schema.weights else "rows"))
 
 
-def lorenz_curve(curve: pl.DataFrame, gini: float, schema: Schema) -> Chart:
+def lorenz_curve(
+    curve: pl.DataFrame, gini: float, schema: Schema, rival: Rival | None = None
+) -> Chart:
     name = schema.targets[0].name
     chart = Chart(
         f"The Lorenz curve: the share of {name} in the rows of lowest predicted rate. Guessing "
         f"lies on the diagonal. The Gini index, {gini:.3f}, is twice the area between the two."
     )
-    across, up = curve.to_numpy().T
-    if len(across) > _CURVE_POINTS:
-        shares = np.linspace(0, 1, _CURVE_POINTS)
-        across, up = shares, np.interp(shares, across, up)
+    lines = [(curve.to_numpy().T, "-", "model", gini)]
+    if rival is not None and rival.lorenz is not None:
+        other = rival.figures["against"]["gini"]
+        lines.append((rival.lorenz, "--", fitted_text(rival.name, 110), other))
+        chart.caption += f" That of {rival.name} is {other:.3f}."
     with drawing(chart) as axes:
         axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
-        axes.plot(across, up, color=COLOURS[0])
+        for ((across, up), style, label, index), colour in zip(lines, COLOURS, strict=False):
+            if len(across) > _CURVE_POINTS:
+                shares = np.linspace(0, 1, _CURVE_POINTS)
+                across, up = shares, np.interp(shares, across, up)
+            # Matplotlib leaves out a label that starts with an underscore.
+            axes.plot(across, up, style, color=colour, label=f" {label}, Gini {index:.3f}")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_ticks(np.linspace(0, 1, 5))
             axis.set_major_formatter(PercentFormatter(1))
@@ -64,10 +72,20 @@ def double_lift(rival: Rival, schema: Schema, is_rate: bool) -> Chart:
             values = table[key].to_numpy()
             mean = np.average(values, weights=table["exposure"].to_numpy()) if is_rate else 1
             axes.plot(bands, values / (mean or 1), style, color=colour, markersize=4, label=label)
-        axes.set_xticks(bands)
-        axes.set_xlabel(fitted_text(f"band, by the model beside {rival.name}", 360))
+        ticks, sign = _band_ticks(rival), "/" if rival.is_by_ratio else "-"
+        axes.set_xticks(bands, ticks, fontsize=8 if max(map(len, ticks)) < 6 else 6)
+        axes.set_xlabel(fitted_text(f"model {sign} {rival.name}, in each band", 360))
         axes.set_ylabel("rate over its mean" if is_rate else "mean")
     return chart
+
+
+def _band_ticks(rival: Rival) -> list[str]:
+    """For each band of a double lift, the ratio or the difference of the two mean predictions."""
+    ours, theirs = rival.double_lift.select("model", "against").to_numpy().T
+    if not rival.is_by_ratio:
+        return [tick_text(float(f"{one:.2g}")) for one in ours - theirs]
+    ratios = np.divide(ours, theirs, out=np.where(ours > 0, np.inf, 1.0), where=theirs > 0)
+    return [f"{one:.2f}" if 0.1 <= one < 10 else words.number(one, 2) for one in ratios]
 
 
 def decision_curve(table: pl.DataFrame, schema: Schema) -> Chart:

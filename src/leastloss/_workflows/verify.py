@@ -11,15 +11,16 @@ from leastloss._data.dataset import Dataset
 from leastloss._data.encoding import scorable_rows, training_rows_again
 from leastloss._data.groups import groups_in
 from leastloss._display import words
-from leastloss._errors import Interrupted, counted, listed, require
+from leastloss._errors import InputError, Interrupted, counted, listed, require
 from leastloss._io.table import Table
-from leastloss._messages import Note, described_notes, option, worded
+from leastloss._messages import Note, described_notes, option, prefixed, worded
 from leastloss._model.model import Model, check_model
 from leastloss._model.product import FittedProduct
 from leastloss._model.record import ModelRecord
 from leastloss._workflows.fitting import proved_on
 from leastloss._workflows.verifying import changes, figures, proof
 from leastloss._workflows.verifying.check import Check
+from leastloss._workflows.verifying.parts import candidate_tables
 
 _MARKS = {True: "ok", False: "FAILED", None: "unsettled"}
 
@@ -71,7 +72,7 @@ class Verification:
         lines = [f"{_MARKS[check.passed]:9}  {words.safe(check.finding)}" for check in self.checks]
         if self.unchecked:
             lines.append(words.wrapped(f"Not checked: {'; '.join(self.unchecked)}."))
-        if "the lower bound" in self.unchecked:
+        if any(one.startswith("the lower bound") for one in self.unchecked):
             lines.append(
                 worded(
                     "The lower bound was not checked; add ",
@@ -102,7 +103,8 @@ def verify(
     model : Model
         As `fit` or `load` returns it.
     table : path, Input, data frame or dict
-        The training table. The order of its rows does not matter.
+        The training table. The order of its rows does not matter. For a product, each model that
+        was fitted to it is checked, as is a severity model of its rows with claims.
     search : bool, default False
         Whether to run the exact search again, and so prove the lower bound anew.
     time_limit, seed, threads
@@ -181,16 +183,49 @@ def _changed_verified(model: Model, table: Table, budget: Budget, search: bool) 
         checks = changes.recalibration_checks(model, table)
         return Verification(checks, table.notes, ["its numbers, which are no optimum of any class"])
     assert isinstance(record.model, FittedProduct)
-    found = {
-        one.name: _verified(Model(one.record), table, budget, search) for one in record.model.parts
-    }
-    checks = [
-        replace(check, finding=f"{name.capitalize()}: {check.finding}")
+    return _product_verified(record.model, table, budget, search)
+
+
+def _product_verified(
+    product: FittedProduct, table: Table, budget: Budget, search: bool
+) -> Verification:
+    """Checks each model that the table suits. If one does, the other is unsettled, not failed."""
+    found: dict[str, Verification] = {}
+    errors: dict[str, InputError] = {}
+    assert product.schema.cost is not None
+    for name, record, _ in product.parts:
+        for rows, which in candidate_tables(table, product.schema.cost, name == "severity"):
+            try:
+                own = _verified(Model(record), rows, budget, search)
+            except InputError as error:
+                errors.setdefault(name, error)
+                continue
+            if own.checks[0].passed:
+                if which:
+                    finding = f"It was fitted to {which} ({counted(record.rows, 'row')})."
+                    own.checks[0] = replace(own.checks[0], finding=finding)
+                found[name] = own
+                break
+    if not found and len(errors) == len(product.parts):
+        raise InputError("For the frequency model: ", errors["frequency"])
+    checks, notes = [], []
+    for name, record, _ in product.parts:
+        finding = (
+            f"Not checked, since this is not its training table, of {counted(record.rows, 'row')}. "
+            "To check it, run verify again with that table."
+        )
+        own = found.get(name, Verification([Check("table", None if found else False, finding)], []))
+        prefix = f"{name.capitalize()}: "
+        checks += [replace(one, finding=prefix + one.finding) for one in own.checks]
+        notes += prefixed(prefix, dict.fromkeys(own.notes))
+    unchecked = dict.fromkeys(
+        claim
+        if all(claim in one.unchecked for one in found.values())
+        else f"{claim} of the {name} model"
         for name, own in found.items()
-        for check in own.checks
-    ]
-    unchecked = dict.fromkeys(claim for own in found.values() for claim in own.unchecked)
-    return Verification(checks, list(dict.fromkeys(table.notes)), list(unchecked))
+        for claim in own.unchecked
+    )
+    return Verification(checks, notes, list(unchecked))
 
 
 def _table_checked(record: ModelRecord, data: Dataset, is_training: bool) -> Check:
