@@ -162,12 +162,9 @@ def command(
         | by_column.given
         | {name: value for name, value in settings.items() if value is not None}
     )
-    roles = columns.arguments
-    roles["columns"] = request.declared | roles["columns"]
+    roles = request.with_roles(columns.arguments)
     if model in (None, request.model) and not formula:
         model, given = request.model, request.with_settings(given, roles["columns"])
-    if request.features is not None and columns.feature == tuple(request.features):
-        roles["ignore"] += columns.protected  # Protecting a column takes it out of the request's.
     tuning = {
         "batch_size": batch_size,
         "learning_rate": learning_rate,

@@ -144,6 +144,7 @@ def _review_charts(result: Evaluation) -> Iterator[Entry]:
     if has_event or _reaches_horizon(result):
         yield "decision_curve", lambda: review_charts.decision_curve(result.net_benefit, schema)
     if is_rate and (gini := result.metrics["gini"]) is not None:
-        yield "lorenz", lambda: review_charts.lorenz_curve(result.lorenz, gini, schema)
+        curve = review_charts.lorenz_curve
+        yield "lorenz", lambda: curve(result.lorenz, gini, schema, result._rival)
     if result._rival is not None:
         yield "double_lift", partial(review_charts.double_lift, result._rival, schema, is_rate)
