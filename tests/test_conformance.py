@@ -14,9 +14,10 @@ PAIRS = [
     and serves(MODEL_CLASSES[kind], LOSSES[loss])
 ]
 
-
+# Gamma and quantile loss run the same code as Tweedie and absolute loss.
+MARKS = {"log": (), "squared": ()} | dict.fromkeys(("gamma", "quantile"), pytest.mark.exhaustive)
 CASES = [
-    pytest.param(kind, loss, check, marks=() if loss in ("log", "squared") else pytest.mark.long)
+    pytest.param(kind, loss, check, marks=MARKS.get(loss, pytest.mark.long))
     for kind, loss in PAIRS
     for check in CHECKS | CUTOFF_CHECKS
     if check not in CUTOFF_CHECKS or loss == "log"

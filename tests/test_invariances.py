@@ -81,6 +81,7 @@ def check_alike(one, other, table, loss, with_errors=True):
 
 @pytest.mark.parametrize(("name", "loss"), PAIRS)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_scaling_the_weights_changes_nothing(seed, name, loss):
     table = table_of(seed, loss)
     table = table.with_columns(w="n") if seed == 1 else table  # Whole weights are no different.
@@ -92,6 +93,7 @@ def test_scaling_the_weights_changes_nothing(seed, name, loss):
 
 @pytest.mark.parametrize(("name", "loss"), PAIRS)
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_copies_give_the_expanded_tables_fit_and_errors(seed, name, loss):
     table, roles = table_of(seed, loss), {"weights": "w"} if seed else {}
     expanded = table[np.repeat(np.arange(len(table)), table["n"])]
@@ -106,6 +108,7 @@ def test_copies_give_the_expanded_tables_fit_and_errors(seed, name, loss):
     "name", ["constant", "lookup", "tree", "binned", "linear", "penalized", "fixed penalty"]
 )
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_splitting_a_records_exposure_changes_nothing(seed, name, loss):
     """Settings that count rows, such as a least leaf size, do see the extra rows."""
     table, rng = table_of(seed, loss, 300), np.random.default_rng(seed)

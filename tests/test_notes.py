@@ -65,6 +65,7 @@ def test_the_manual_lists_every_code_once_and_no_other():
     assert all(re.fullmatch("[a-z]+(_[a-z]+)*", code) for code in CODES)
 
 
+@pytest.mark.long
 def test_every_code_is_given_somewhere(library):
     elsewhere = [node for name, node in library if name != "_note_codes.py"]
     assert set(CODES) <= {node.value for node in elsewhere if isinstance(node, ast.Constant)}

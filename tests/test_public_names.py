@@ -14,6 +14,7 @@ del PUBLIC["__version__"]
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.long
 def test_a_docstring_names_every_argument_and_its_example_is_right(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = PUBLIC[name]

@@ -97,6 +97,7 @@ class Halves(ModelClass):
 
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("loss", ["log", "squared", "quantile"])
+@pytest.mark.long
 def test_it_conforms(loss, check, tmp_path, monkeypatch):
     monkeypatch.setitem(MODEL_CLASSES, "halves", Halves)
     CHECKS[check](Case(Halves(), LOSSES[loss], tmp_path))

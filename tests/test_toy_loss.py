@@ -35,6 +35,7 @@ def entered(monkeypatch):
 @pytest.mark.parametrize(
     "model_class", [ll.Tree(max_depth=2), ll.Constant(), ll.Lookup(), ll.Linear(), ll.Additive()]
 )
+@pytest.mark.long
 def test_it_conforms(model_class, check, tmp_path):
     CHECKS[check](Case(model_class, LogCosh(), tmp_path))
 

@@ -106,6 +106,7 @@ def test_queries_match_enumeration(seed, network_of, tmp_path, monkeypatch):
             assert augmented.query(target, given=do) == pytest.approx(seen, abs=1e-12)
 
 
+@pytest.mark.long
 def test_reference_queries_before_and_after_a_round_trip(reference_data, tmp_path):
     queries = json.loads((reference_data / "networks" / "queries.json").read_text())
     assert len(queries) == 64

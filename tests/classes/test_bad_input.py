@@ -32,6 +32,7 @@ CLASSES = [
     ],
     ids=["one row", "one class", "constant columns", "all missing", "no features"],
 )
+@pytest.mark.long
 def test_degenerate_tables(table, loss, model_class, tmp_path):
     model = ll.fit(table, "y", model_class, loss=loss)
     model.save(tmp_path / "model.json")

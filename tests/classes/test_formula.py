@@ -56,6 +56,7 @@ def test_a_formula_means_what_it_does_in_sql(text):
 @pytest.mark.parametrize(
     "text", [*FORMULAS, 'LN(a) + 1 / "b c"', "SQRT(a) + 2 ^ a + ok", "EXP(-a * 900) + 1"]
 )
+@pytest.mark.long
 def test_its_exports_agree(text, runner):
     model = ll.fit(
         TABLE.head(6) if "900" not in text else TABLE.filter(pl.col("a") >= 0),
@@ -91,6 +92,7 @@ def test_its_exports_agree(text, runner):
         ("EXP(x) / (1 + EXP(x)) + 1 / (1 + POWER(10, -x))", 800, 0, 2),
     ],
 )
+@pytest.mark.long
 def test_exact_answers(text, x, n, expected, runner):
     rows = pl.DataFrame({"x": [x, 2, 5], "n": [n, 2, 5]}, {"x": pl.Float64, "n": pl.Float64})
     model = ll.fit(rows.with_columns(y=0.5), "y", ll.Formula(text), loss="absolute")
@@ -116,6 +118,7 @@ def test_nested_guards_do_not_multiply_the_work(runner):
         ("1 / (1 + EXP(LN(a + 1) - b / 7))", {}),
     ],
 )
+@pytest.mark.long
 def test_a_cutoff_at_a_rows_own_probability(text, options, runner):
     """Many rows here have the same score but for its rounding, and so lie just off the cut-off."""
     rows = pl.DataFrame([(a, b) for a in range(12) for b in range(6)], ["a", "b"], orient="row")
@@ -170,6 +173,7 @@ def test_the_textbook_cases(examples):
         ([0, 0, 1], "CASE WHEN x = 2 THEN 1 ELSE 0 END", {}, [0, 1, 0]),
     ],
 )
+@pytest.mark.long
 def test_what_a_formula_can_give(y, text, options, expected, runner, tmp_path):
     table = pl.DataFrame({"x": [1, 2, 3], "old": list("bab"), "y": list(y)})
     ll.fit(table, "y", ll.Formula(text), **options).save(tmp_path / "m.json")
@@ -239,6 +243,7 @@ def test_what_is_no_class_or_probability_is_refused(text, message):
         ll.fit({"x": [1, 2, 3], "y": ["no", "no", "yes"]}, "y", ll.Formula(text))
 
 
+@pytest.mark.long
 def test_compare_gives_the_paired_difference(run):
     rng = np.random.default_rng(0)
     x = rng.normal(size=200)
@@ -272,6 +277,7 @@ def risks():
 
 @pytest.mark.parametrize("text", ["p", "1 / (1 + EXP(3.4 - x))"])
 @pytest.mark.parametrize("labels", [(0, 1), ("no", "yes"), (1, 2)])
+@pytest.mark.long
 def test_probabilities_are_judged_as_probabilities(risks, text, labels):
     expected = -np.log(np.where(risks["y"], risks["p"], 1 - risks["p"])).mean()
     table, formula = risks.with_columns(y=pl.Series(labels).gather(risks["y"])), ll.Formula(text)
@@ -291,6 +297,7 @@ def test_probabilities_are_judged_as_probabilities(risks, text, labels):
         assert "than the constant" not in str(result)
 
 
+@pytest.mark.long
 def test_the_commands_judge_probabilities_as_probabilities(risks, run):
     risks.write_csv("t.csv")
     for command in (["fit"], ["compare", "--max-depth", 1]):

@@ -282,6 +282,7 @@ def test_ordinals_work_through_their_ranks():
     )
 
 
+@pytest.mark.long
 def test_known_optima(reference_data):
     quick = [
         "bank",

@@ -33,6 +33,7 @@ def visits(shops):
 
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
 @pytest.mark.parametrize(("shops", "is_split"), [(7, False), (700, False), (700, True)])
+@pytest.mark.long
 def test_an_end_time_is_not_redundant_beside_a_start_time(shops, is_split, loss, tmp_path):
     table = in_parts(visits(shops), tmp_path / "parts") if is_split else visits(shops)
     model = ll.fit(table, "y", ll.Linear(), loss=loss)
@@ -160,6 +161,7 @@ def test_the_search_for_many_levels_against_enumeration(seed, loss, monkeypatch,
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_thirteen_levels_against_enumeration(seed, loss):
     problem = Problem.random(seed, loss, rows=30, max_depth=1, splits="binary")
     problem.columns[0] = [f"v{row % 13}" for row in range(30)]

@@ -84,6 +84,7 @@ def test_with_no_size_option_the_size_is_chosen(run, penguins):
         "island --min-leaf-rows 9",
     ],
 )
+@pytest.mark.long
 def test_every_kind_of_fit_can_be_reported_verified_and_drawn(run, penguins, options):
     run("fit", penguins, *options.split(), "-o", "m.json", "--report", "page.html")
     assert "FAILED" not in run("verify", "m.json", penguins, "--search").stdout
@@ -173,6 +174,7 @@ def test_verify_catches_another_table_and_false_claims(run, penguins):
         assert "FAILED" in run("verify", "forged.json", penguins, *flags, code=1).stdout
 
 
+@pytest.mark.long
 def test_compare_speaks_plainly_of_noise_and_of_leaks(run):
     rng = np.random.default_rng(0)
     table = pl.DataFrame({"x": rng.random(100), "y": rng.choice(["a", "b"], 100)})
@@ -228,6 +230,7 @@ def test_simpsons_paradox(run, examples):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX terminal")
 @pytest.mark.parametrize("size", [["--max-depth", "6"], ["--select", "--max-depth", "6"]])
+@pytest.mark.long
 def test_ctrl_c_still_prints_and_saves_the_best_tree(tmp_path, size):
     rng = np.random.default_rng(0)
     pl.DataFrame(rng.random((2000, 10))).with_columns(y=rng.integers(2, size=2000)).write_csv(

@@ -25,7 +25,7 @@ from leastloss._io import parts as parts_module
 from leastloss._workflows.held_out import in_parts
 from problems import LOSSES, Problem
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.long]
 BINNED = ll.Greedy(bins=255)
 
 
@@ -135,7 +135,6 @@ ON_CLASSES = ["zero_one", ll.Costs({("z", "x"): 9}), "log"]
     ],
     ids=lambda one: "Cubed" if isinstance(one, Cubed) else str(one)[:22],
 )
-@pytest.mark.long
 def test_a_fit_in_parts_is_the_fit_in_memory(model_class, target, loss, frame, connect):
     options = roles(target) | {"model_class": model_class, "loss": loss}
     optimizer = BINNED if isinstance(model_class, ll.Tree) else "auto"
@@ -145,7 +144,6 @@ def test_a_fit_in_parts_is_the_fit_in_memory(model_class, target, loss, frame, c
 
 
 @pytest.mark.parametrize("target", ["amount", "kind"])
-@pytest.mark.long
 def test_an_additive_fit_on_workers_is_the_fit_in_memory(target, frame, connect):
     options = roles(target) | {"model_class": ll.Additive(l1=0.05, pairs=1)}
     expected = ll.fit(frame, **options).certificate
@@ -164,7 +162,6 @@ def test_a_quantile_is_found_though_the_sample_misleads(frame, monkeypatch):
 
 
 @pytest.mark.parametrize("target", ["amount", "kind"])
-@pytest.mark.long
 def test_scores_and_predictions_match(target, frame, connect):
     model = ll.fit(frame, model_class=ll.Linear(), **roles(target))
     options = roles(target) | {"model_class": ll.Tree(max_depth=2), "optimizer": BINNED, "folds": 2}
@@ -192,7 +189,6 @@ def test_folds_of_a_very_large_table_hold_out_each_row_once(frame, monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-@pytest.mark.long
 def test_commands_read_a_folder_as_they_would_one_file(suffix, frame, run, tmp_path, monkeypatch):
     monkeypatch.setattr(parts_module, "_CELLS_IN_A_PART", 20_000)
     frame = frame.assign(code=np.where(frame["id"] < 7000, "12", "007"))  # Numbers, in most parts.
@@ -241,7 +237,6 @@ def test_folders_named_for_a_value_give_that_column(frame, tmp_path):
     check_same(ll.fit(tmp_path, **options), ll.fit(frame, **options), frame)
 
 
-@pytest.mark.long
 def test_a_command_starts_its_own_workers(frame, tmp_path):
     divided(frame).to_parquet(tmp_path / "in")
     command = [
@@ -265,7 +260,6 @@ def test_a_command_starts_its_own_workers(frame, tmp_path):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.long
 def test_a_spread_search_proves_the_same_tree(loss, connect, monkeypatch):
     problems = [Problem.random(seed, loss, rows=60, max_depth=3 + seed % 2) for seed in range(4)]
     expected = [problem.fit() for problem in problems]
@@ -284,7 +278,6 @@ def hard_table(rows=300):
     return {f"x{at}": rng.random(rows) for at in range(5)} | {"y": rng.integers(2, size=rows)}
 
 
-@pytest.mark.long
 def test_a_stopped_spread_search_has_a_true_bound_and_frees_the_workers(connect, monkeypatch):
     monkeypatch.setattr(distributed_search, "ALONE_SECONDS", 0)
     client = connect()
@@ -341,7 +334,6 @@ def test_a_worker_killed_in_a_pass_changes_nothing(model_class, frame, connect, 
     assert (model.describe(), model.certificate) == (expected.describe(), expected.certificate)
 
 
-@pytest.mark.long
 def test_a_worker_killed_in_a_search_changes_nothing(connect, monkeypatch):
     expected = ll.fit(hard_table(), "y", optimizer="exact")
     workers = connect().run(os.getpid)
@@ -428,7 +420,6 @@ def test_the_plain_path_never_imports_dask(penguins):
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
 
 
-@pytest.mark.long
 def test_an_adaptive_cluster_scales_up_from_no_workers(tmp_path):
     from distributed import Client, LocalCluster
 

@@ -82,6 +82,7 @@ def nesting_of(node):
 
 
 @pytest.mark.parametrize("dialect", WORDS)
+@pytest.mark.long
 def test_a_vendors_sql_has_only_the_listed_constructs(dialect):
     used = set()
     for sql in statements(dialect, True):
@@ -92,6 +93,7 @@ def test_a_vendors_sql_has_only_the_listed_constructs(dialect):
 
 
 @pytest.mark.parametrize("dialect", OTHERS)
+@pytest.mark.long
 def test_any_other_dialect_has_only_standard_sql(dialect):
     for model, reasons in models(False)[-2:]:
         sql = ll.export(model, "sql", dialect=dialect, reasons=reasons)
@@ -99,6 +101,7 @@ def test_any_other_dialect_has_only_standard_sql(dialect):
 
 
 @pytest.mark.parametrize("at", range(5))
+@pytest.mark.long
 def test_standard_sql_gives_the_models_answers(at, monkeypatch):
     (model, reasons), rows = models(False)[at], awkward_rows()
     monkeypatch.setattr(ll, "export", functools.partial(ll.export, reasons=reasons))

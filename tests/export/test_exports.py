@@ -117,6 +117,7 @@ def test_an_export_agrees_with_the_model(seed, runner):
 
 
 @every_runner
+@pytest.mark.long
 def test_thresholds_and_missing_values_are_exact(runner):
     rng = np.random.default_rng(0)
     for low in (

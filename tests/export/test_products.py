@@ -66,6 +66,7 @@ def test_a_saved_product_is_the_two_predictions_multiplied(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["factors", "totals"])
+@pytest.mark.long
 def test_it_is_evaluated_and_recalibrated_on_the_whole_cost(name, tmp_path):
     cost, years = models(name)[2], TABLE["years"].to_numpy()
     actual = TABLE["total"].fill_null(0).to_numpy()

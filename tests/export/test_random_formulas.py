@@ -53,6 +53,7 @@ def run_model(model, rows, probabilities):
     "runner", [run_model, *RUNNERS, pytest.param(run_spark, marks=pytest.mark.exhaustive)]
 )
 @pytest.mark.parametrize("batch", BATCHES)
+@pytest.mark.long
 def test_a_random_formula_agrees_with_duckdb(batch, runner):
     texts, rows, expected = batch_of(batch)
 

@@ -47,6 +47,7 @@ def model_called(name):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_an_export_takes_raw_rows(name, runner):
     model, rows = model_called(name), awkward_rows()
     has_classes = model.classes is not None

@@ -27,6 +27,7 @@ def model_called(name):
 
 @pytest.mark.parametrize("runner", DATABASES)
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_sql_gives_the_models_reasons(name, runner, monkeypatch):
     model, rows = model_called(name), awkward_rows()
     monkeypatch.setattr(ll, "export", functools.partial(ll.export, reasons=True))
@@ -60,6 +61,7 @@ def test_python_gives_the_models_reasons(name):
         ll.Additive(fixed={"power": 0.02, "garage": {True: 1}}),
     ],
 )
+@pytest.mark.long
 def test_a_reason_is_what_a_column_adds_beyond_its_training_mean(model_class):
     model, table = fitted("bad", model_class), policies()
 

@@ -86,6 +86,7 @@ def test_an_export_gives_the_risk(shape, strata, offset, runner):
     assert found[1:].tolist() == ([POINTS.tolist()] if shape == "card" else [])
 
 
+@pytest.mark.long
 def test_the_workbook_gives_the_risk(tmp_path):
     books, expected = [], []
     for case in CASES:

@@ -83,6 +83,7 @@ def test_a_column_with_a_zone(runner, kind):
 @pytest.mark.parametrize("runner", TEXT_READERS)
 @pytest.mark.parametrize("stored", [pl.Float64, pl.Int64, pl.Boolean, pl.String])
 @pytest.mark.parametrize("kind", ["boolean", "number", "categorical"])
+@pytest.mark.long
 def test_zero_and_one_in_any_storage(kind, stored, runner):
     rows = pl.DataFrame({"x": [0.0, 1.0, 1.0, None]})
     table = {"x": [0, 1, None] * 2, "y": [5.0, 7.0, 9.0] * 2}

@@ -88,6 +88,7 @@ def survey(tmp_path):
 
 @pytest.mark.parametrize("crew", ["number", "categorical", ll.Bands([1, 2])], ids=str)
 @pytest.mark.parametrize("run", RUNNERS)
+@pytest.mark.long
 def test_declared_missing_codes_and_labels_hold_in_other_tables(run, crew, survey, tmp_path):
     path, codes = survey
     ll.fit(path, "y", ll.Linear(), columns={"crew": crew}).save(tmp_path / "model.json")

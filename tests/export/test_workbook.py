@@ -174,6 +174,7 @@ JOINED = ["times factors", "times amounts", "times a tree", "two slopes", "recal
 
 
 @pytest.mark.parametrize("name", [*MODELS, *JOINED, "edited"])
+@pytest.mark.long
 def test_the_calculator_gives_the_models_predictions(results, name):
     _, expected, rows = results[name]
     for heading, values in expected.items():
@@ -185,6 +186,7 @@ def test_the_calculator_gives_the_models_predictions(results, name):
 
 
 @pytest.mark.parametrize("name", [*MODELS, *JOINED])
+@pytest.mark.long
 def test_the_stored_values_are_those_of_the_formulas(results, name):
     workbook, _, rows = results[name]
     stored = calculator_rows(io.BytesIO(workbook))[0]

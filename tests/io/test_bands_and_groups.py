@@ -126,6 +126,7 @@ def test_a_column_in_another_role_cannot_be_banded(role):
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "dask"])
+@pytest.mark.long
 def test_a_table_in_parts_is_read_as_the_whole(form, tmp_path):
     table = people(6000).with_columns(pl.col("Age") + pl.int_range(6000) / 6001)
     lone = table["Age"][4321]  # Alone in its band, and unlikely to be in a sample.

@@ -173,6 +173,7 @@ def answers(model, table):
 
 
 @pytest.mark.parametrize("number", range(EXAMPLES))
+@pytest.mark.long
 def test_the_container_makes_no_difference(number, tmp_path):
     rng = np.random.default_rng(number)
     example = random_example(rng)

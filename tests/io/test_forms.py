@@ -77,6 +77,7 @@ def forms_of(frame, folder):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_one_table_gives_one_model(seed, tmp_path):
     frame = every_type(seed)
     forms = forms_of(frame, tmp_path)
@@ -223,6 +224,7 @@ def test_a_table_with_a_log_is_refused(tmp_path):
             ll.fit(source, "y")
 
 
+@pytest.mark.long
 def test_a_name_like_a_pattern(write, tmp_path):
     path = write("^x.*$,^n$,^y$\n" + "red,1.25,1\nblue,2.5,5\n" * 15_000)
     for source in (path, tmp_path / "*.csv"):
@@ -309,6 +311,7 @@ def test_the_habits_of_pandas_and_scikit_learn():
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits a file's size as Linux does")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 @pytest.mark.parametrize("command", ["predict m.json t.csv", "show m.json --json"])
+@pytest.mark.long
 def test_a_failed_write_is_an_error(command, unbuffered, tmp_path):
     import resource
 

@@ -122,6 +122,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.long
 def test_a_variant_reads_like_the_clean_file(read, name):
     assert read(VARIANTS[name]) == read(CLEAN)
 
@@ -152,6 +153,7 @@ def test_an_accent_written_apart_is_the_same_letter():
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("word", ["plain", "café", "€ off", "£", "O’Neil", "°C", "Škoda"])
 @pytest.mark.parametrize("rows", [1, 3_000])
+@pytest.mark.long
 def test_one_accent_in_the_last_row_decides_the_encoding(read, rows, word, encoding):
     filler = "x" * 100  # The longer file is more than a detector reads by default.
     columns = read(("BMI,a\n" + f"1,{filler}\n" * rows + f"2,{word}\n").encode(encoding))

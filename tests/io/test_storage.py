@@ -261,6 +261,7 @@ DATES = ["01/02/2024", "13/02/2024", "02/13/2024", "2024-02-01", "45322", "-", "
         (["2024-01-13", "2024-03-20"], DATES),
     ],
 )
+@pytest.mark.long
 def test_no_answer_depends_on_another_row(known, asked, separator, write):
     """A row has one answer whatever comes with it, though a batch may be refused."""
     model = ll.fit(write("x;y", f"{known[0]};1", f"{known[1]};2"), "y", ll.Linear(), loss="squared")

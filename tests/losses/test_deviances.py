@@ -186,6 +186,7 @@ def test_an_unpenalized_additive_model_is_the_linear_model_on_its_bins(power):
 
 @pytest.mark.parametrize("power", [1, 1.5, 2])
 @pytest.mark.parametrize("model_class", CLASSES, ids=lambda one: type(one).__name__)
+@pytest.mark.long
 def test_predictions_are_totals_everywhere(model_class, power, tmp_path):
     table = policies(power)
     ll.fit(table, "y", model_class, loss=ll.Tweedie(power), exposure="years").save(
@@ -308,6 +309,7 @@ def test_other_powers_are_refused(power):
 
 
 @pytest.mark.parametrize("model", ["tree", "linear", "additive"])
+@pytest.mark.long
 def test_the_commands(model, run, tmp_path):
     policies().write_csv(tmp_path / "t.csv")
     flags = "--exposure", "years", "--power", 1.5, "--monotone", "age=falling", "--cv", 2

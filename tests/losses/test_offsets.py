@@ -198,6 +198,7 @@ def test_only_differences_between_offsets_matter(kind, loss):
 
 
 @pytest.mark.parametrize(("kind", "loss"), PAIRINGS)
+@pytest.mark.long
 def test_it_saves_verifies_and_fits_in_parts(kind, loss, tmp_path):
     table = table_for(loss)
     optimizer = ll.Greedy(bins=255) if kind == "tree" else "auto"
@@ -225,6 +226,7 @@ def test_it_saves_verifies_and_fits_in_parts(kind, loss, tmp_path):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 @pytest.mark.parametrize("loss", ["squared", "log", "poisson"])
+@pytest.mark.long
 def test_exports_agree(loss, runner):
     table, on_classes = table_for(loss, 60), loss == "log"
     for kind in (kind for kind, own in PAIRINGS if own == loss):
@@ -297,6 +299,7 @@ def test_intervals_move_with_the_offset():
     assert np.mean(high - low) < 4.2  # 3.3 for the noise alone, and 5 with the offset in it.
 
 
+@pytest.mark.long
 def test_a_choice_leaves_out_what_takes_no_offset(tmp_path):
     table, options = table_for("log", 200), {"offset": "known", "threads": 1, "folds": 3}
     selection = ll.select(table, "y", [ll.Tree(), ll.Scorecard(), ll.Linear()], **options)

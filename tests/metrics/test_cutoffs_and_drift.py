@@ -72,6 +72,7 @@ def test_a_cutoff_on_the_first_class_is_exported(loans, model_class, loss, runne
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "squared"])
+@pytest.mark.long
 def test_a_tree_shows_the_decisions_of_its_cutoff(loans, loss, tmp_path):
     model = ll.fit(loans, "Status", ll.Tree(max_depth=2), loss=loss, event="bad").with_cutoff(0.2)
     leaves = model.to_table()
@@ -100,6 +101,7 @@ def test_groups_are_evaluations_of_their_own_rows(loans, chosen):
         (0.3, "week", ["2024-01-01", "2024-01-08"]),
     ],
 )
+@pytest.mark.long
 def test_dates_make_periods(loans, chosen, step, period, first):
     days = [str(date(2024, 1, 3) + timedelta(int(at * step))) for at in range(len(loans))]
     groups = ll.evaluate(
@@ -144,6 +146,7 @@ NOISES = {
 
 
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.long
 def test_prediction_intervals_cover_new_rows(noise, tmp_path):
     rng, reached = np.random.default_rng(0), []
 
@@ -179,6 +182,7 @@ def test_intervals_are_refused_without_enough_held_out_rows(chosen, loans):
         chosen.predict_interval(loans)
 
 
+@pytest.mark.long
 def test_the_commands(run, loans):
     loans.write_csv("t.csv")
     fit = ["fit", "t.csv", "--model", "linear", "-o", "m.json", "--json"]

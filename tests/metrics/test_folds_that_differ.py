@@ -42,6 +42,7 @@ def share_of_events(found):
 
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.long
 def test_a_constant_ranks_nothing(design, weights, tmp_path):
     table = trending().with_columns(w=pl.col("p") + 0.1, side=pl.col("x") > 0)
     options = {"loss": "log", "weights": weights, "event": 1, **design}
@@ -84,6 +85,7 @@ def test_figures_are_those_of_the_folds(design):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.long
 def test_a_table_in_parts_gets_the_same_intervals(design, tmp_path):
     table = trending(signal=1)
     for at, part in enumerate(table.iter_slices(500)):

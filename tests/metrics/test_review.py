@@ -105,6 +105,7 @@ def test_credit_and_clinical_tables():
         found.grades([0.3, 0.1])
 
 
+@pytest.mark.long
 def test_commands_pages_and_plots(run):
     POLICIES.write_csv("p.csv")
     LOANS.write_csv("l.csv")

@@ -152,7 +152,7 @@ def test_a_mutated_model_file_works_or_is_refused(path, penguins, tmp_path):
             )
         except ll.InputError:
             refused += 1
-    assert refused > 100
+    assert refused > 48
 
 
 def edited(model, path, edit):

@@ -85,6 +85,7 @@ EDITS = {
 
 
 @pytest.mark.parametrize("name", EDITS)
+@pytest.mark.long
 def test_an_edited_figure_or_scope_fails(name, tmp_path):
     model, table, path = fitted(name), loans().reverse(), tmp_path / "m.json"
     honest = ll.verify(forged(model, "rows", int, path), table, search=True)
@@ -129,6 +130,7 @@ def test_what_cannot_be_checked_is_named():
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("v*-*.json")), ids=lambda path: path.stem)
+@pytest.mark.long
 def test_older_files_verify_or_say_why_to_refit(path, penguins):
     verification = ll.verify(ll.load(path), penguins, search=True)
     failed = [one for one in verification.checks if not one.passed]

@@ -88,6 +88,7 @@ def test_the_search_for_leaks_finds_each_kind(sources):
 
 @pytest.mark.parametrize("where", ["in memory", "in parts"])
 @pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.long
 def test_a_model_shares_no_unused_value_and_still_verifies(name, where, sources, tmp_path):
     table = sources["in memory" if name == "formula" else where]
     model = ll.fit(table, "y", CLASSES[name], **({} if name == "formula" else COLUMNS))
@@ -134,6 +135,7 @@ def test_a_pickle_shares_no_unused_value_and_a_copy_keeps_them(name, sources):
 
 @pytest.mark.parametrize("where", ["in memory", "in parts"])
 @pytest.mark.parametrize("workflow", ["study", "select", "compare"])
+@pytest.mark.long
 def test_a_choice_shares_no_unused_value(workflow, where, sources, tmp_path):
     table, stump, options = sources[where], CLASSES["tree"], {"folds": 2, **COLUMNS}
     if workflow == "study":

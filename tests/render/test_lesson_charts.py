@@ -105,6 +105,7 @@ def test_the_path_is_the_textbooks(rate, batch):
         ("absolute", 1e6, "diverged"),
     ],
 )
+@pytest.mark.long
 def test_too_large_a_rate_is_said_and_drawn(case, rate, said, tmp_path):
     descended(*CASES[case][:2], learning_rate=rate, max_epochs=200).save(tmp_path / "m.json")
     model = ll.load(tmp_path / "m.json")
@@ -179,6 +180,7 @@ def test_each_line_is_the_best_under_its_loss(has_outlier):
         ([1.0, 1, 1, 1, 2], [1.0, 2, 3, 4, 50]),
     ],
 )
+@pytest.mark.long
 def test_awkward_points_make_a_report(x, y, tmp_path):
     table = {"x": x, "y": y}
     model = descended(table, {"loss": "squared"}, learning_rate=0.7)

@@ -107,6 +107,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.long
 def test_the_page_is_clean_in_a_browser(browser, run, case):
     awkward_table().write_csv("t.csv")
     printed = run("fit", "t.csv", *CASES[case], "--report", "page.html").stdout
@@ -125,6 +126,7 @@ def test_the_page_is_clean_in_a_browser(browser, run, case):
 
 
 @pytest.mark.parametrize("model_class", [ll.Tree(), ll.Linear(), ll.Additive(), ll.Constant()])
+@pytest.mark.long
 def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
     table = awkward_table().rename({"kind": "kind\x01 " + HOSTILE})
     model = ll.fit(table, table.columns[-1], model_class)
@@ -139,6 +141,7 @@ def test_pictures_are_well_formed_and_notebooks_escape_text(model_class, run):
         assert "<script" not in html
 
 
+@pytest.mark.long
 def test_a_page_for_a_committee(browser, run, examples):
     loans = pl.read_csv(examples / "loans.csv", null_values="NA")
     loans.head(900).write_csv("old.csv")
@@ -168,6 +171,7 @@ def test_a_page_for_a_committee(browser, run, examples):
     page.close()
 
 
+@pytest.mark.long
 def test_a_chosen_model_with_rules_fits_a_screen_and_a_phone(browser, tmp_path):
     rng = np.random.default_rng(0)
     size, age, (shop, day) = rng.random(900) * 1e6, rng.random(900), rng.integers(8, size=(2, 900))

@@ -46,6 +46,7 @@ def sentences():
 @pytest.mark.parametrize(
     "command", [["evaluate", "m.json", "new.csv"], [*FIT, "--test", "new.csv"]]
 )
+@pytest.mark.long
 def test_the_new_table_leads(run, old_auc, command):
     printed = " ".join(run(*command, "--report", "p.html").stdout.split())
     opening = sentences()

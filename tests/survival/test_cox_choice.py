@@ -18,6 +18,7 @@ def table_of(score, rows, seed=0, events=0.6):
     return dict(zip("abcd", x, strict=True)) | {"time": np.minimum(time, end), "died": time <= end}
 
 
+@pytest.mark.long
 def test_on_noise_the_constant_usually_wins():
     tables = (table_of(lambda *_: 0, 150, seed) for seed in range(6))
 
@@ -50,6 +51,7 @@ def test_candidates_that_were_dropped_early_keep_their_distance(tmp_path):
 
 @pytest.mark.parametrize("events", [1, 3])
 @pytest.mark.parametrize("up_to", [ll.Additive(), ll.Additive(rules=5, pairs=1)])
+@pytest.mark.long
 def test_folds_with_no_events_break_nothing(events, up_to):
     table = table_of(lambda *_: 0, 60, events=events / 60)
 

@@ -122,6 +122,7 @@ def test_a_level_with_no_events_gets_a_modest_ratio_and_is_named():
 
 @pytest.mark.parametrize("has_entry", [False, True])
 @pytest.mark.parametrize("kind", ["first", "order", "sum", "kept", "direction", "blocked"])
+@pytest.mark.long
 def test_monotone_likelihood_gets_a_prior_on_just_its_terms(kind, has_entry):
     table = patients(80).with_columns(start=pl.col("t") - 60 - pl.int_range(80))
     never = ~pl.col("s") & (pl.int_range(80) % 2 == 0)
@@ -335,6 +336,7 @@ def test_reasons_and_explanations_name_what_raises_the_hazard():
     assert model.reasons(row) == [["age"]]
 
 
+@pytest.mark.long
 def test_select_chooses_a_penalty_and_alternatives_are_found():
     table = patients().with_columns(twin=pl.col("age") + np.sin(np.arange(200)) / 10)
     selection = ll.select(table, TARGET, up_to=ll.Linear())

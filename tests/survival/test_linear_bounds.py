@@ -129,6 +129,7 @@ def checked_fit(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_no_bound_is_above_an_independent_optimum(seed):
     models = [checked_fit(25 * seed + one) for one in range(25)]
     assert sum(one.certificate.optimal for one in models) >= 20

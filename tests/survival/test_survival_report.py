@@ -51,6 +51,7 @@ def test_the_charts_show_the_tables():
     "change",
     [{"t": pl.col("t") / 10}, {"s": 0}, {"site": pl.lit("new")}, {"t": 0.0}, {"t": 2.0, "s": 1}],
 )
+@pytest.mark.long
 def test_awkward_follow_up_still_gives_a_page(change, tmp_path):
     table = made_up(3, 60).drop("risk")
     model = ll.fit(table, ll.Survival("t", "s", horizon=1, strata="site"), FORMULA)

@@ -32,6 +32,7 @@ def model(table):
     return ll.fit(table, "y")
 
 
+@pytest.mark.long
 def test_every_entry_point_makes_the_same_choice(table, model, run):
     table.write_csv("t.csv")
     run("fit", "t.csv", "--target", "y", "-o", "m.json")
@@ -44,6 +45,7 @@ def test_every_entry_point_makes_the_same_choice(table, model, run):
     assert ll.cross_validate(table, "y").loss == model.held_out.loss
 
 
+@pytest.mark.long
 def test_the_choice_is_good_on_new_rows_and_says_so(table, model, tmp_path):
     new = made_up(curved, 5000, seed=1)
     true = np.mean((new["y"].to_numpy() - model.predict(new)) ** 2)
@@ -56,6 +58,7 @@ def test_the_choice_is_good_on_new_rows_and_says_so(table, model, tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.long
 def test_threads_do_not_change_the_choice(table, model, threads):
     assert ll.fit(table, "y", threads=threads).show("full") == model.show("full")
 
@@ -68,10 +71,12 @@ def test_threads_do_not_change_the_choice(table, model, threads):
         (lambda x: 3 * x[0] - 2 * x[1] + x[2] + 2 * x[3], "linear"),
     ],
 )
+@pytest.mark.long
 def test_a_simpler_kind_wins_where_it_is_the_truth(score, kind):
     assert ll.fit(made_up(score), "y").describe()["class"] == kind
 
 
+@pytest.mark.long
 def test_classes_are_judged_by_log_loss_unless_costs_are_given(table):
     labels = table.with_columns(
         y=pl.when(pl.col("y") > 3).then(pl.lit("bad")).otherwise(pl.lit("ok"))
@@ -89,12 +94,14 @@ def test_classes_are_judged_by_log_loss_unless_costs_are_given(table):
 
 @pytest.mark.parametrize("most", [1, 4, 9])
 @pytest.mark.parametrize("kind", [None, "tree", "linear", "additive"])
+@pytest.mark.long
 def test_max_terms_bounds_whatever_is_chosen(table, kind, most):
     chosen = ll.fit(table, "y", kind, max_terms=most)
     assert 1 <= chosen.describe()["terms"] <= most
 
 
 @pytest.mark.parametrize("event", ["bad", "ok"])
+@pytest.mark.long
 def test_costs_become_the_cutoff_of_a_model_of_probabilities(event, tmp_path):
     def labelled(rows, seed):
         made = made_up(curved, rows, seed=seed)
@@ -126,6 +133,7 @@ def test_time_order_tests_only_on_later_rows(table):
         ll.fit(dated, "y", ll.Linear(), time_order="day")
 
 
+@pytest.mark.long
 def test_a_word_does_what_the_command_does_and_an_object_is_fitted_as_given(table, run):
     table.write_csv("t.csv")
     for word in ("tree", "linear", "additive"):
@@ -136,6 +144,7 @@ def test_a_word_does_what_the_command_does_and_an_object_is_fitted_as_given(tabl
         ll.fit(table, "y", "aditive")
 
 
+@pytest.mark.long
 def test_factors_win_where_effects_multiply():
     prices = made_up(lambda x: x[0] + x[1] + x[2] + x[3], noise=0.05).with_columns(
         pl.col("y").exp()
@@ -149,16 +158,19 @@ def test_factors_win_where_effects_multiply():
     assert ll.verify(factors, prices).passed
 
 
+@pytest.mark.long
 def test_sums_are_kept_where_effects_add():
     amounts = made_up(lambda x: 100 + 3 * x[0] + x[1])
     assert ll.fit(amounts, "y").certificate.loss_name == "squared"
 
 
+@pytest.mark.long
 def test_two_columns_that_act_only_together_are_found_among_thirty():
     hidden = made_up(lambda x: 2 * np.sign(x[17]) * np.sign(x[23]), 1500, 30)
     assert ll.fit(hidden, "y").held_out.loss < 1.3  # Without the pair it is 5.
 
 
+@pytest.mark.long
 def test_a_direction_holds_in_whatever_is_chosen(table):
     chosen = ll.fit(table, "y", monotone={"x3": "rising"})
     grid = [chosen.predict(table.with_columns(x3=at)) for at in np.linspace(-1.5, 1.5, 13)]
@@ -166,6 +178,7 @@ def test_a_direction_holds_in_whatever_is_chosen(table):
     assert np.ptp(grid, axis=0).max() > 1
 
 
+@pytest.mark.long
 def test_a_table_in_parts(table, model, tmp_path):
     (tmp_path / "parts").mkdir()
     for at, part in enumerate(table.iter_slices(200)):
@@ -175,6 +188,7 @@ def test_a_table_in_parts(table, model, tmp_path):
     assert chosen.predict(table) == pytest.approx(model.predict(table), abs=0.5)
 
 
+@pytest.mark.long
 def test_a_large_table_is_chosen_on_a_sample_and_fitted_whole(table, monkeypatch):
     monkeypatch.setattr("leastloss._workflows.choosing_kinds._MOST_ROWS", 300)
     chosen = ll.fit(table, "y")
@@ -183,6 +197,7 @@ def test_a_large_table_is_chosen_on_a_sample_and_fitted_whole(table, monkeypatch
     assert ll.verify(chosen, table).passed
 
 
+@pytest.mark.long
 def test_progress_is_shown_in_a_notebook(table, monkeypatch):
     shown = []
     stream = type("OutStream", (), {"__module__": "ipykernel.iostream"})()

@@ -35,6 +35,7 @@ def signal_table(rows=600, seed=0):
     ],
     ids=lambda one: one if isinstance(one, str) else "",
 )
+@pytest.mark.long
 def test_study_and_the_command_give_the_same_model(flags, model_class, run):
     signal_table(120).write_csv("t.csv")
     shown = run("fit", "t.csv", "--target", "y", "--cv", 3, "--json", *flags.split()).stdout

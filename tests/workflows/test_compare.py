@@ -37,6 +37,7 @@ def interrupt(monkeypatch):
 
 
 @pytest.mark.parametrize(("turn", "presses"), [(0, 1), (1, 1), (2, 1), (3, 1), (2, 2)])
+@pytest.mark.long
 def test_ctrl_c_gives_the_candidates_that_finished(interrupt, turn, presses):
     whole = ll.compare(TABLE, "y", CANDIDATES).results
     interrupt(turn, presses)

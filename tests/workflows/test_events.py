@@ -31,6 +31,7 @@ def table_of(common, rare, rows=400):
         (2, 1, 1),
     ],
 )
+@pytest.mark.long
 def test_the_event_in_memory_and_in_parts(common, rare, event, tmp_path):
     table = table_of(common, rare).sort("y")
     for at, part in enumerate(table.iter_slices(60)):  # Most parts have only one class.

@@ -62,6 +62,7 @@ def test_on_noise_select_returns_a_constant_and_claims_nothing(seed):
     )
 
 
+@pytest.mark.long
 def test_the_reported_loss_is_not_flattered_by_the_choice():
     candidates = [
         ll.Tree(max_depth=depth, min_leaf_rows=rows)

@@ -22,6 +22,7 @@ def notes_with(result, *phrases):
 @pytest.mark.parametrize(
     ("model_class", "loss"), [(ll.Tree(), "zero_one"), (ll.Linear(), "log")], ids=str
 )
+@pytest.mark.long
 def test_counts_are_held_out_like_the_rows_they_stand_for(model_class, loss, folds, tmp_path):
     COUNTS[:3].write_parquet(tmp_path / "a.parquet")
     COUNTS[3:].write_parquet(tmp_path / "b.parquet")
@@ -35,6 +36,7 @@ def test_counts_are_held_out_like_the_rows_they_stand_for(model_class, loss, fol
 
 
 @pytest.mark.parametrize("times", [1, 10**4, 10**12])
+@pytest.mark.long
 def test_counts_of_any_size_give_the_choice_of_their_rows(times):
     selection = ll.select(COUNTS.with_columns(pl.col("n") * times), "y", up_to="tree", copies="n")
     assert selection.best.describe()["leaves"] == 2
@@ -58,6 +60,7 @@ def test_a_signal_in_a_target_that_grows_exponentially():
     assert ll.select({"x": x, "y": 1.3**x}, "y", up_to="tree").best.describe()["class"] == "tree"
 
 
+@pytest.mark.long
 def test_a_signal_in_a_target_with_one_giant():
     rng = np.random.default_rng(0)
     adults = np.append(np.exp(rng.normal(10, 1.2, 200)), 3.3e6).round()
@@ -67,6 +70,7 @@ def test_a_signal_in_a_target_with_one_giant():
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "log", "squared"])
+@pytest.mark.long
 def test_a_clean_step_in_a_dozen_rows(loss):
     table = {"x": range(12), "y": [0] * 6 + [1] * 6}
     assert ll.select(table, "y", up_to="tree", loss=loss).best.describe()["leaves"] == 2

@@ -101,6 +101,7 @@ def test_with_no_formula_the_reference_is_the_best_model():
     assert f"{own['auc_low']:+.3f} to {own['auc_high']:+.3f}" in str(found)
 
 
+@pytest.mark.long
 def test_the_command_and_the_report_give_it(run, tmp_path):
     table_of(0, 120).write_csv("t.csv")
     options = ["--formula", FORMULA, "--max-depth", 1, "--cv", 2, "--report", "p.html", "--json"]

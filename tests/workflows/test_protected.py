@@ -239,6 +239,7 @@ def test_proxies_are_named_and_noise_is_not(seed):
     assert held_out.proxies["strength"][0] == pytest.approx(correlation, abs=0.01)
 
 
+@pytest.mark.long
 def test_alternatives_lists_and_saves_a_less_disparate_model(run):
     table = applicants(1, 1000).drop("town", "age")
     branch = pl.when(pl.int_range(1000) % 10 == 0).then(pl.lit("west")).otherwise("club")

@@ -51,6 +51,7 @@ def test_the_shift_is_not_the_intercept_of_the_fit_with_a_slope():
 
 @pytest.mark.parametrize("slope", [False, True])
 @pytest.mark.parametrize("name", FOR_CLASSES)
+@pytest.mark.long
 def test_log_odds_move_as_statsmodels_says_and_claim_nothing(name, slope, tmp_path):
     old = fitted("loan", FOR_CLASSES[name], loss="log", event="bad")
     before, actual = logit(old.predict_proba(NEW)[:, 0]), (NEW["loan"] == "bad").to_numpy()
@@ -112,6 +113,7 @@ def test_a_rate_with_a_slope_is_a_poisson_regression_on_its_logarithm():
     assert ll.recalibrate(old, NEW, slope=True).predict(NEW) == pytest.approx(line.fittedvalues)
 
 
+@pytest.mark.long
 def test_a_report_does_not_call_the_recalibration_table_new(tmp_path):
     new = ll.recalibrate(fitted("loan", ll.Scorecard()), NEW)
     for table, is_new in ((NEW, False), (rows(0), False), (rows(2), True)):

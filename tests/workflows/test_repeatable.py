@@ -39,6 +39,7 @@ def on_a_busy_machine(monkeypatch):
     ],
     ids=lambda one: str(one)[:12],
 )
+@pytest.mark.long
 def test_a_stopped_search_is_the_same_each_time(
     model_class, loss, rows, monkeypatch, default_limit
 ):
@@ -52,6 +53,7 @@ def test_a_stopped_search_is_the_same_each_time(
         assert (again.describe(), again.certificate) == (first.describe(), first.certificate)
 
 
+@pytest.mark.long
 def test_a_choice_is_the_same_each_time(monkeypatch, default_limit):
     default_limit(2)
     table = noisy(3000)
@@ -76,6 +78,7 @@ def test_more_rows_give_no_worse_model_for_lack_of_time(default_limit):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_bounds_hold_wherever_the_work_runs_out(seed, loss, default_limit):
     problem = Problem.random(seed, loss, rows=120, max_depth=3, splits="binary")
     rng = np.random.default_rng(seed)

@@ -57,6 +57,7 @@ def test_compare_prices_a_restricted_candidate(candidates):
 
 @pytest.mark.parametrize("max_terms", [None, 5])
 @pytest.mark.parametrize("kind", [ll.Linear, ll.Additive])
+@pytest.mark.long
 def test_a_choice_never_drops_a_kept_column_for_the_constant(kind, max_terms):
     noise = TABLE.with_columns(y=np.random.default_rng(1).normal(size=300))
     best = ll.select(noise, "y", up_to=kind(keep=["fuel"]), max_terms=max_terms).best

@@ -75,6 +75,7 @@ def test_columns_flips_and_auc_are_those_of_separate_fits():
     assert found.predictions["flip_rate"].to_numpy() == pytest.approx(np.mean(flips, axis=0))
 
 
+@pytest.mark.long
 def test_on_noise_the_corrected_auc_is_near_a_half():
     figures = []
     for table in (table_of(seed, 300, 0, 5) for seed in range(4)):
@@ -116,6 +117,7 @@ def test_a_saved_procedure_gives_the_model_again_on_the_same_rows(way, tmp_path,
     assert seen[0].describe()["settings"] == model.describe()["settings"]
 
 
+@pytest.mark.long
 def test_the_kind_and_the_cut_off_are_chosen_again(monkeypatch):
     table = table_of(2, signal=0.9)
     found = ll.stability(ll.select(table, "y", LIST, loss="log", folds=2).best, table, repeats=8)
@@ -171,6 +173,7 @@ def test_no_fold_of_a_resample_tests_what_it_trains_on(roles, folds):
             assert not set(units[split.train]) & set(units[split.test])
 
 
+@pytest.mark.long
 def test_copies_are_as_the_table_written_out():
     counts = pl.DataFrame({"x": [0, 0, 1, 1, 2, 2], "y": [0, 1] * 3, "n": [30, 8, 21, 19, 5, 26]})
     written = counts[np.repeat(np.arange(6), counts["n"])].drop("n")

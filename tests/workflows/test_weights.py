@@ -22,6 +22,7 @@ def test_a_weighted_row_is_held_out_whole(examples):
     assert len(result.predictions) == result.rows == 4454
 
 
+@pytest.mark.long
 def test_a_table_of_counts_given_as_weights_points_to_copies(examples, run):
     stones = examples / "kidney_stones.csv"
     target = pl.read_csv(stones).columns[2]
@@ -95,6 +96,7 @@ def noise(seed, design, loss):
     ],
     ids=lambda one: one if isinstance(one, str) else type(one).__name__,
 )
+@pytest.mark.long
 def test_noise_shows_no_held_out_gain(model_class, loss, design):
     results = []
     for seed in range(4):

@@ -100,6 +100,7 @@ def test_a_steered_optimum_matches_a_general_solver(l1):
         ("gamma", {"cuts": {"noise": [0]}}),
     ],
 )
+@pytest.mark.long
 def test_a_steered_model_saves_verifies_and_exports(loss, more, tmp_path):
     table = policies(1)
     spec = ll.Additive(keep=["noise", "age"], fixed={"bonus": 1.05}, credibility=["area"], **more)

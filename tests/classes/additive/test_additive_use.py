@@ -30,6 +30,7 @@ def messy(seed, rows=500):
 
 @pytest.mark.parametrize("event", [None, "low", "high"])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_a_direction_holds_on_every_row_with_pairs(seed, event):
     table = messy(seed)
     if event:
@@ -67,6 +68,7 @@ def test_a_direction_holds_on_every_row_with_pairs(seed, event):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.long
 def test_special_values_dates_and_sloping_pairs_export_exactly(runner):
     table = messy(0).with_columns(
         pl.col("day").cast(pl.Datetime), y=pl.col("y") + pl.col("day").dt.year()

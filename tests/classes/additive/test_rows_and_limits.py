@@ -41,6 +41,7 @@ def risks(table, spec, rows, **options):
 
 @pytest.mark.parametrize("spec", SPECS)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_scaling_the_weights_changes_nothing(seed, spec):
     table = table_of(seed)
     expected = risks(table, spec, table, weights="n")

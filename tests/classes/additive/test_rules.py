@@ -116,6 +116,7 @@ def test_the_lasso_over_rules_matches_a_solver_that_is_given_every_rule(seed, cl
 
 @pytest.mark.parametrize("kind", ["product", "xor", "xor of classes"])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_two_of_thirty_columns_with_no_effect_alone_are_found(seed, kind):
     rng = np.random.default_rng(seed)
     x, (one, other) = rng.normal(size=(4_000, 30)), rng.choice(np.arange(10, 30), 2, replace=False)
@@ -140,6 +141,7 @@ def test_where_no_columns_act_together_the_default_penalty_keeps_few_rules(seed,
 
 @pytest.mark.parametrize("event", [None, "low", "high"])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_a_direction_holds_on_every_row(seed, event):
     table = messy(seed)
     if event:
@@ -164,6 +166,7 @@ def test_a_direction_holds_on_every_row(seed, event):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.long
 def test_every_kind_of_factor_exports_exactly(runner):
     table = messy(0).with_columns(pl.col("day").cast(pl.Datetime))
     model = ll.fit(table, "y", ll.Additive(l1=0.005, rules=60, special={"income": [-1]}))
@@ -211,6 +214,7 @@ def test_a_rule_says_in_the_users_units_what_it_adds():
         ("is_high", {"offset": "n"}, {"l1": 0.015}),
     ],
 )
+@pytest.mark.long
 def test_rules_help_save_and_verify_with_every_role(target, options, settings, tmp_path):
     table, rng = messy(1, 1_200), np.random.default_rng(0)
     n, mean = rng.integers(1, 4, len(table)), np.exp(table["y"].to_numpy() / 4)
@@ -285,6 +289,7 @@ def test_rules_from_a_sample_are_fitted_to_all_the_parts(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("rows", [2, 3, 9, 30])
 @pytest.mark.parametrize("columns", [["age"], ["age", "job", "same", "empty"]])
+@pytest.mark.long
 def test_tiny_tables_and_useless_columns_give_a_model(rows, columns):
     table = messy(0)[:rows].with_columns(same=1.0, empty=np.nan).select(*columns, "y")
     for own in (table, table.with_columns(y=1.5), table.with_columns(y=np.arange(rows) % 3 == 0)):
@@ -292,6 +297,7 @@ def test_tiny_tables_and_useless_columns_give_a_model(rows, columns):
             assert ll.verify(ll.fit(own, "y", ll.Additive(l1=l1, rules=5)), own).passed
 
 
+@pytest.mark.long
 def test_the_rules_do_not_depend_on_the_threads_of_blas():
     table, predictions = messy(4, 5_001), []
     for threads in (1, 3):

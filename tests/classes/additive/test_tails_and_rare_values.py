@@ -100,6 +100,7 @@ def small_bin(kind, is_rare, rng):
     "kind",
     ["flag", "level", "among many", "gap", "seldom known", "sentinel", "middle", "top", "tail"],
 )
+@pytest.mark.long
 def test_a_strong_small_bin_is_kept(kind, rare, model_class):
     rng, rows = np.random.default_rng(0), np.arange(8000)
     x, values = small_bin(kind, rows < rare, rng)
@@ -171,6 +172,7 @@ def with_levels(seed, levels, effect=0.0, rows=10_000):
 @pytest.mark.parametrize("spec", [ll.Additive(pairs=1), ll.Scorecard(), ll.RiskScore()])
 @pytest.mark.parametrize("levels", [30, 100, 500, 2500])
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_a_category_of_noise_is_not_used(seed, levels, spec):
     assert set(fitted(with_levels(seed, levels), spec).to_table()["column"].drop_nulls()) == {"x"}
 

@@ -150,6 +150,7 @@ def test_a_fold_may_lack_the_event(kind):
 @pytest.mark.parametrize(
     "spec", [ll.Scorecard(special={"points": [0], "grade": ["none"]}), ll.RiskScore(max_items=8)]
 )
+@pytest.mark.long
 def test_every_kind_of_column_exports_with_its_points(spec, runner):
     rng, rows, grades = np.random.default_rng(0), 3000, ["none", "low", "mid", "high"]
     days, number, grade, shop = (rng.integers(0, most, rows) for most in (900, 30, 4, 9))
@@ -205,6 +206,7 @@ def test_only_cards_have_points(penguins):
         ll.fit(penguins, "sex", ll.Tree(max_depth=1)).reasons(penguins)
 
 
+@pytest.mark.long
 def test_the_commands_write_the_card_and_the_reasons(run, loans, tmp_path):
     loans.rename({"Records": "=1+1"}).write_csv("loans.csv")
     options = "--target Status --event bad --model scorecard --cv 0 --double-odds 40 -o m.json"
@@ -227,6 +229,7 @@ def test_the_commands_write_the_card_and_the_reasons(run, loans, tmp_path):
 
 
 @pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.long
 def test_a_table_in_parts_gives_the_same_card(kind, loans, tmp_path):
     for at in range(3):
         loans[at::3].write_parquet(tmp_path / f"{at}.parquet")
@@ -236,6 +239,7 @@ def test_a_table_in_parts_gives_the_same_card(kind, loans, tmp_path):
 
 
 @pytest.mark.parametrize("kind", CLASSES)
+@pytest.mark.long
 def test_a_damaged_card_is_refused_or_still_works(kind, loans, tmp_path):
     rng, path, refused = np.random.default_rng(0), tmp_path / "m.json", 0
     ll.fit(loans, "Status", kind(), features=["Income", "Home"]).save(path)

@@ -29,6 +29,7 @@ def test_bands_and_cuts_give_one_model(kind):
     "spec",
     [ll.Scorecard(special={"Assets": [0], "Age": [30]}), ll.Additive(), ll.RiskScore(max_items=2)],
 )
+@pytest.mark.long
 def test_bins_come_back_from_a_file_and_a_refit(spec, tmp_path):
     fit(spec).save(tmp_path / "card.json")
     bins = ll.load(tmp_path / "card.json").bins()

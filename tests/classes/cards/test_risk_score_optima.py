@@ -138,12 +138,14 @@ def check_case(seed):
 
 
 @pytest.mark.parametrize("seed", range(36))
+@pytest.mark.long
 def test_the_best_score_is_found_and_proved(seed):
     check_case(seed)
 
 
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("shrinkage", [None, 0.9])
+@pytest.mark.long
 def test_the_best_shrunk_score_is_found_and_proved(seed, shrinkage):
     table, spec = case_of(seed)
     spec, features = replace(spec, shrinkage=shrinkage), table.drop("y", "w").columns

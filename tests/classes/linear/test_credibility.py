@@ -93,6 +93,7 @@ def test_the_error_is_near_that_of_an_oracle_who_knows_the_variance(seed):
     ("loss", "settings"),
     [("log", {}), ("gamma", {}), (ll.Tweedie(1.5), {"l1": 0.01}), ("squared", {"l2": 0.1})],
 )
+@pytest.mark.long
 def test_copies_and_parts_give_the_same_proved_model(loss, settings, tmp_path):
     table = claims(1, 600, 25, 0.8)[0].drop("years").with_columns(n=1 + pl.int_range(600) % 2)
     y = pl.col("y").clip(0, 1) if loss == "log" else pl.col("y") + 0.5 * (loss == "gamma")

@@ -98,6 +98,7 @@ def check(kind, table, group=None):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("group", [None, "site"])
 @pytest.mark.parametrize("kind", FAMILIES)
+@pytest.mark.long
 def test_one_last_pass_gives_the_proof_and_the_errors(kind, group, seed, settled):
     check(kind, made_up(kind, seed), group)
     assert settled == [True]
@@ -106,6 +107,7 @@ def test_one_last_pass_gives_the_proof_and_the_errors(kind, group, seed, settled
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("oddity", ["rare", "outliers", "far"])
 @pytest.mark.parametrize("kind", ["log", "poisson"])
+@pytest.mark.long
 def test_what_a_sample_misses_costs_no_accuracy(kind, oddity, seed):
     check(kind, made_up(kind, seed, oddity))
 

@@ -95,6 +95,7 @@ def test_against_a_general_solver(seed, loss):
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "worst_case"])
 @pytest.mark.parametrize("directions", list(itertools.product(["rising", "falling"], repeat=2)))
+@pytest.mark.long
 def test_columns_that_differ_only_in_their_last_digits(directions, loss):
     rng = np.random.default_rng(0)
     start, wait = 1.7e9 + rng.integers(10**8, size=60), rng.integers(60, size=60)

@@ -98,6 +98,7 @@ def minimize_smooth(loss_and_gradient, penalized, l1, l2):
 
 @pytest.mark.parametrize(("l1", "l2"), [(0.05, 0), (0, 0.1), (0.02, 0.03), (5, 0)])
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.long
 def test_penalized_distances(seed, l1, l2):
     _, x, y, weights = random_rows(seed)
     design, shares = standardized(x, weights), weights / weights.sum()
@@ -217,6 +218,7 @@ def test_keeping_only_undecided_rows(seed, loss):
 
 @pytest.mark.parametrize("loss", ["squared", "log", "absolute"])
 @pytest.mark.parametrize("batch_size", [None, 16])
+@pytest.mark.long
 def test_gradient_descent_needs_no_tuning(loss, batch_size):
     _, x, y, weights = random_rows(2, rows=200)
     table = frame(x * 1e6 + 1e8, y > 0 if loss == "log" else y * 1e-5, weights)
@@ -284,6 +286,7 @@ def test_nist_certified_values(name, reference_data):
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "log", "worst_case"])
+@pytest.mark.long
 def test_many_levels_stay_sparse_and_give_the_dense_optimum(loss):
     rng = np.random.default_rng(0)
     codes, x = np.arange(2800) % 700, rng.normal(size=2800)

@@ -63,6 +63,7 @@ def posterior_mode(model, table, poisson=False, rising=()):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.long
 def test_the_fit_is_the_posterior_mode(seed, kind, tmp_path):
     table = separated(kind, seed)
     ll.fit(table, "y", ll.Linear(), loss="log").save(tmp_path / "model.json")
@@ -150,6 +151,7 @@ def test_a_direction_that_rules_separation_out_needs_no_prior():
 
 
 @pytest.mark.parametrize("kind", ["nested gaps", "number", "classes"])
+@pytest.mark.long
 def test_every_way_to_fit_agrees(kind, tmp_path):
     table = separated(kind)
     for at, part in enumerate(table.iter_slices(70)):

@@ -34,6 +34,7 @@ def table_for(loss):
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("looks", [0, 2, 5, 40, 75])
+@pytest.mark.long
 def test_ctrl_c_at_any_moment(looks, case, monkeypatch):
     model_class, loss, optimizer = CASES[case]
     table, poll, count, sessions = table_for(loss), Budget.poll, itertools.count(), []

@@ -22,6 +22,7 @@ def trial(loss):
 
 @pytest.mark.parametrize("l2", [0, 0.01])
 @pytest.mark.parametrize("loss", ["squared", "log", "poisson"])
+@pytest.mark.long
 def test_a_drug_at_no_dose_is_flagged_in_any_order_of_the_columns(loss, l2):
     table, answers = trial(loss), []
     rows = {"drug": ["a", "untreated", "a"], "dose": ["none", "low", "low"], "age": [0.0] * 3}
@@ -81,6 +82,7 @@ def test_a_few_treated_sites_get_no_robust_error(treated, loss):
 
 
 @pytest.mark.parametrize(("treated", "count"), [(4, 40), (3, 6)])
+@pytest.mark.long
 def test_intervals_from_few_groups_cover_the_truth(treated, count):
     ratios = [
         ll.fit(sites(treated, seed, count), "y", ll.Linear(), group="site").describe()

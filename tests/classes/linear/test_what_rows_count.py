@@ -44,6 +44,7 @@ def assert_same(one, other):
 @pytest.mark.parametrize("kind", CLASSES)
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_scaling_the_weights_changes_nothing(seed, loss, kind):
     table = policies(loss, seed, is_awkward=seed % 2)
     models = [
@@ -58,6 +59,7 @@ def test_scaling_the_weights_changes_nothing(seed, loss, kind):
 @pytest.mark.parametrize("options", [{}, {"group": "site"}, {"weights": "w"}], ids=str)
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_copies_give_the_expanded_tables_fit_and_errors(seed, loss, options):
     table = policies(loss, seed, is_awkward=seed % 2)
     expanded = table[np.repeat(np.arange(len(table)), table["n"])]
@@ -71,6 +73,7 @@ def test_copies_give_the_expanded_tables_fit_and_errors(seed, loss, options):
 @pytest.mark.parametrize("kind", CLASSES)
 @pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_splitting_a_record_changes_no_coefficient(seed, loss, kind):
     table = policies(loss, seed, is_awkward=seed % 2)
     is_split = (pl.col("area") == "b") | (pl.col("x") > 0).fill_null(True)

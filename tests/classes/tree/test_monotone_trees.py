@@ -78,6 +78,7 @@ def check_every_row(model, columns, directions):
 
 @pytest.mark.parametrize("loss", NAMES)
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.long
 def test_against_enumeration(seed, loss, monkeypatch):
     monkeypatch.setattr(coupling, "_FEW_PAIRS", [1, 400][seed % 2])
     columns, directions, target, weights, tree = random_case(seed, loss)

@@ -102,6 +102,7 @@ def test_against_enumeration(seed, kind, depth, monkeypatch):
 
 @pytest.mark.parametrize("kind", TARGETS)
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.long
 def test_noise_gives_the_same_tree_without_the_sweep(seed, kind, monkeypatch):
     """Many trees nearly tie on noise, so a bound that is slightly too high loses the best."""
     rng = np.random.default_rng([seed, list(TARGETS).index(kind)])

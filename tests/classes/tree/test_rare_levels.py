@@ -17,6 +17,7 @@ def noisy(rows, levels, seed):
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(4000, 1000), (2000, 100), (600, 60)])
+@pytest.mark.long
 def test_a_category_of_noise_costs_nothing(rows, levels):
     table, new = noisy(rows, levels, 0), noisy(20_000, levels, 1)
     with_noise, without = (
