@@ -108,7 +108,7 @@ def _scored(frame: pd.DataFrame, target: str, way: str) -> Work:
             elif way == "fit":
                 model = ll.fit(train, target, ll.Scorecard())
             else:
-                model = ll.fit(train, target, ll.RiskScore(), optimizer=way)
+                model = ll.fit(train, target, ll.RiskScore(shrinkage=0), optimizer=way)
             spent.append(time.perf_counter() - start)
             terms.append(model.describe().get("terms", 0))
             return _probabilities(model, test)
@@ -145,7 +145,7 @@ def _beside_optbinning(*groups: str) -> None:
 
 
 def risk_scores() -> None:
-    """Five items: held-out log loss in three folds to FasterRisk's, and the speed of one fit."""
+    """Five items: held-out log loss to FasterRisk's, and the speed. Neither is shrunk."""
     header("table", "FasterRisk", "its time", "local", "default", "local's speed-up")
     for group, cases in _groups().items():
         ratios = []
