@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from leastloss._arrays import Floats
 from leastloss._classes.linear.descent_path import DescentPath
 from leastloss._classes.linear.equations import LinearEquations
-from leastloss._classes.linear.text import term_label
+from leastloss._classes.linear.labels import term_label
 from leastloss._display import words
 from leastloss._display.charts import drawing, fitted_text, tick_text
 from leastloss._display.panels import side_by_side

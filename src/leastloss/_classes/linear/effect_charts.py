@@ -8,9 +8,9 @@ import numpy as np
 
 from leastloss._classes.hypothesis import Training
 from leastloss._classes.linear.equations import Equation, LinearEquations
+from leastloss._classes.linear.labels import subject, term_label
 from leastloss._classes.linear.table import Entry, entries_of
 from leastloss._classes.linear.terms import LinearTerm, slot_of
-from leastloss._classes.linear.text import subject, term_label
 from leastloss._classes.linear.wald import wald_tests
 from leastloss._display import svg, words
 from leastloss._display.charts import as_factors, drawing, fitted_text

@@ -4,8 +4,8 @@ import math
 
 from leastloss._classes.effects import ColumnEffect, Effects
 from leastloss._classes.linear.equations import LinearEquations, Ratio
+from leastloss._classes.linear.labels import equation_subject
 from leastloss._classes.linear.terms import LinearTerm
-from leastloss._classes.linear.text import equation_subject
 from leastloss._display import words
 from leastloss._schema.columns import Schema
 

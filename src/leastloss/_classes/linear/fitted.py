@@ -17,10 +17,11 @@ from leastloss._classes.linear.describing import described_linear
 from leastloss._classes.linear.effects import linear_effects
 from leastloss._classes.linear.equations import Equation, LinearEquations
 from leastloss._classes.linear.hazard_tests import table_of_tests, verdict_of_tests
+from leastloss._classes.linear.labels import subject, term_label
 from leastloss._classes.linear.pieces import pieces_of
 from leastloss._classes.linear.table import linear_table
 from leastloss._classes.linear.terms import LinearTerm, columns_of, names_of
-from leastloss._classes.linear.text import largest_terms, linear_text, subject, term_label
+from leastloss._classes.linear.text import largest_terms, linear_text
 from leastloss._classes.reasons import Reason, above_average
 from leastloss._classes.recalibration import Recalibration
 from leastloss._data.dataset import Dataset
