@@ -128,7 +128,8 @@ def test_weighted_fits_and_errors_match_statsmodels(loss, exposure):
     assert terms["robust_standard_error"].to_numpy() == pytest.approx(robust.bse, rel=1e-5)
     assert grouped["robust_standard_error"].to_numpy() == pytest.approx(by_site.bse, rel=1e-5)
     if loss != "squared":
-        assert terms[:2, -2:].to_numpy() == pytest.approx(np.exp(robust.conf_int()[:2]), rel=1e-5)
+        ends = terms.select(one for one in terms.columns if one.endswith(("_low", "_high")))
+        assert ends[:2].to_numpy() == pytest.approx(np.exp(robust.conf_int()[:2]), rel=1e-5)
 
 
 def test_averages_of_claims_are_real_rows():
