@@ -50,16 +50,15 @@ def optima() -> None:
 
 def _beside_contree(depth: int, names: list[str]) -> None:
     header("table", "leastloss", "pycontree", "speed-up")
-    figures = {}
+    ratios = []
     for name in names:
         theirs = measure(work.contree, name, depth, timeout=120)
         ours = _proved(name, ll.Tree(max_depth=depth))
         agree(ours.value[0].total_loss, theirs.value, name)
         row(name, ours, theirs, speed_up(ours, theirs))
         if theirs.value is not None:
-            figures[name] = (ours.seconds, theirs.seconds)
-    mean = geometric_mean(theirs / ours for ours, theirs in figures.values())
-    row("geometric mean, where both ended", "", "", times(mean))
+            ratios.append(theirs.seconds / ours.seconds)
+    row("geometric mean, where both ended", "", "", times(geometric_mean(ratios)))
 
 
 def depth3() -> None:

@@ -34,10 +34,8 @@ def _log_probabilities(target: Target, predictions: Predictions) -> Floats:
     probabilities, logs = predictions.probabilities, predictions.log_probabilities
     assert probabilities is not None
     with np.errstate(divide="ignore"):
-        if logs is not None and logs.flags.f_contiguous:  # Faster than `take_along_axis`.
+        if logs is not None:  # They are stored class by class, so this beats `take_along_axis`.
             own = logs.T.take(target.codes * len(logs) + np.arange(len(logs)))
-        elif logs is not None:
-            own = np.take_along_axis(logs, target.codes[:, None], axis=1)[:, 0]
         elif len(probabilities) and probabilities.strides[0] == 0:  # The same for all rows.
             own = np.log(probabilities[0])[target.codes]
         else:

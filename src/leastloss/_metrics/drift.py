@@ -196,19 +196,23 @@ def _histogram(
     )
 
 
+def _run_starts(values: Floats | Ints) -> Ints:
+    """The index at which each run of equal values starts."""
+    return np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
+
+
 def _counted(values: Floats) -> tuple[Floats, Ints]:
     """The distinct values in order, and how often each occurs."""
     ordered = np.sort(values)
-    is_new = np.append(True, ordered[1:] != ordered[:-1])[: len(values)]
-    if is_new.all():
+    firsts = _run_starts(ordered)
+    if len(firsts) == len(values):
         return ordered, np.ones(len(values), np.intp)
-    firsts = np.flatnonzero(is_new)
     return ordered[firsts], np.diff(firsts, append=len(values))
 
 
 def _sums_by_runs(codes: Ints, amounts: Floats, count: int = 0) -> Floats:
     """`sums_by`, for codes that come in long runs, on which that is slow."""
-    firsts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1])[: len(codes)])
+    firsts = _run_starts(codes)
     return sums_by(codes[firsts], np.add.reduceat(amounts, firsts), count)
 
 

@@ -1,7 +1,7 @@
 """Rates and errors in the groups of a protected column, each with its 95% interval."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -103,6 +103,16 @@ def fairness_table(
     return pl.DataFrame(rows, types, orient="row")
 
 
+def compared_groups(row_counts: Iterable[float]) -> list[int]:
+    """The indices of the groups that may be named as the most or the least favoured.
+
+    A group of few rows is often at an extreme by chance, so it is left out if two others remain.
+    """
+    counts = list(row_counts)
+    large = [at for at, count in enumerate(counts) if count >= FEW_ROWS]
+    return large if len(large) > 1 else list(range(len(counts)))
+
+
 def disparities(table: pl.DataFrame) -> dict[str, float]:
     """By protected column, the lowest impact ratio; or for a number, the range of mean predictions.
 
@@ -110,8 +120,7 @@ def disparities(table: pl.DataFrame) -> dict[str, float]:
     """
     found = {}
     for groups in table.partition_by("column", maintain_order=True):
-        large = groups.filter(pl.col("rows") >= FEW_ROWS)
-        groups, name = large if large.height > 1 else groups, groups["column"][0]
+        name, groups = groups["column"][0], groups[compared_groups(groups["rows"])]
         if "mean_prediction" in groups.columns:
             if len(means := groups["mean_prediction"].drop_nulls().to_numpy()):
                 found[name] = float(np.ptp(means))
@@ -133,11 +142,8 @@ def _of_answers(groups: Sequence[Decided], schema: Schema) -> list[_Figures]:
     if (is_favourable := favourable_classes(schema)) is None:
         return [{} for _ in groups]
     shares = [_share(is_favourable[one.answers.astype(np.intp)], one.design) for one in groups]
-    # A group of few rows is often the most favoured by chance, so it is not the reference.
-    large = [own for own, one in zip(shares, groups, strict=True) if one.counts.sum() >= FEW_ROWS]
-    top = max(
-        large if len(large) > 1 else shares, key=lambda one: (one.measure.value, one.effective_rows)
-    )
+    compared = [shares[at] for at in compared_groups(one.counts.sum() for one in groups)]
+    top = max(compared, key=lambda one: (one.measure.value, one.effective_rows))
     return [
         {"favourable_rate": one.measure, "impact_ratio": _ratio(one, top)}
         if top.measure.value
@@ -229,7 +235,7 @@ def _share(hits: Bools, design: SamplingDesign) -> _Share:
 
 
 def _ratio(own: _Share, top: _Share) -> Measure:
-    """One proportion over another, with Koopman's score interval, which allows 0 and 1."""
+    """The ratio of two proportions, with Koopman's score interval. Either may be 0 or 1."""
     from scipy.optimize import brentq
 
     if own is top:

@@ -9,7 +9,7 @@ from leastloss._display import words
 from leastloss._display.sections import Section
 from leastloss._errors import counted, joined
 from leastloss._messages import option, worded
-from leastloss._metrics.fairness import FEW_ROWS, favourable_classes
+from leastloss._metrics.fairness import FEW_ROWS, compared_groups, favourable_classes
 from leastloss._metrics.proxies import LEAST_STRENGTH
 from leastloss._metrics.tables import shows_metrics
 from leastloss._schema.columns import Schema
@@ -121,10 +121,9 @@ def _finding(name: str, groups: list[_Row]) -> str:
         )
     if len(groups) < 2 or not _has(groups[0], "impact_ratio"):
         return ""
-    large = [one for one in groups if one["rows"] >= FEW_ROWS]
-    has_small = 1 < len(large) < len(groups)
-    among = f", among groups of {FEW_ROWS} rows or more," if has_small else ""
-    lowest = min(large if has_small else groups, key=lambda one: one["impact_ratio"])
+    compared = [groups[at] for at in compared_groups(one["rows"] for one in groups)]
+    among = f", among groups of {FEW_ROWS} rows or more," if len(compared) < len(groups) else ""
+    lowest = min(compared, key=lambda one: one["impact_ratio"])
     top = next(one for one in groups if not _has(one, "impact_ratio_low"))
     if lowest["impact_ratio"] == 1:
         return f"The favourable rate by {name}{among} is the same for all."
