@@ -42,7 +42,7 @@ class ScreenedGrower {
     std::uint32_t size;
   };
 
-  // The cuts from `begin + 1` to `end`.
+  // Neighbouring cuts of a sorted column that share one bound: those from `begin + 1` to `end`.
   struct Block {
     std::uint32_t begin, end;
     Sums before, after;
@@ -183,7 +183,7 @@ class ScreenedGrower {
 inline bool suits_screening(const Table& table, const Loss& impurity) {
   const auto response = impurity.response();
   if (!response || response->classes > 8 || table.has_multiway) return false;
-  // The weight after a cut comes from a subtraction, which would lose very light rows.
+  // One side's weight is the total less the other's, so rounding would lose very light rows.
   const auto [lightest, heaviest] = std::ranges::minmax(table.weights);
   if (!(lightest > 0) || heaviest > 1e4 * lightest) return false;
   const auto ordered = std::ranges::count_if(table.features, is_ordered, &Feature::kind);

@@ -103,7 +103,7 @@ class SavedRequest(msgspec.Struct, forbid_unknown_fields=True):
         return merged
 
     def with_roles(self, given: dict[str, Any]) -> dict[str, Any]:
-        """The command line's columns, added to the request's features, protected ones and types."""
+        """The request's features, protected columns and types, plus any given as options."""
         protected = tuple(dict.fromkeys([*(self.protected or ()), *given["protected"]]))
         roles = given | {"protected": protected, "columns": self.declared | given["columns"]}
         if self.features is not None:

@@ -94,7 +94,7 @@ class Stability:
 
     @property
     def corrected(self) -> dict[str, float]:
-        """Each apparent figure less its optimism, within its range: what to expect on new rows."""
+        """The optimism-corrected figures, each clipped to the values that its metric can take."""
         is_rate = self.model._judging_loss.name == "zero_one"
         ranges = _RANGES | {"loss": _RANGES["zero_one" if is_rate else "loss"]}
         found = {}
@@ -165,7 +165,7 @@ class Stability:
         loss, held_out = self.model._judging_loss, self.model.held_out
         unseen = figures_of(held_out) if held_out and held_out.loss_name == loss.name else {}
         rows = [["", "apparent", "optimism", "corrected", *["cross-validated"] * bool(unseen)]]
-        # Without a cut-off or a loss on decisions, nobody chose the threshold of one half.
+        # Sensitivity and specificity would be at a cut-off of 0.5, unless the user chose one.
         decides = self.model.cutoff is not None or loss.name in ("zero_one", "costs")
         hidden = _NOT_SHOWN if decides else (*_NOT_SHOWN, *_OF_DECISIONS)
         for name, corrected in self.corrected.items():

@@ -131,9 +131,9 @@ class Card(Hypothesis, frozen=True):
         return self.intercept_and_slope[1] < 0
 
     def cut_at_risk(self, risk: float) -> int | None:
-        """The cut that parts the totals which reach this risk from the others, if there is one.
+        """The cut-off in points that matches a cut-off at this risk, or None if there is none.
 
-        A cut is the lowest total above it.
+        It is given as the lowest total on the side of the higher scores.
         """
         intercept, slope = self.intercept_and_slope
         if not (slope and 0 < risk < 1):

@@ -134,7 +134,7 @@ def _has_two_values(model: LinearEquations, factor: LinearTerm, low: float, high
 
 
 def level_charts(model: LinearEquations, training: Training) -> list[Chart]:
-    """For each equation and each column of categories or bands in use, its levels' effects."""
+    """A chart of the levels' effects, for each categorical or banded column and each equation."""
     columns = {one.column for one in model.terms if one.kind == "level"}
     by_column: dict[int, list[Entry]] = {at: [] for at in model.used_columns() if at in columns}
     for entry in entries_of(model, training.schema):
